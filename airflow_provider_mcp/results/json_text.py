@@ -1,0 +1,37 @@
+"""JSON to and from text: msgspec for speed, the standard library for what msgspec refuses."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+_OPENS_CONTAINER = re.compile(r"\ufeff?[ \t\r\n]*+[\[{]")
+
+
+def from_json(text: str) -> Any:
+    """Parse JSON that may hold bare NaN or lone surrogates. Raises ``ValueError`` or ``RecursionError``."""
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, ValueError):
+        return json.loads(text.removeprefix("\ufeff"), strict=False)
+
+
+def to_json(value: Any) -> str:
+    """Write a JSON value as compact text. Raises ``RecursionError``."""
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:
+        return json.dumps(value, separators=(",", ":"))
+
+
+def container_or_text(text: str) -> Any:
+    """Return the JSON object or array that the text spells, or else the text: ``"01234"`` is no number."""
+    if _OPENS_CONTAINER.match(text):
+        try:
+            return from_json(text)
+        except (ValueError, RecursionError):
+            pass
+    return text

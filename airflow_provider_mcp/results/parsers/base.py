@@ -1,0 +1,74 @@
+"""What every parser shares: equality, a stable ``repr``, and the cleaning of its text."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.results.excerpts import show
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_FENCE = re.compile(r"^[ \t]*+```++([^`\n]*+)\n", re.MULTILINE)
+
+
+class Parser(ABC):
+    """A ``callable(text)`` that is described in full by the options it was built with."""
+
+    def __init__(self, **options: Any) -> None:
+        # Every option's default is empty, so these are the ones that the user gave.
+        self._options = {name: value for name, value in options.items() if value}
+
+    @abstractmethod
+    def __call__(self, text: str) -> Any:
+        """Return the fields of the text, or raise :class:`MCPOutputError`."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other)["_options"] == self._options
+
+    def __hash__(self) -> int:
+        return hash((type(self), *self._options))
+
+    def __repr__(self) -> str:
+        # Airflow serializes this, and a memory address in it would make a new DAG version at each parse.
+        options = ", ".join(f"{name}={stable_repr(value)}" for name, value in self._options.items())
+        return f"{type(self).__name__}({options})"
+
+
+def stable_repr(value: Any) -> str:
+    """Return a ``repr`` that is the same in every process."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {stable_repr(item)}" for key, item in value.items()) + "}"
+    if not callable(value):
+        return repr(value)
+    if not hasattr(value, "__qualname__"):
+        return _ADDRESS.sub("", repr(value))
+    return str(value.__qualname__)
+
+
+def clean(text: str) -> str:
+    """Drop a byte order mark, and end every line with ``\\n``. U+2028 and form feeds are data."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def fenced_blocks(text: str) -> list[tuple[str, str]]:
+    """Return the language and the body of each Markdown code block in a clean text."""
+    if "```" not in text:
+        return []
+    fences = _FENCE.finditer(text + "\n")
+    return [
+        (opening[1].strip().lower(), text[opening.end() : closing.start()])
+        for opening, closing in zip(fences, fences, strict=False)
+    ]
+
+
+def names(given: Sequence[str] | None, *, option: str) -> list[str]:
+    """Check an option that lists the names of fields."""
+    if given is None:
+        return []
+    is_list = isinstance(given, list | tuple) and all(isinstance(name, str) and name for name in given)
+    if not is_list or not given or len(set(given)) < len(given):
+        raise MCPConfigError(f"{option} must be a list of different names, got {show(given)}.")
+    return list(given)

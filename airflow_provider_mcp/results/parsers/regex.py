@@ -1,0 +1,60 @@
+"""Fields from the named groups of a regular expression."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.results.excerpts import show, unreadable
+from airflow_provider_mcp.results.parsers.base import Parser, clean
+from airflow_provider_mcp.results.parsers.field_types import FieldTypes, Types
+
+
+class Regex(Parser):
+    """
+    Searches the text and gives the named groups of the first match. A group that took no part is None.
+
+    :param pattern: A regular expression with groups such as ``(?P<total>\\d+)``. In a string, ``^`` and
+        ``$`` match at each line; a compiled pattern keeps its own flags.
+    :param many: Give a list, with one object for each match.
+    :param types: Maps a field to ``int``, ``float``, ``bool``, ``date``, their names, or any callable.
+    """
+
+    def __init__(
+        self, pattern: str | re.Pattern[str], *, many: bool = False, types: Types | None = None
+    ) -> None:
+        self._pattern = _compile(pattern)
+        self._many = many
+        self._types = FieldTypes(types)
+        self._types.require(self._pattern.groupindex)
+        # A compiled pattern's own repr is cut short.
+        flags = None if isinstance(pattern, str) else re.RegexFlag(self._pattern.flags)
+        super().__init__(pattern=self._pattern.pattern, flags=flags, many=many, types=self._types.converters)
+
+    def __call__(self, text: str) -> Any:
+        records: list[dict[str, Any]] = []
+        for match in self._pattern.finditer(clean(text)):
+            fields = match.groupdict()
+            if not match[0] and not any(fields.values()):
+                continue  # A pattern whose parts are all optional matches nothing everywhere.
+            records.append(self._types.apply(fields, "match", len(records) + 1))
+            if not self._many:
+                return records[0]
+        if not records:
+            raise unreadable(f"the pattern {show(self._pattern.pattern)} matches nothing.", text)
+        return records
+
+
+def _compile(pattern: str | re.Pattern[str]) -> re.Pattern[str]:
+    if not isinstance(getattr(pattern, "pattern", pattern), str):
+        raise MCPConfigError(f"Regex takes a pattern in a string, got {show(pattern)}.")
+    try:
+        compiled = re.compile(pattern, re.MULTILINE) if isinstance(pattern, str) else pattern
+    except (re.error, OverflowError) as error:
+        raise MCPConfigError(f"the pattern {show(pattern)} is not valid: {error}.") from None
+    if not compiled.groupindex:
+        raise MCPConfigError(
+            f"the pattern {show(compiled.pattern)} has no named group. Write each field as (?P<name>...)."
+        )
+    return compiled
