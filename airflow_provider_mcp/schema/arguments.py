@@ -87,7 +87,9 @@ class ArgumentPreparer:
             for finding in unfold(found)
             if finding.kind == UNDECLARED or finding.path not in stand_ins
         ]
-        findings.extend(self._undeclared(given, {f.path for f in findings if f.kind == UNDECLARED}))
+        if undeclared := list(self._undeclared(given, {f.path for f in findings if f.kind == UNDECLARED})):
+            # These name the arguments that unevaluatedProperties only says are there.
+            findings = [f for f in findings if f.path or f.kind != "unevaluatedProperties"] + undeclared
         if findings:
             raise self._error(findings)
         return prepared

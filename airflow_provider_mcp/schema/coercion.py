@@ -104,7 +104,7 @@ class Coercion:
             if not self._misfit(reading, nodes):
                 return Coerced(reading, 1)
         # "50" against a maximum of 10 is too large, not of the wrong type.
-        if readings and not any(type_of(value) in shape.types for shape in shapes):
+        if readings and isinstance(readings[0], str) == _takes_free_text(shapes):
             return Coerced(readings[0], 1)
         return Coerced(value, 0)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,10 +32,10 @@ def total_weight(findings: Iterable[Finding]) -> int:
     return sum(finding.weight for finding in findings)
 
 
-def unfold(findings: Iterable[Finding]) -> Iterator[Finding]:
+def unfold(findings: Sequence[Finding]) -> Iterator[Finding]:
     """Each finding once, in order, with its full path."""
     seen: set[tuple[int, Path]] = set()
-    pending: list[tuple[Path, Finding]] = [((), finding) for finding in findings][::-1]
+    pending: list[tuple[Path, Finding]] = [((), finding) for finding in reversed(findings)]
     while pending:
         above, finding = pending.pop()
         if (id(finding), above) in seen:
