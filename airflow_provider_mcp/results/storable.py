@@ -80,8 +80,8 @@ def _is_clean(text: str) -> bool:
     return "\0" not in text and (text.isascii() or not _SURROGATE.search(text))
 
 
-def _is_reserved(key: str, holder: Mapping[Any, Any]) -> bool:
-    return key in _MARKERS and (key != "__type" or "__var" in holder)
+def _is_reserved(key: str, siblings: Collection[Any]) -> bool:
+    return key in _MARKERS and (key != "__type" or "__var" in siblings)
 
 
 def _is_plain(value: Any, room: int) -> bool:
@@ -111,7 +111,7 @@ def _is_plain(value: Any, room: int) -> bool:
     return (
         all_plain((value,), room)
         and all(type(key) is str and _is_clean(key) for key in keys)
-        and not any(_is_reserved(key, dict.fromkeys(keys & {"__var"})) for key in _MARKERS & keys)
+        and not any(_is_reserved(key, keys) for key in _MARKERS & keys)
     )
 
 
@@ -191,7 +191,7 @@ class _Rewriter:
         for key, item in value.items():
             name = self._key(key, value, path)
             if name is not key:
-                while name in value or name in stored:
+                while name in stored or (name in value and name != key):
                     name += "_"
             stored[name] = self.rewrite(item, f"{path}.{name[:50]}", room)
         return stored
@@ -200,7 +200,7 @@ class _Rewriter:
         if type(key) is not str:
             self._note("a key that is not a string is stored as text", path)
             plain = key.value if isinstance(key, Enum) else key
-            name = _escape(json.dumps(plain) if plain is None or type(plain) is bool else "".join(str(plain)))
+            name = _escape(json.dumps(plain) if plain is None or type(plain) is bool else str(plain))
             return f"{name}_" if name in _MARKERS or name == "__var" else name
         if _is_reserved(key, holder):
             self._note(f"the key {key!r}, which Airflow reserves, is stored with '_' added", path)
@@ -257,4 +257,4 @@ def _to_plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, Collection) and not isinstance(value, str):
         return list(value)
-    return "".join(str(value))  # A subclass of str can return itself from str().
+    return str(value)

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 NUMBER_TYPES: dict[str, Converter] = {"d": int, "f": float, "g": float, "e": float, "F": Decimal}
 
 # The whole of a number, however it is spelled, so that a part of it is never taken for the value.
-_NUMBER = r"[-+−]?(?:\d++|\.\d++)(?:[%s.'’\u00a0\u202f]\d++)*(?:[eE][-+]?\d++)?"
+_NUMBER = r"[-+−－]?(?:\d++|\.\d++)(?:[%s.．'’\u00a0\u202f]\d++)*(?:[eE][-+]?\d++)?"
 _SPACES = r"[^\S\n]++"
 _LITERAL_PARTS = re.compile(r"([:：][^\S\n]*|[^\S\n]+)")
 # A field that opens an anchor must not start in the middle of a word or a number.
 _STARTS = {"w": r"(?<!\w)", "l": r"(?<![a-z])", "S": r"(?<!\S)", "W": r"(?<!\W)", "D": r"(?<!\D)"}
-_NUMBER_START = r"(?<!\d)(?<!\d[.,'’\u00a0\u202f])"
+_NUMBER_START = r"(?<!\d)(?<!\d[.．,'’\u00a0\u202f])"
 
 
 class Hole(NamedTuple):

@@ -11,6 +11,7 @@ from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.results.excerpts import show
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*+m")
 _FENCE = re.compile(r"^[ \t]*+```++([^`\n]*+)\n", re.MULTILINE)
 
 
@@ -49,7 +50,9 @@ def stable_repr(value: Any) -> str:
 
 
 def clean(text: str) -> str:
-    """Drop a byte order mark, and end every line with ``\\n``. U+2028 and form feeds are data."""
+    """Drop a byte order mark and terminal colours, and end every line with ``\\n``. U+2028 is data."""
+    if "\x1b" in text:
+        text = _COLOUR_CODE.sub("", text)
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 

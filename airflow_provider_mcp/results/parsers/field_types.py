@@ -26,6 +26,7 @@ _BY_NAME: dict[str, Converter] = {
     "datetime": datetime,  # type: ignore[dict-item]
     "json": json.loads,
 }
+_SIGNS = str.maketrans("−－＋．", "--+.")
 _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
@@ -98,7 +99,9 @@ def _convert(converter: Any, value: str) -> Any:
     if converter is date or converter is datetime:
         return converter.fromisoformat(value)
     if converter is int or converter is float or converter is Decimal:
-        value = value.replace("\N{MINUS SIGN}", "-")
+        value = value if value.isascii() else value.translate(_SIGNS)
+    if converter is int:
+        value = value.removesuffix(".0")  # As pandas writes a column of integers that has a gap.
     return converter(value)
 
 

@@ -80,14 +80,15 @@ class Table(Parser):
             raise NotATableError("no table was found.")
         if self._columns:
             return Row(0, self._columns), rows
-        header, *rows = without_title(rows)
+        header, *body = without_title(rows)
         # "Sorry, nothing found" is a header without rows too, unless the user said what to expect.
-        if not rows and not self._types.converters and not (self._delimiter and len(header.cells) > 1):
+        expected = self._types.converters or (self._delimiter and len(rows) == 1 and header.filled > 1)
+        if not body and not expected:
             raise NotATableError(
                 f"line {header.line} could be a header, but no row follows. "
-                "If an empty table is a fine result, pass delimiter= or types=."
+                "If an empty table is a fine result, name a column in types=."
             )
-        return header, rows
+        return header, body
 
 
 def _column_names(header: Row, rows: list[Row]) -> list[str]:

@@ -16,6 +16,7 @@ _DELIMITERS = "\t,;|，"
 _SAMPLE_ROWS = 50
 # The line under a Markdown header, or a border as psql and mysql draw it.
 _RULE = re.compile(r"^(?=[^\n]*?-)(?=[^\n]*?[|+])[-|+:= \t]++$", re.MULTILINE)
+_NUMBER = re.compile(r"-?\d[\d.,]*+")
 _PIPE = re.compile(r"(?<!\\)\|")
 
 
@@ -50,11 +51,13 @@ def markdown_rows(text: str) -> list[Row]:
             quotes = sum(line.count('"') for _, line in lines[:index])
             if quotes % 2 and any('"' in line for _, line in lines[index:]):
                 return []
-            return [Row(number, _markdown_cells(header)), *_markdown_body(lines[index + 1 :])]
+            names = _markdown_cells(header)
+            bare_width = None if header.startswith("|") or header.endswith("|") else len(names)
+            return [Row(number, names), *_markdown_body(lines[index + 1 :], bare_width)]
     return []
 
 
-def _markdown_body(lines: list[tuple[int, str]]) -> Iterator[Row]:
+def _markdown_body(lines: list[tuple[int, str]], bare_width: int | None) -> Iterator[Row]:
     ended_on = None
     for number, line in lines:
         # A row of lone dashes is data: tables use them for "none".
@@ -66,14 +69,15 @@ def _markdown_body(lines: list[tuple[int, str]]) -> Iterator[Row]:
             raise NotATableError(
                 f"{cause} on line {number}. Table reads one table; pass skip_lines= to read the last."
             )
-        elif any(cells := _markdown_cells(line)):
+        elif any(cells := _markdown_cells(line, bare_width)):
             yield Row(number, cells)
 
 
-def _markdown_cells(line: str) -> list[str]:
-    cells = _PIPE.split(line.removeprefix("|"))
-    if not cells[-1]:
-        cells.pop()
+def _markdown_cells(line: str, bare_width: int | None = None) -> list[str]:
+    cells = _PIPE.split(line)
+    # In a table without outer pipes, a pipe at the edge of a row stands beside an empty cell.
+    if len(cells) != bare_width:
+        cells = cells[0 if cells[0] else 1 : None if cells[-1] else -1]
     return [cell.strip().replace("\\|", "|") for cell in cells]
 
 
@@ -90,15 +94,15 @@ def unfenced(text: str) -> str:
 
 
 def find_delimiter(text: str) -> str:
-    """Return the delimiter that cuts the most rows into the same number of cells."""
+    """Return the delimiter that leaves the fewest rows with an unusual number of cells."""
     scores: dict[str, tuple[int, bool, int]] = {}
     for delimiter in filter(text.__contains__, _DELIMITERS):
-        rows = islice(_rows(text, delimiter, strict=False), _SAMPLE_ROWS)
+        rows = list(islice(_rows(text, delimiter, strict=False), _SAMPLE_ROWS))
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
         if widths:
             width, count = widths.most_common(1)[0]
             # A tab is hardly ever part of a cell, so it wins a tie.
-            scores[delimiter] = (count, delimiter == "\t", width)
+            scores[delimiter] = (count - len(rows), delimiter == "\t", width)
     if not scores:
         raise NotATableError(
             "no table was found: no comma, semicolon, tab or '|' separates cells. "
@@ -152,4 +156,7 @@ def without_title(rows: list[Row]) -> list[Row]:
         set_apart = below.line > row.line + 1 or row.cells[row.filled - 1].endswith((":", "："))
         if set_apart or (row.filled == 1 and start == index):
             start = index + 1
+    # Numbers below something that could be a header are its data.
+    if any(row.filled > 1 for row in rows[:start]) and any(map(_NUMBER.fullmatch, rows[start].cells)):
+        return rows
     return rows[start:]
