@@ -53,11 +53,14 @@ def test_lone_result_property_is_unwrapped(structured, value):
     assert (result.value, result.structured) == (value, structured)
 
 
-@pytest.mark.parametrize(
-    "text", ["01234", "5", "true", '"a"', "", "[FILE] a", '{"a": ', "[" * 5000 + "]" * 5000]
-)
+@pytest.mark.parametrize("text", ["01234", "5", "true", '"a"', "", "[FILE] a", '{"a": '])
 def test_text_that_is_no_readable_object_or_array_stays_text(text):
     assert read(text).value == text
+
+
+def test_absurdly_nested_json_stays_text():
+    text = "[" * 1_000_000 + "]" * 1_000_000
+    assert read(text).value is text
 
 
 def test_json_text_is_parsed_with_nan_and_every_digit():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -76,6 +76,11 @@ class FieldTypes:
                 field = f"field {name!r} in {unit} {number} is {show(value, 200)}"
                 raise MCPOutputError(f"{field}, {_complaint(converter, error)}") from error
         return record
+
+    def apply_to_matches(self, matches: Iterable[dict[str, Any]], *, many: bool) -> Any:
+        """Convert the first match, or with ``many`` a list of them all. The result is empty if none came."""
+        records = (self.apply(match, "match", number) for number, match in enumerate(matches, 1))
+        return list(records) if many else next(records, None)
 
 
 def _converter(name: str, kind: Converter | str) -> Converter:

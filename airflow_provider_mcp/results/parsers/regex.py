@@ -33,17 +33,11 @@ class Regex(Parser):
         super().__init__(pattern=self._pattern.pattern, flags=flags, many=many, types=self._types.converters)
 
     def __call__(self, text: str) -> Any:
-        records: list[dict[str, Any]] = []
-        for match in self._pattern.finditer(clean(text)):
-            fields = match.groupdict()
-            if not match[0] and not any(fields.values()):
-                continue  # A pattern whose parts are all optional matches nothing everywhere.
-            records.append(self._types.apply(fields, "match", len(records) + 1))
-            if not self._many:
-                return records[0]
-        if not records:
-            raise unreadable(f"the pattern {show(self._pattern.pattern)} matches nothing.", text)
-        return records
+        # A pattern whose parts are all optional matches the empty text everywhere.
+        matches = (match for match in self._pattern.finditer(clean(text)) if match[0] or any(match.groups()))
+        if found := self._types.apply_to_matches((match.groupdict() for match in matches), many=self._many):
+            return found
+        raise unreadable(f"the pattern {show(self._pattern.pattern)} matches nothing.", text)
 
 
 def _compile(pattern: str | re.Pattern[str]) -> re.Pattern[str]:

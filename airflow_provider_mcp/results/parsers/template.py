@@ -53,14 +53,10 @@ class Template(Parser):
         super().__init__(template=template, many=many, types=given.converters)
 
     def __call__(self, text: str) -> Any:
-        records: list[dict[str, Any]] = []
-        for fields in _Search(self._anchors, self._gaps, f"\n{_squeeze(text)}\n"):
-            records.append(self._types.apply(fields, "match", len(records) + 1))
-            if not self._many:
-                return records[0]
-        if not records:
-            raise unreadable(f"the template {show(self._template)} matches nothing.", text)
-        return records
+        matches = _Search(self._anchors, self._gaps, f"\n{_squeeze(text)}\n")
+        if found := self._types.apply_to_matches(matches, many=self._many):
+            return found
+        raise unreadable(f"the template {show(self._template)} matches nothing.", text)
 
 
 def _squeeze(text: str) -> str:
