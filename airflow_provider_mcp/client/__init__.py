@@ -1,0 +1,1 @@
+"""The MCP client: async only, and with no knowledge of Airflow."""

@@ -1,0 +1,1 @@
+"""Where the Authorization header comes from."""

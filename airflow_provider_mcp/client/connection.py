@@ -1,0 +1,223 @@
+"""From the fields of an Airflow connection to ``Settings``."""
+
+from __future__ import annotations
+
+import base64
+import ipaddress
+import os
+import re
+import shlex
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from airflow_provider_mcp.client.extras import Extras
+from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.client.settings import DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, Settings
+from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, STATELESS_VERSIONS
+from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.schema.suggestions import did_you_mean
+
+EXTRAS = (
+    *("transport", "command", "args", "env", "cwd", "timeout", "headers", "protocol_version"),
+    *("verify", "cert", "proxy", "oauth", "max_response_bytes"),
+)
+HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+
+_TRANSPORTS = {"http": "http", "https": "http", "streamablehttp": "http", "sse": "sse", "stdio": "stdio"}
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+_KEY_IN_PATH = re.compile(r"(?=.*\d)[\w=.~-]{20,}|[A-Za-z]{24,}")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ConnectionFields:
+    conn_id: str
+    conn_type: str | None = None
+    host: str | None = None
+    schema: str | None = None
+    port: int | None = None
+    login: str | None = None
+    password: str | None = None
+    extra: str | None = None
+
+
+def read_settings(fields: ConnectionFields) -> Settings:
+    extras = Extras(fields.extra)
+    settings = Settings(
+        conn_id=fields.conn_id,
+        transport=_transport(extras, fields),
+        timeout=extras.number("timeout", DEFAULT_TIMEOUT),
+        protocol_version=_protocol_version(extras),
+        max_response_bytes=int(extras.number("max_response_bytes", DEFAULT_MAX_RESPONSE_BYTES)),
+    )
+    settings.secrets.add(fields.password)
+    if not _is_plain_http(fields):
+        extras.warn_of_unknown(EXTRAS, fields.conn_id)
+    if settings.transport == "stdio":
+        return _with_command(settings, extras)
+    return _with_url(settings, extras, fields)
+
+
+def _is_plain_http(fields: ConnectionFields) -> bool:
+    return fields.conn_type in ("http", "https")
+
+
+def _transport(extras: Extras, fields: ConnectionFields) -> str:
+    given = extras.text("transport")
+    if given is None:
+        return "stdio" if extras.text("command") and not fields.host else "http"
+    if transport := _TRANSPORTS.get(re.sub(r"[\s_-]", "", given.lower())):
+        return transport
+    hint = did_you_mean(given, ("http", "sse", "stdio"))
+    raise MCPConfigError(f"the extra 'transport' must be http, sse or stdio, got {given!r}.{hint}")
+
+
+def _protocol_version(extras: Extras) -> str | None:
+    given = extras.text("protocol_version")
+    if given is None or given.lower() == "auto":
+        return None
+    known = STATELESS_VERSIONS + HANDSHAKE_VERSIONS
+    if given not in known:
+        raise MCPConfigError(
+            f"the extra 'protocol_version' must be one of {', '.join(known)}, got {given!r}."
+        )
+    return given
+
+
+def _with_command(settings: Settings, extras: Extras) -> Settings:
+    command, args, env = extras.text("command"), extras.words("args"), extras.mapping("env")
+    if not command:
+        raise MCPConfigError("the stdio transport needs the extra 'command'.")
+    if " " in command and not os.path.exists(command):
+        command, *leading = extras.words("command")
+        args = (*leading, *args)
+    for name, value in env.items():
+        settings.secrets.add_setting(name, value)
+    for before, argument in zip(("", *args), args, strict=False):
+        flag, _, value = argument.partition("=") if argument.startswith("-") else (before, "", argument)
+        if "://" in value or re.fullmatch(r"-.*(key|token|secret|password)", flag, re.I):
+            settings.secrets.add_setting(flag, value)
+    return replace(settings, command=command, args=args, env=env, cwd=extras.text("cwd"))
+
+
+def _with_url(settings: Settings, extras: Extras, fields: ConnectionFields) -> Settings:
+    secrets = settings.secrets
+    url, login, password = _url(fields)
+    _add_keys_of(url, secrets)
+    secrets.add(password)
+    headers = extras.mapping("headers")
+    if _is_plain_http(fields):
+        # The HTTP provider's connections keep their headers at the top of the extras.
+        headers = {
+            name: value for name, value in extras.unknown(EXTRAS).items() if isinstance(value, str)
+        } | headers
+    headers = {name: header_value(name, value) for name, value in headers.items()}
+    for name, value in headers.items():
+        secrets.add_setting(name, value)
+    if proxy := extras.text("proxy"):
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
+        secrets.add(urlsplit(proxy).password)
+    oauth = _oauth(extras, login, password)
+    return replace(
+        settings,
+        url=url,
+        headers=headers,
+        authorization=None if oauth is not None else _authorization(login, password, secrets),
+        verify=extras.switch_or_text("verify", default=True),
+        cert=_cert(extras),
+        proxy=proxy,
+        oauth=oauth,
+    )
+
+
+def _url(fields: ConnectionFields) -> tuple[str, str | None, str | None]:
+    """Return the URL without credentials, the login and the password."""
+    host = (fields.host or "").strip()
+    if not host:
+        raise MCPConfigError("it needs the server's URL as its host, or the extra 'command' for stdio.")
+    # A connection in URI form keeps the URL's path in its schema field.
+    schema = (fields.schema or "").strip()
+    scheme, path = (schema.lower(), "") if schema.lower() in ("http", "https") else ("", schema)
+    try:
+        parts = urlsplit(host if "://" in host else f"//{host}")
+        port = parts.port or fields.port
+    except ValueError:
+        raise MCPConfigError("its host is not a valid URL. Check the port and any brackets.") from None
+    name = parts.hostname or ""
+    scheme = parts.scheme or scheme or _usual_scheme(fields, name, port)
+    if scheme not in ("http", "https") or not name or " " in name:
+        raise MCPConfigError("its host must be an http:// or https:// URL.")
+    authority = (f"[{name}]" if ":" in name else name) + (f":{port}" if port else "")
+    if path:
+        path = f"{parts.path.rstrip('/')}/{path.lstrip('/')}"
+    url = f"{scheme}://{authority}{path or parts.path}" + (f"?{parts.query}" if parts.query else "")
+    login = fields.login or unquote(parts.username or "")
+    return url, login or None, fields.password or unquote(parts.password or "") or None
+
+
+def _usual_scheme(fields: ConnectionFields, host: str, port: int | None) -> str:
+    if fields.conn_type == "https" or port in (443, 8443):
+        return "https"
+    is_local = is_loopback(host) or "." not in host
+    return "http" if fields.conn_type == "http" or port == 80 or is_local else "https"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _add_keys_of(url: str, secrets: Secrets) -> None:
+    parts = urlsplit(url)
+    for name, value in parse_qsl(parts.query):
+        secrets.add_setting(name, value)
+    for segment in parts.path.split("/"):
+        if _KEY_IN_PATH.fullmatch(segment):
+            secrets.add(segment)
+
+
+def header_value(name: str, value: str) -> str:
+    value = value.strip()
+    if not HEADER_NAME.fullmatch(name):
+        raise MCPConfigError(f"{shlex.quote(name.partition(':')[0])} is not a valid name for a header.")
+    if not _HEADER_VALUE.fullmatch(value):
+        raise MCPConfigError(f"the header {name!r} holds a line break or a character that is not ASCII.")
+    return value
+
+
+def basic_authorization(login: str, password: str, secrets: Secrets) -> str:
+    encoded = base64.b64encode(f"{login}:{password}".encode()).decode()
+    secrets.add(encoded)
+    return f"Basic {encoded}"
+
+
+def bearer_authorization(token: str, secrets: Secrets) -> str:
+    token = re.sub(r"(?i)^bearer\s+", "", token.strip())
+    secrets.add(token)
+    return header_value("Authorization", f"Bearer {token}")
+
+
+def _authorization(login: str | None, password: str | None, secrets: Secrets) -> str | None:
+    if login:
+        return basic_authorization(login, password or "", secrets)
+    return bearer_authorization(password, secrets) if password else None
+
+
+def _cert(extras: Extras) -> tuple[str, ...]:
+    given = extras.raw("cert")
+    is_one_path = isinstance(given, str) and not given.lstrip().startswith("[")
+    paths = (given.strip(),) if is_one_path else extras.words("cert")
+    if len(paths) > 2:
+        raise MCPConfigError("the extra 'cert' must be one file, or a list of a certificate and its key.")
+    return paths
+
+
+def _oauth(extras: Extras, login: str | None, password: str | None) -> dict[str, Any] | None:
+    given = extras.raw("oauth")
+    is_switch = isinstance(given, (bool, str)) and isinstance(extras.switch_or_text("oauth", False), bool)
+    if given is None or (is_switch and not extras.switch_or_text("oauth", False)):
+        return None
+    options = {} if is_switch else Extras(given, label="oauth option").unknown(())
+    return {"client_id": login, "client_secret": password} | options

@@ -1,0 +1,97 @@
+"""A connection's extras, read as people type them in a form, a URI or JSON."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import shlex
+from typing import Any
+
+from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.schema.suggestions import did_you_mean
+
+log = logging.getLogger(__name__)
+
+_SWITCHES = {"true": True, "yes": True, "on": True, "1": True}
+_SWITCHES |= {"false": False, "no": False, "off": False, "0": False}
+
+
+class Extras:
+    """Typed access to the extras. No error shows a value, since any of them may be a secret."""
+
+    def __init__(self, raw: Any, *, label: str = "extra") -> None:
+        self._label = label
+        given = _object(raw, f"the {label} field") if raw else {}
+        self._given = {name: value for name, value in given.items() if value not in (None, "")}
+        self._values = {_plain(name): value for name, value in self._given.items()}
+
+    def unknown(self, known: tuple[str, ...]) -> dict[str, Any]:
+        return {name: value for name, value in self._given.items() if _plain(name) not in known}
+
+    def warn_of_unknown(self, known: tuple[str, ...], conn_id: str) -> None:
+        for name in self.unknown(known):
+            hint = did_you_mean(name, known)
+            log.warning(
+                "Connection %r: the %s %r is unknown and ignored.%s", conn_id, self._label, name, hint
+            )
+
+    def raw(self, name: str) -> Any:
+        return self._values.get(name)
+
+    def text(self, name: str) -> str | None:
+        value = self.raw(name)
+        if isinstance(value, (dict, list)):
+            raise self._fault(name, "must be text")
+        return None if value is None else str(value).strip() or None
+
+    def number(self, name: str, default: float) -> float:
+        try:
+            number = float(self.text(name) or default)
+        except ValueError:
+            number = math.nan
+        if not 0 < number < math.inf:
+            raise self._fault(name, "must be a number above zero")
+        return number
+
+    def switch_or_text(self, name: str, default: bool) -> bool | str:
+        text = self.text(name)
+        return default if text is None else _SWITCHES.get(text.lower(), text)
+
+    def words(self, name: str) -> tuple[str, ...]:
+        """Read a list, a list as JSON text, or words as typed in a terminal."""
+        value = self.raw(name)
+        if isinstance(value, str):
+            try:
+                value = json.loads(value) if value.lstrip().startswith("[") else shlex.split(value)
+            except ValueError as error:
+                raise self._fault(name, f"is neither a JSON list nor words: {error}") from None
+        items = value if isinstance(value, list) else [] if value is None else [value]
+        return tuple(self._scalar(name, item) for item in items)
+
+    def mapping(self, name: str) -> dict[str, str]:
+        given = _object(self.raw(name) or {}, f"the {self._label} {name!r}")
+        return {key.strip(): self._scalar(name, value) for key, value in given.items() if value is not None}
+
+    def _scalar(self, name: str, value: Any) -> str:
+        if isinstance(value, (dict, list)) or value is None:
+            raise self._fault(name, "may hold only text, numbers and booleans")
+        return value if isinstance(value, str) else json.dumps(value)
+
+    def _fault(self, name: str, cause: str) -> MCPConfigError:
+        return MCPConfigError(f"the {self._label} {name!r} {cause}.")
+
+
+def _plain(name: str) -> str:
+    return name.strip().lower().replace("-", "_")
+
+
+def _object(value: Any, what: str) -> dict[str, Any]:
+    if isinstance(value, str):
+        try:
+            value = json.loads(value.strip() or "{}")
+        except ValueError as error:
+            raise MCPConfigError(f"{what} is not valid JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise MCPConfigError(f'{what} must be a JSON object, such as {{"name": "value"}}.')
+    return value

@@ -1,0 +1,54 @@
+"""Finer kinds of the public errors, for the client's own decisions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from airflow_provider_mcp.exceptions import MCPAuthError, MCPConnectionError, MCPProtocolError
+
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
+
+
+class Throttled(MCPConnectionError):
+    """The server asks us to come back later."""
+
+    def __init__(self, message: str, retry_after: float | None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class SessionLost(MCPConnectionError):
+    """The session was gone before the request reached it."""
+
+
+class Unreachable(MCPConnectionError):
+    """Asking again within seconds will not help, though a later try of the task may."""
+
+
+class Forbidden(MCPAuthError):
+    """An HTTP 403, with which gateways also turn away methods that they do not know."""
+
+
+class Rejected(MCPProtocolError):
+    """An HTTP 4xx answer: the request was turned away before any work."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class RpcError(MCPProtocolError):
+    """A JSON-RPC error. ``status`` is the HTTP status that carried it, if that was not a success."""
+
+    def __init__(self, error: Any, status: int | None = None) -> None:
+        fields = error if isinstance(error, dict) else {"message": error}
+        self.code = fields.get("code")
+        self.data = fields.get("data")
+        self.status = status
+        detail = f" ({self.data})" if self.data else ""
+        super().__init__(f"the server answered with error {self.code}: {fields.get('message')}{detail}")

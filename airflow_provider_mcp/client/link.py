@@ -1,0 +1,132 @@
+"""One transport to one server: single attempts at requests, in the era that was negotiated."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import logging
+import random
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from airflow_provider_mcp import __version__
+from airflow_provider_mcp.client.faults import RpcError
+from airflow_provider_mcp.client.inbound import Notifications, respond_to
+from airflow_provider_mcp.client.mirrored_headers import standard_headers
+from airflow_provider_mcp.client.questions import Questions
+from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.client.transports.base import Exchange, Receiver, Transport
+from airflow_provider_mcp.client.wire import META_PREFIX, STATELESS_VERSIONS, Message, as_object, encode
+from airflow_provider_mcp.exceptions import MCPError, MCPProtocolError
+
+log = logging.getLogger(__name__)
+
+CLIENT_INFO = {"name": "airflow-provider-mcp", "version": __version__}
+CAPABILITIES: Message = {"elicitation": {"form": {}}}
+_STATELESS_META = {
+    META_PREFIX + "clientInfo": CLIENT_INFO,
+    META_PREFIX + "clientCapabilities": CAPABILITIES,
+    META_PREFIX + "logLevel": "info",
+}
+_CANCEL_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Peer:
+    """What negotiation found. With it, another process can join the same HTTP session."""
+
+    protocol_version: str
+    server: str = "unnamed server"
+    capabilities: dict[str, Any] = field(default_factory=dict)
+    session_id: str | None = None
+
+    @property
+    def is_stateless(self) -> bool:
+        return self.protocol_version in STATELESS_VERSIONS
+
+
+class Link:
+    peer: Peer
+
+    def __init__(self, make_transport: Callable[[Receiver], Transport], secrets: Secrets) -> None:
+        self.transport = make_transport(self._receive)
+        self._notifications = Notifications(secrets)
+        self._ids = itertools.count(1)
+        self._asking: dict[Exchange, Questions] = {}
+        self._replies: set[asyncio.Task[None]] = set()
+
+    def settle(self, peer: Peer) -> None:
+        self.peer = peer
+        self.transport.protocol_version = peer.protocol_version
+        self.transport.session_id = peer.session_id
+
+    def join(self, peer: Peer) -> None:
+        self.settle(peer)
+        # Ids must be unique in a session, and other processes use this one too.
+        self._ids = itertools.count(random.SystemRandom().randrange(2**20, 2**30))
+
+    def prepare(
+        self, method: str, params: Message, version: str, headers: dict[str, str] | None = None
+    ) -> Exchange:
+        request_id = next(self._ids)
+        meta = dict(params.get("_meta", {}))
+        if method == "tools/call":
+            meta["progressToken"] = request_id
+        sent_headers = {}
+        if version in STATELESS_VERSIONS:
+            meta |= _STATELESS_META | {META_PREFIX + "protocolVersion": version}
+            sent_headers = standard_headers(version, method, params) | (headers or {})
+        body = encode(
+            {"id": request_id, "method": method, "params": params | ({"_meta": meta} if meta else {})}
+        )
+        return Exchange(request_id, body, sent_headers)
+
+    async def ask(self, exchange: Exchange) -> Message:
+        """Return the result of a request that is never cancelled at the server."""
+        response = await self.transport.request(exchange)
+        if response.get("error") is not None:
+            raise RpcError(response["error"])
+        if not isinstance(response.get("result"), dict):
+            raise MCPProtocolError("the server's response holds no result object.")
+        return as_object(response["result"])
+
+    async def request(self, exchange: Exchange, questions: Questions | None) -> Message:
+        if questions:
+            self._asking[exchange] = questions
+        try:
+            return await self.ask(exchange)
+        except asyncio.CancelledError:
+            # For a stateless HTTP server, the closed stream is the cancellation.
+            if exchange.sent and not (self.peer.is_stateless and self.transport.is_streamable_http):
+                with suppress(MCPError, TimeoutError):
+                    async with asyncio.timeout(_CANCEL_SECONDS):
+                        await self.notify("notifications/cancelled", {"requestId": exchange.id})
+            raise
+        finally:
+            self._asking.pop(exchange, None)
+
+    async def notify(self, method: str, params: Message | None = None) -> None:
+        await self.transport.send(encode({"method": method} | ({"params": params} if params else {})))
+
+    async def close(self, *, end_session: bool = True) -> None:
+        for reply in self._replies:
+            reply.cancel()
+        await asyncio.gather(*self._replies, return_exceptions=True)
+        await self.transport.close(end_session=end_session)
+
+    def _receive(self, message: Message, exchange: Exchange | None) -> None:
+        if message.get("id") is None:
+            self._notifications.log(message)
+            return
+        candidates = [self._asking[exchange]] if exchange in self._asking else list(self._asking.values())
+        reply = asyncio.create_task(self._reply(message, respond_to(message, candidates)))
+        self._replies.add(reply)
+        reply.add_done_callback(self._replies.discard)
+
+    async def _reply(self, request: Message, response: Message) -> None:
+        try:
+            await self.transport.send(encode({"id": request["id"], **response}))
+        except MCPError as error:
+            log.warning("Could not answer the server's request: %s", error)

@@ -1,0 +1,185 @@
+"""Requests that outlast passing faults: deadlines, retries and new links to the same server."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from airflow_provider_mcp.client.auth.credentials import Credentials
+from airflow_provider_mcp.client.faults import HEADER_MISMATCH, Rejected, RpcError, SessionLost, Throttled
+from airflow_provider_mcp.client.link import Link, Peer
+from airflow_provider_mcp.client.negotiation import Negotiation
+from airflow_provider_mcp.client.questions import Questions
+from airflow_provider_mcp.client.retry import retry_delay
+from airflow_provider_mcp.client.settings import Settings
+from airflow_provider_mcp.client.trace import Attempt, Trace
+from airflow_provider_mcp.client.transports.base import Exchange, Receiver, Transport
+from airflow_provider_mcp.client.transports.endpoint import Endpoint
+from airflow_provider_mcp.client.transports.legacy_sse import LegacySseTransport
+from airflow_provider_mcp.client.transports.stdio import StdioTransport
+from airflow_provider_mcp.client.transports.streamable_http import StreamableHttpTransport
+from airflow_provider_mcp.client.wire import Message
+from airflow_provider_mcp.exceptions import MCPAuthError, MCPConnectionError, MCPError, MCPOutcomeUnknownError
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    params: Message
+    repeatable: bool = True
+    headers: dict[str, str] | None = None
+    questions: Questions | None = None
+    trace: Trace | None = None
+
+
+class Session:
+    """Connects on first use. Any number of requests may be in flight at once."""
+
+    def __init__(self, settings: Settings, credentials: Credentials, call_timeout: float) -> None:
+        self.settings = settings
+        self.call_timeout = call_timeout
+        self.retries = True
+        self._credentials = credentials
+        self._link: Link | None = None
+        self._lost: list[Link] = []
+        self._connecting = asyncio.Lock()
+        self._paused_until = 0.0
+
+    async def peer(self) -> Peer:
+        link = self._link or await self._retrying(self._connected, self._deadline(), repeatable=True)
+        return link.peer
+
+    async def mirrors_headers(self) -> bool:
+        return (await self.peer()).is_stateless and self.settings.transport == "http"
+
+    async def request(self, request: Request) -> Message:
+        await self.peer()  # Starting a server has its own time limit.
+        deadline = self._deadline()
+        try:
+            return await self._retrying(
+                lambda: self._attempt(request, deadline), deadline, request.repeatable
+            )
+        except MCPOutcomeUnknownError as error:
+            if request.method == "tools/call":
+                raise
+            raise MCPConnectionError(str(error)) from None
+        except MCPConnectionError as error:
+            if request.trace and request.trace.may_have_run:
+                raise MCPOutcomeUnknownError(str(error)) from None
+            raise
+
+    async def close(self) -> None:
+        try:
+            for link in self._lost:
+                await link.close(end_session=False)
+            if self._link:
+                await self._link.close()
+        finally:
+            if "_endpoint" in vars(self):
+                await self._endpoint.close()
+
+    def _deadline(self) -> float:
+        return asyncio.get_running_loop().time() + self.call_timeout
+
+    async def _retrying(self, attempt: Callable[[], Awaitable[T]], deadline: float, repeatable: bool) -> T:
+        now = asyncio.get_running_loop().time
+        for number in itertools.count(1):
+            try:
+                return await attempt()
+            except MCPError as error:
+                delay = retry_delay(error, number, repeatable=repeatable) if self.retries else None
+                if delay is None:
+                    raise
+                if now() + delay >= deadline:
+                    if isinstance(error, Throttled):
+                        wait = f"It asks to wait {delay:.0f} s, past call_timeout."
+                        raise Throttled(f"{error} {wait}", error.retry_after) from None
+                    raise
+                if isinstance(error, Throttled):
+                    self._paused_until = max(self._paused_until, now() + delay)
+                cause = self.settings.secrets.scrub(str(error))
+                log.warning("Attempt %d failed, next in %.1f s: %s", number, delay, cause)
+            await asyncio.sleep(delay)
+        raise AssertionError
+
+    async def _attempt(self, request: Request, deadline: float) -> Message:
+        started, exchange, link = time.time(), None, None
+        failure: BaseException | None = None
+        try:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    link = await self._ready(request)
+                    exchange = link.prepare(
+                        request.method, request.params, link.peer.protocol_version, request.headers
+                    )
+                    return await link.request(exchange, request.questions)
+            except TimeoutError:
+                raise self._timed_out(exchange) from None
+        except BaseException as error:
+            failure = error
+            if isinstance(error, SessionLost) and link and link is self._link:
+                self._lost.append(link)
+                self._link = None
+            raise
+        finally:
+            if trace := request.trace:
+                trace.may_have_run |= bool(exchange and exchange.sent and not _was_turned_away(failure))
+                cause = None if failure is None else self.settings.secrets.scrub(str(failure)) or "cancelled"
+                trace.attempts.append(Attempt(started, time.time() - started, cause))
+
+    async def _ready(self, request: Request) -> Link:
+        # One request's 429 holds back all the others too.
+        while (pause := self._paused_until - asyncio.get_running_loop().time()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(pause)
+        link = self._link or await self._connected()
+        if request.questions:
+            await link.transport.listen()
+        return link
+
+    def _timed_out(self, exchange: Exchange | None) -> MCPError:
+        limit = f"call_timeout ({self.call_timeout:g} s)"
+        if exchange and exchange.sent:
+            return MCPOutcomeUnknownError(f"no answer came within {limit}, so the request was cancelled.")
+        return MCPConnectionError(f"the request could not be sent within {limit}.")
+
+    async def _connected(self) -> Link:
+        async with self._connecting:
+            if self._link is None:
+                settings = self.settings
+                is_stdio = settings.transport == "stdio"
+                seconds = settings.timeout if is_stdio else min(settings.timeout, self.call_timeout)
+                self._link = await Negotiation(settings, self._new_link, seconds).connect()
+                peer = self._link.peer
+                log.info(
+                    "Connected to %s at %s (MCP %s).", peer.server, settings.address, peer.protocol_version
+                )
+            return self._link
+
+    def _new_link(self, kind: str) -> Link:
+        def make_transport(receive: Receiver) -> Transport:
+            if kind == "stdio":
+                return StdioTransport(self.settings, receive)
+            over_http = LegacySseTransport if kind == "sse" else StreamableHttpTransport
+            return over_http(self.settings, receive, self._endpoint)
+
+        return Link(make_transport, self.settings.secrets)
+
+    @cached_property
+    def _endpoint(self) -> Endpoint:
+        return Endpoint(self.settings, self._credentials)
+
+
+def _was_turned_away(failure: BaseException | None) -> bool:
+    if isinstance(failure, RpcError):
+        return failure.code == HEADER_MISMATCH
+    return isinstance(failure, (MCPConnectionError, MCPAuthError, Rejected))

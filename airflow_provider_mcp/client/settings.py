@@ -1,0 +1,43 @@
+"""Everything needed to reach one server."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from airflow_provider_mcp.client.secrets import Secrets
+
+DEFAULT_TIMEOUT = 30.0
+DEFAULT_MAX_RESPONSE_BYTES = 128 * 1024 * 1024
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Settings:
+    conn_id: str
+    transport: str = "http"
+    url: str = ""
+    authorization: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    verify: bool | str = True
+    cert: tuple[str, ...] = ()
+    proxy: str | None = None
+    oauth: dict[str, Any] | None = None
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    protocol_version: str | None = None
+    max_response_bytes: int = DEFAULT_MAX_RESPONSE_BYTES
+    secrets: Secrets = field(default_factory=Secrets)
+
+    @property
+    def address(self) -> str:
+        """Where the server is, fit for a message."""
+        return self.command if self.transport == "stdio" else self.shown(self.url)
+
+    def shown(self, url: str) -> str:
+        """Return ``url`` without the parts that may hold a key."""
+        parts = urlsplit(url)
+        return self.secrets.scrub(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")

@@ -1,0 +1,83 @@
+"""One call of a tool. Every caller takes this path: coerce, validate, call, check."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from airflow_provider_mcp.client.faults import HEADER_MISMATCH, INVALID_PARAMS, RpcError
+from airflow_provider_mcp.client.mirrored_headers import argument_headers
+from airflow_provider_mcp.client.questions import Questions
+from airflow_provider_mcp.client.rounds import request_to_the_end
+from airflow_provider_mcp.client.session import Request, Session
+from airflow_provider_mcp.client.tool_index import ListedTool, ToolIndex
+from airflow_provider_mcp.client.trace import Trace
+from airflow_provider_mcp.client.wire import Message
+from airflow_provider_mcp.exceptions import MCPArgumentError
+from airflow_provider_mcp.results.tool_result import ToolResult
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(kw_only=True)
+class Call:
+    """What the caller wants, and the trace of what became of it."""
+
+    tool: str
+    arguments: Mapping[str, Any] | None = None
+    idempotent: bool | None = None
+    validate_output: bool = True
+    questions: Questions = field(default_factory=Questions)
+    meta: Message = field(default_factory=dict)
+    trace: Trace = field(default_factory=Trace)
+
+
+class ToolCall:
+    """A call whose arguments are valid."""
+
+    def __init__(self, session: Session, index: ToolIndex, listed: ListedTool, call: Call) -> None:
+        self._session = session
+        self._index = index
+        self._listed = listed
+        self.call = call
+        call.trace.idempotent = listed.tool.idempotent if call.idempotent is None else call.idempotent
+        self.arguments = call.trace.arguments = listed.preparer.prepare(call.arguments)
+
+    @classmethod
+    async def prepare(cls, session: Session, index: ToolIndex, call: Call) -> ToolCall:
+        peer = await session.peer()
+        call.trace.server, call.trace.protocol = peer.server, peer.protocol_version
+        return cls(session, index, await index.find(call.tool), call)
+
+    async def send(self) -> Message:
+        try:
+            return await self._send()
+        except RpcError as error:
+            if error.code == INVALID_PARAMS:
+                raise MCPArgumentError(str(error)) from None
+            if error.code != HEADER_MISMATCH or self.call.trace.may_have_run:
+                raise
+        # The tool's definition has changed since it was listed.
+        await self._index.refresh()
+        self._listed = await self._index.find(self.call.tool)
+        return await self._send()
+
+    def read(self, raw: Message) -> ToolResult:
+        clean = self._session.settings.secrets.scrub_data(raw)
+        if clean is not raw:
+            log.warning("The result repeats a secret of the connection, which is replaced by ***.")
+        return self._listed.reader.read(clean, validate_output=self.call.validate_output)
+
+    async def _send(self) -> Message:
+        call = self.call
+        request = Request(
+            "tools/call",
+            {"name": call.tool, "arguments": self.arguments, "_meta": call.meta},
+            repeatable=bool(call.trace.idempotent),
+            headers=argument_headers(self._listed.mirrored, self.arguments),
+            questions=call.questions,
+            trace=call.trace,
+        )
+        return await request_to_the_end(self._session, request)

@@ -1,0 +1,1 @@
+"""Ways to carry JSON-RPC messages. Each says, when it fails, whether the request may have arrived."""

@@ -1,0 +1,55 @@
+"""
+What a transport does for a session.
+
+A transport raises ``MCPConnectionError`` only when it knows that the server did not act on the request,
+and ``MCPOutcomeUnknownError`` when it cannot know. The rule that a write is never repeated rests on this.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from airflow_provider_mcp.client.wire import Message
+
+
+@dataclass(eq=False)
+class Exchange:
+    """One request on its way."""
+
+    id: int
+    body: bytes
+    headers: dict[str, str] = field(default_factory=dict)
+    sent: bool = False
+
+    def is_answered_by(self, message: Message) -> bool:
+        # Some servers echo the id as a string.
+        return "method" not in message and str(message.get("id")) == str(self.id)
+
+
+# Takes a server's notification or request, and the exchange on whose stream it came.
+Receiver = Callable[[Message, Exchange | None], None]
+
+
+class Transport(ABC):
+    protocol_version: str | None = None
+    session_id: str | None = None
+    is_streamable_http = False
+
+    @abstractmethod
+    async def open(self) -> None: ...
+
+    @abstractmethod
+    async def request(self, exchange: Exchange) -> Message:
+        """Send a request and return its response."""
+
+    @abstractmethod
+    async def send(self, body: bytes) -> None:
+        """Send a notification, or the response to a server's request."""
+
+    @abstractmethod
+    async def close(self, *, end_session: bool = True) -> None: ...
+
+    async def listen(self) -> None:  # noqa: B027
+        """Start to receive what the server sends outside any request."""

@@ -1,0 +1,175 @@
+"""HTTP requests to one origin: connections, credentials, cookies and redirects."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import httpx
+
+from airflow_provider_mcp import __version__
+from airflow_provider_mcp.client.auth.credentials import Credentials
+from airflow_provider_mcp.client.settings import Settings
+from airflow_provider_mcp.client.transports.base import Exchange
+from airflow_provider_mcp.client.transports.network import (
+    NETWORK_ERRORS,
+    network_fault,
+    proxy_for,
+    tls_context,
+)
+from airflow_provider_mcp.client.transports.refusals import status_fault
+from airflow_provider_mcp.client.transports.reply import Reply
+from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
+
+MAX_REDIRECTS = 5
+_ERROR_BODY_BYTES = 64 * 1024
+# Servers commonly close idle connections after 5 s. A write sent just then would have an unknown outcome.
+_ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=2)
+
+
+class Endpoint:
+    """
+    Each request in flight has a lane: an httpx transport with one connection.
+
+    One shared pool rescans all its connections at every request, which makes it several times slower.
+    """
+
+    def __init__(self, settings: Settings, credentials: Credentials) -> None:
+        try:
+            self.url = httpx.URL(settings.url)
+        except httpx.InvalidURL as error:
+            raise MCPConfigError(f"its host is not a valid URL: {error}") from None
+        self._settings = settings
+        self._credentials = credentials
+        self._tls = tls_context(settings, self.url)
+        self._proxy = proxy_for(settings, self.url)
+        self._headers = {"user-agent": f"airflow-provider-mcp/{__version__}", "accept-encoding": "gzip"}
+        self._headers |= {name.lower(): value for name, value in settings.headers.items()}
+        self._extensions = {"timeout": {"connect": settings.timeout}}
+        self._cookies = httpx.Cookies()  # Load balancers keep a session on one replica with these.
+        self._lanes: list[httpx.AsyncHTTPTransport] = []
+        self._idle: list[httpx.AsyncHTTPTransport] = []
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        headers: dict[str, str],
+        body: bytes | None = None,
+        *,
+        url: httpx.URL | None = None,
+        exchange: Exchange | None = None,
+    ) -> AsyncIterator[Reply]:
+        """Yield a reply whose status is a success. Header names are given in lower case."""
+        lane = self._idle.pop() if self._idle else self._new_lane()
+        try:
+            response = await self._send(lane, method, headers, body, url, exchange or Exchange(0, b""))
+            try:
+                reply = Reply(response, self._settings.max_response_bytes)
+                if reply.status >= 300:
+                    raise await self._refusal(reply, had_session="mcp-session-id" in headers)
+                yield reply
+            finally:
+                await response.aclose()
+        except NETWORK_ERRORS as error:
+            raise network_fault(error, self._settings.address) from None
+        finally:
+            self._idle.append(lane)
+
+    def on_own_origin(self, base: httpx.URL, reference: str, what: str) -> httpx.URL:
+        """Resolve a URL that the server named. Credentials go to no other origin than the connection's."""
+        try:
+            target = base.join(reference)
+        except (httpx.InvalidURL, ValueError):
+            raise MCPConfigError(f"{self._settings.address} {what} an invalid URL.") from None
+        if (target.scheme, target.netloc) != (self.url.scheme, self.url.netloc):
+            raise MCPConfigError(
+                f"{self._settings.address} {what} another origin, {self._settings.shown(str(target))}. "
+                "If that is the MCP server, put its URL in the connection; "
+                "if it is a login page, the connection lacks credentials."
+            )
+        return target
+
+    async def close(self) -> None:
+        for lane in self._lanes:
+            await lane.aclose()
+
+    def _new_lane(self) -> httpx.AsyncHTTPTransport:
+        try:
+            lane = httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy, limits=_ONE_CONNECTION)
+        except ImportError as error:
+            raise MCPConfigError(f"the proxy cannot be used: {error}") from None
+        self._lanes.append(lane)
+        return lane
+
+    async def _send(
+        self,
+        lane: httpx.AsyncHTTPTransport,
+        method: str,
+        headers: dict[str, str],
+        body: bytes | None,
+        url: httpx.URL | None,
+        exchange: Exchange,
+    ) -> httpx.Response:
+        target = url or self.url
+        renewals = redirects = 0
+        while True:
+            authorization = await self._credentials.authorization()
+            sent_headers = (
+                self._headers | headers | ({"authorization": authorization} if authorization else {})
+            )
+            request = httpx.Request(
+                method, target, headers=sent_headers, content=body, extensions=self._extensions
+            )
+            if self._cookies:
+                self._cookies.set_cookie_header(request)
+            exchange.sent = True
+            response = await lane.handle_async_request(request)
+            response.request = request
+            if "set-cookie" in response.headers:
+                self._cookies.extract_cookies(response)
+            if response.status_code in (401, 403):
+                exchange.sent = False
+                if await self._renewed(authorization, response, renewals):
+                    renewals += 1
+                    continue
+            elif response.has_redirect_location:
+                await response.aclose()
+                target = self._redirected(response, redirects)
+                redirects += 1
+                if url is None and method == "POST":
+                    self.url = target
+                continue
+            return response
+
+    async def _renewed(self, rejected: str | None, refusal: httpx.Response, renewals: int) -> bool:
+        keep = False
+        try:
+            keep = not await self._credentials.renew(rejected, refusal, renewals)
+        finally:
+            if not keep:
+                await refusal.aclose()
+        return not keep
+
+    def _redirected(self, response: httpx.Response, redirects: int) -> httpx.URL:
+        target = self.on_own_origin(response.request.url, response.headers["location"], "redirects to")
+        if response.status_code in (307, 308) and redirects < MAX_REDIRECTS:
+            return target
+        raise MCPConfigError(
+            f"{self._settings.address} redirects (HTTP {response.status_code}) to "
+            f"{self._settings.shown(str(target))}. Only 307 and 308 are followed, "
+            f"{MAX_REDIRECTS} times at most. If that is the MCP server, put its URL in the connection."
+        )
+
+    async def _refusal(self, reply: Reply, *, had_session: bool) -> MCPError:
+        try:
+            body = await reply.text(first=_ERROR_BODY_BYTES)
+        except (*NETWORK_ERRORS, MCPError):
+            body = ""  # The status says enough.
+        return status_fault(
+            reply,
+            self._settings.secrets.scrub(body),
+            self._settings.address,
+            had_session=had_session,
+            auth_advice=self._credentials.advice,
+        )

@@ -1,0 +1,89 @@
+"""TLS and proxy settings, and plain words for the network's faults."""
+
+from __future__ import annotations
+
+import os
+import ssl
+import urllib.request
+
+import httpx
+
+from airflow_provider_mcp.client.settings import Settings
+from airflow_provider_mcp.exceptions import (
+    MCPConfigError,
+    MCPConnectionError,
+    MCPError,
+    MCPOutcomeUnknownError,
+)
+
+# anyio lets some TLS errors, which are OSErrors, pass through httpx.
+NETWORK_ERRORS = (httpx.HTTPError, OSError)
+_BEFORE_SENDING = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.UnsupportedProtocol)
+
+
+def tls_context(settings: Settings, url: httpx.URL) -> ssl.SSLContext:
+    if url.scheme != "https":
+        # Never used, but httpx would otherwise spend some 20 ms on loading certificates.
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    extra = "verify"
+    try:
+        if isinstance(settings.verify, bool):
+            context = httpx.create_ssl_context(verify=settings.verify)
+        elif os.path.isdir(settings.verify):
+            context = ssl.create_default_context(capath=settings.verify)
+        else:
+            context = ssl.create_default_context(cafile=settings.verify)
+        if settings.cert:
+            extra = "cert"
+            # The empty password keeps OpenSSL from prompting for an encrypted key.
+            context.load_cert_chain(settings.cert[0], settings.cert[-1], password="")
+    except OSError as error:
+        raise MCPConfigError(f"the extra {extra!r} must name a readable PEM file: {error}.") from None
+    return context
+
+
+def proxy_for(settings: Settings, url: httpx.URL) -> httpx.Proxy | None:
+    proxy = settings.proxy
+    if proxy is None and not urllib.request.proxy_bypass(url.netloc.decode()):
+        from_environment = urllib.request.getproxies()
+        proxy = from_environment.get(url.scheme) or from_environment.get("all")
+    try:
+        return httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+    except (ValueError, httpx.InvalidURL):
+        raise MCPConfigError("the proxy must be an http://, https:// or socks5:// URL.") from None
+
+
+def network_fault(error: Exception, address: str) -> MCPError:
+    cause = _root_cause(error)
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return MCPConfigError(
+            f"the certificate of {address} is not trusted: {cause.verify_message}. "
+            "For a private CA, set the extra 'verify' to the CA's file."
+        )
+    reason = _reason(error, cause)
+    if isinstance(error, _BEFORE_SENDING):
+        through = " through the proxy" if isinstance(error, httpx.ProxyError) else ""
+        return MCPConnectionError(f"cannot connect to {address}{through}: {reason}.")
+    return MCPOutcomeUnknownError(f"the connection to {address} broke before the answer came: {reason}.")
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    while True:
+        if isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        elif (below := error.__cause__ or error.__context__) and not isinstance(error, ssl.SSLError):
+            error = below
+        else:
+            return error
+
+
+def _reason(error: Exception, cause: BaseException) -> str:
+    if isinstance(error, httpx.TimeoutException):
+        return "timed out"
+    if isinstance(cause, ConnectionError) and cause.errno:
+        return os.strerror(cause.errno).lower()
+    if isinstance(cause, ssl.SSLError) and "CERTIFICATE_REQUIRED" in str(cause):
+        return "it needs a client certificate (the extra 'cert')"
+    if isinstance(cause, ssl.SSLError) and "WRONG_VERSION_NUMBER" in str(cause):
+        return "it does not speak TLS; start the URL with http:// if that is meant"
+    return str(error).rstrip(".") or str(cause) or "the server closed it"

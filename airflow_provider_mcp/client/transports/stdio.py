@@ -1,0 +1,120 @@
+"""A server run as a child process: one message a line on its stdin and stdout."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import subprocess
+from collections import deque
+from typing import cast
+
+from airflow_provider_mcp.client.settings import Settings
+from airflow_provider_mcp.client.transports.base import Receiver
+from airflow_provider_mcp.client.transports.duplex import DuplexTransport
+from airflow_provider_mcp.client.transports.process_group import ProcessGroup
+from airflow_provider_mcp.client.wire import too_large
+from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutcomeUnknownError
+
+log = logging.getLogger(__name__)
+
+INHERITED_VARIABLES = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
+_STDIN, _STDOUT, _STDERR = 0, 1, 2
+_MAX_STDERR_LINE = 64 * 1024
+# The exit and the ends of the pipes are reported in any order, and a grandchild may hold a pipe open.
+_LAST_WORDS_SECONDS = 0.25
+
+
+class StdioTransport(DuplexTransport, asyncio.SubprocessProtocol):
+    def __init__(self, settings: Settings, receive: Receiver) -> None:
+        super().__init__(settings, receive)
+        self._partial = {_STDOUT: bytearray(), _STDERR: bytearray()}
+        self._last_stderr: deque[str] = deque(maxlen=10)
+        self._exited = asyncio.Event()
+        self._group: ProcessGroup | None = None
+
+    async def open(self) -> None:
+        settings = self._settings
+        if settings.cwd and not os.path.isdir(settings.cwd):  # noqa: ASYNC240
+            raise MCPConfigError(f"the extra 'cwd' names {settings.cwd!r}, which is not a folder.")
+        inherited = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
+        try:
+            await asyncio.get_running_loop().subprocess_exec(
+                lambda: self,
+                settings.command,
+                *settings.args,
+                stderr=subprocess.PIPE,
+                env=inherited | settings.env,
+                cwd=settings.cwd,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise MCPConfigError(
+                f"the command {settings.command!r} cannot be started: {cause}. "
+                "It must be installed on the worker and be on its PATH."
+            ) from None
+
+    async def send(self, body: bytes) -> None:
+        if not self._stdin.is_closing():
+            self._stdin.write(body + b"\n")
+
+    async def close(self, *, end_session: bool = True) -> None:
+        if self._group is None:
+            return
+        self._stdin.close()
+        try:
+            await self._group.end()
+        finally:
+            self._process.close()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._process = cast(asyncio.SubprocessTransport, transport)
+        self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(_STDIN))
+        self._group = ProcessGroup(self._process.get_pid(), self._exited)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == _STDOUT and self._broken:
+            return
+        line = self._partial[fd]
+        limit = self._settings.max_response_bytes if fd == _STDOUT else _MAX_STDERR_LINE
+        for piece in data.splitlines(keepends=True):
+            line += piece
+            if fd == _STDOUT and len(line) > limit:
+                line.clear()
+                self._break(too_large(limit))
+                return
+            if piece.endswith(b"\n") or len(line) > limit:
+                self._take_line(fd)
+
+    def _take_line(self, fd: int) -> None:
+        text = self._partial[fd].decode("utf-8-sig", "replace")
+        self._partial[fd].clear()
+        if fd == _STDOUT:
+            self._take(text)
+        elif text := self._settings.secrets.scrub(text.rstrip())[:2000]:
+            self._last_stderr.append(text)
+            log.info("Server stderr: %s", text)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd != _STDIN:
+            self._take_line(fd)
+        if fd == _STDOUT:
+            asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._report_end)
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._report_end)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._report_end()
+
+    def _report_end(self) -> None:
+        code = self._process.get_returncode()
+        if code is None:
+            end = "closed its stdout"
+        else:
+            end = f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}"
+        stderr = "".join(f"\n  {line}" for line in self._last_stderr)
+        last_words = f" Its last lines on stderr:{stderr}" if stderr else ""
+        self._break(MCPOutcomeUnknownError(f"the server {self._settings.command!r} {end}.{last_words}"))
