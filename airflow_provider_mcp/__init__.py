@@ -1,3 +1,47 @@
-"""MCP tools as Airflow tasks."""
+"""MCP (Model Context Protocol) tools as Apache Airflow tasks."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow_provider_mcp import exceptions, parsers
+    from airflow_provider_mcp.hooks.mcp import MCPHook
+    from airflow_provider_mcp.operators.resource import MCPResourceOperator
+    from airflow_provider_mcp.operators.tool import MCPToolOperator
+    from airflow_provider_mcp.results.tool_result import ToolResult
+    from airflow_provider_mcp.schema.tool import Tool
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "MCPHook",
+    "MCPResourceOperator",
+    "MCPToolOperator",
+    "Tool",
+    "ToolResult",
+    "exceptions",
+    "parsers",
+]
+
+# Every Airflow process imports this package to discover it, so nothing is loaded before it is used.
+_HOMES = {
+    "MCPHook": "hooks.mcp",
+    "MCPResourceOperator": "operators.resource",
+    "MCPToolOperator": "operators.tool",
+    "Tool": "schema.tool",
+    "ToolResult": "results.tool_result",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The client as Airflow tasks use it: connections, masking, and errors that steer retries."""

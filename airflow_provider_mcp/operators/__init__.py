@@ -1,0 +1,1 @@
+"""Operators: MCP calls as tasks."""

@@ -1,0 +1,81 @@
+"""Short copies of arguments and results, fit for a log or a record."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from airflow_provider_mcp.client.secrets import MASK, MIN_LENGTH_IN_TEXT, Secrets
+from airflow_provider_mcp.version_compat import redact, should_hide_value_for_key
+
+MAX_CHARACTERS = 8000
+MAX_TEXT = 2000
+MAX_ITEMS = 50
+MAX_DEPTH = 12
+CUT = "…[cut]"
+# Masking comes before cutting, so that no half of a secret is left.
+_LONGEST_SECRET = 8192
+
+
+class Preview:
+    """A masked and shortened copy of a JSON value. ``is_cut`` says whether anything was left out."""
+
+    def __init__(self, value: Any, secrets: Secrets, *, characters: int = MAX_CHARACTERS) -> None:
+        self._secrets = secrets
+        self._room = characters
+        self.is_cut = False
+        self.value = self._copy(value, depth=0)
+
+    def __str__(self) -> str:
+        return json.dumps(self.value, ensure_ascii=False, default=str)
+
+    def _copy(self, value: Any, depth: int) -> Any:
+        self._room -= 8
+        if value is None or isinstance(value, (bool, int, float)):
+            return value
+        if not isinstance(value, (dict, list, tuple)):
+            return self._text(str(value))
+        if depth >= MAX_DEPTH:
+            return self._cut(CUT)
+        members = value.items() if isinstance(value, dict) else enumerate(value)
+        kept = {}
+        for key, member in itertools.islice(members, MAX_ITEMS):
+            if self._room <= 0:
+                break
+            name = self._text(key) if isinstance(key, str) else key
+            kept[name] = MASK if _is_secret(key, member) else self._copy(member, depth + 1)
+        if len(kept) < len(value):
+            kept[CUT] = self._cut(f"{CUT} {len(value) - len(kept):,} more")
+        return kept if isinstance(value, dict) else list(kept.values())
+
+    def _text(self, text: str) -> str:
+        limit = max(80, min(MAX_TEXT, self._room))
+        masked = masked_text(text[: limit + _LONGEST_SECRET], self._secrets)
+        self._room -= min(len(masked), limit)
+        return self._cut(masked[:limit] + CUT) if len(masked) > limit else masked
+
+    def _cut(self, marker: str) -> str:
+        self.is_cut = True
+        return marker
+
+
+def masked_text(text: str, secrets: Secrets, arguments: Any = None) -> str:
+    """Hide the connection's secrets, those that Airflow knows, and the secret ones among ``arguments``."""
+    for secret in _secret_texts(arguments, is_secret=False):
+        text = text.replace(secret, MASK)
+    return str(redact(secrets.scrub(text)))
+
+
+def _is_secret(key: object, value: Any) -> bool:
+    # Numbers are left, as Airflow leaves them: "max_tokens" is no secret.
+    return isinstance(key, str) and isinstance(value, (str, dict, list)) and should_hide_value_for_key(key)
+
+
+def _secret_texts(value: Any, *, is_secret: bool) -> Iterator[str]:
+    if isinstance(value, str) and is_secret and len(value) >= MIN_LENGTH_IN_TEXT:
+        yield value
+    elif isinstance(value, (dict, list)):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _secret_texts(member, is_secret=is_secret or _is_secret(key, member))

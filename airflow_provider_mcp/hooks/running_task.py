@@ -1,0 +1,98 @@
+"""The Airflow task that a hook is used in, and the writes that it has made."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, ClassVar
+
+from airflow.sdk import get_current_context
+
+from airflow_provider_mcp.client.trace import Trace
+from airflow_provider_mcp.exceptions import MCPOutcomeUnknownError
+from airflow_provider_mcp.hooks.loop_thread import LoopThread, ask_airflow
+from airflow_provider_mcp.hooks.task_state import TaskState
+
+WRITES_KEY = "mcp_writes"
+
+
+class RunningTask:
+    """One try of a task, shared by all the hooks that it uses."""
+
+    _latest: ClassVar[RunningTask | None] = None
+    _lock: ClassVar[threading.Lock] = threading.Lock()
+
+    def __init__(self, context: Any) -> None:
+        self.ti = context["ti"]
+        self.state = TaskState(context)
+        self._writes: Counter[str] = Counter()
+        self._noted: dict[str, int] | None = None
+        self._stop_calls_on_kill(context["task"])
+
+    @classmethod
+    def current(cls) -> RunningTask | None:
+        try:
+            context = get_current_context()
+        except RuntimeError:
+            return None
+        if "ti" not in context:  # The callback of a DAG.
+            return None
+        with cls._lock:
+            if cls._latest is None or cls._latest.ti is not context["ti"]:
+                cls._latest = cls(context)
+            return cls._latest
+
+    @property
+    def has_written(self) -> bool:
+        return self._writes.total() > 0
+
+    @property
+    def has_retries(self) -> bool:
+        return bool(self.ti.max_tries)
+
+    @asynccontextmanager
+    async def writing(self, conn_id: str, tool: str, trace: Trace) -> AsyncIterator[None]:
+        """
+        Note a write before it is sent, and refuse it if an earlier try may have made it.
+
+        The note names the tool and not its arguments, which may differ between tries (a time, an id).
+        """
+        name = f"{conn_id}/{tool}"
+        self._writes[name] += 1
+        try:
+            if self.has_retries and (self._noted or {}).get(name) != self.ti.try_number:
+                await ask_airflow(self._note, name)
+            yield
+        finally:
+            if not trace.may_have_run:
+                self._writes[name] -= 1
+                if self.has_retries and not self._writes[name]:
+                    await ask_airflow(self._strike, name)
+
+    def _note(self, name: str) -> None:
+        noted = dict(self.state.get(WRITES_KEY) or {} if self._noted is None else self._noted)
+        if noted.get(name, self.ti.try_number) < self.ti.try_number:
+            raise MCPOutcomeUnknownError(f"try {noted[name]} of this task has already sent this call.")
+        if name in noted and name not in (self._noted or {}):
+            self._writes[name] += 1  # Sent by this same try, before it deferred or was rescheduled.
+        noted[name] = self.ti.try_number
+        self.state.set(WRITES_KEY, noted)
+        self._noted = noted
+
+    def _strike(self, name: str) -> None:
+        if self._noted and self._noted.get(name) == self.ti.try_number and not self._writes[name]:
+            del self._noted[name]
+            self.state.set(WRITES_KEY, self._noted)
+
+    @staticmethod
+    def _stop_calls_on_kill(task: Any) -> None:
+        # SIGTERM only makes Airflow call on_kill(), which for a @task does nothing.
+        on_kill = task.on_kill
+
+        def stop_calls_too() -> None:
+            LoopThread.stop_all()
+            on_kill()
+
+        task.on_kill = stop_calls_too

@@ -1,0 +1,77 @@
+"""The ``mcp_call`` record: what was called, with what, and how it went."""
+
+from __future__ import annotations
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from airflow_provider_mcp.exceptions import MCPError
+from airflow_provider_mcp.hooks.failures import MAX_MESSAGE, Subject
+from airflow_provider_mcp.hooks.masking import Preview, masked_text
+from airflow_provider_mcp.results.storable import make_storable
+from airflow_provider_mcp.version_compat import AirflowFailException
+
+FORMAT_VERSION = 1
+MAX_ATTEMPTS = 20
+
+
+class CallRecord:
+    def __init__(self, kind: str, subject: Subject, arguments: Any = None) -> None:
+        self.kind = kind
+        self.subject = subject
+        self.started = time.time()
+        self.details: dict[str, Any] = {}
+        self._given_arguments = arguments
+
+    def to_json(
+        self, try_number: int, *, result: Any = None, error: BaseException | None = None
+    ) -> dict[str, Any]:
+        subject, trace = self.subject, self.subject.trace
+        given = self._given_arguments if trace.arguments is None else trace.arguments
+        arguments, shown = Preview(given, subject.secrets), Preview(result, subject.secrets)
+        record = {
+            "version": FORMAT_VERSION,
+            "kind": self.kind,
+            "conn_id": subject.conn_id,
+            "tool": self._masked(str(subject.name), 500),
+            "server": trace.server,
+            "protocol": trace.protocol,
+            "try_number": try_number,
+            "status": "success" if error is None else "failed",
+            "started_at": _timestamp(self.started),
+            "duration": round(time.time() - self.started, 3),
+            "idempotent": trace.idempotent,
+            "may_have_run": trace.may_have_run,
+            "arguments": arguments.value,
+            "result": shown.value,
+            "truncated": [
+                name for name, part in (("arguments", arguments), ("result", shown)) if part.is_cut
+            ],
+            "attempts": [
+                {
+                    "started_at": _timestamp(attempt.started),
+                    "duration": round(attempt.seconds, 3),
+                    "error": attempt.error and self._masked(attempt.error, 500),
+                }
+                for attempt in trace.attempts[-MAX_ATTEMPTS:]
+            ],
+            "error": None if error is None else self._error(error),
+            **self.details,
+        }
+        storable: dict[str, Any] = make_storable(record)[0]
+        return storable
+
+    def _error(self, error: BaseException) -> dict[str, Any]:
+        return {
+            "type": type(error).__name__,
+            "message": str(error) if isinstance(error, MCPError) else self._masked(str(error), MAX_MESSAGE),
+            "retryable": not isinstance(error, AirflowFailException),
+        }
+
+    def _masked(self, text: str, limit: int) -> str:
+        return masked_text(text, self.subject.secrets, self.subject.trace.arguments)[:limit]
+
+
+def _timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")

@@ -1,0 +1,57 @@
+"""What Airflow learns about this provider, without importing any more of it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from airflow_provider_mcp import __version__
+
+CONN_TYPE = "mcp_server"
+HOOK_NAME = "MCP Tools"
+
+# The extras that the connection form shows as fields: label and help.
+FORM_FIELDS = {
+    "transport": ("Transport", "http (the default), sse or stdio."),
+    "headers": ("Headers", 'For HTTP: a JSON object, such as {"X-Api-Key": "..."}.'),
+    "command": ("Command", "For stdio: the program that the worker starts. No shell is used."),
+    "args": ("Arguments", 'For stdio: a JSON list, such as ["--port", "1"], or plain words.'),
+    "env": ("Environment", 'For stdio: a JSON object, such as {"API_KEY": "..."}.'),
+    "cwd": ("Working directory", "For stdio: the folder that the program starts in."),
+    "timeout": ("Connect timeout", "Seconds to connect or start. The default is 30."),
+    "protocol_version": ("Protocol version", "Leave it empty to have it detected."),
+    "verify": ("CA file", "The path of a private CA's certificate, or false to trust any server."),
+}
+
+FORM_BEHAVIOUR: dict[str, Any] = {
+    "hidden_fields": ["schema", "port"],
+    "relabeling": {"host": "Server URL", "login": "Login (basic auth only)", "password": "Token or password"},
+    "placeholders": {"host": "https://example.com/mcp"},
+}
+
+
+def get_provider_info() -> dict[str, Any]:
+    return {
+        "package-name": "airflow-provider-mcp",
+        "name": "MCP",
+        "description": "MCP (Model Context Protocol) tools as Airflow tasks.",
+        "versions": [__version__],
+        "hooks": [{"integration-name": "MCP", "python-modules": ["airflow_provider_mcp.hooks.mcp"]}],
+        "operators": [
+            {
+                "integration-name": "MCP",
+                "python-modules": [f"airflow_provider_mcp.operators.{name}" for name in ("tool", "resource")],
+            }
+        ],
+        "connection-types": [
+            {
+                "hook-class-name": "airflow_provider_mcp.hooks.mcp.MCPHook",
+                "hook-name": HOOK_NAME,
+                "connection-type": CONN_TYPE,
+                "ui-field-behaviour": {key.replace("_", "-"): value for key, value in FORM_BEHAVIOUR.items()},
+                "conn-fields": {
+                    name: {"label": label, "description": description, "schema": {"type": ["string", "null"]}}
+                    for name, (label, description) in FORM_FIELDS.items()
+                },
+            }
+        ],
+    }

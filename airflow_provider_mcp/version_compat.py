@@ -1,0 +1,27 @@
+"""The one place that knows how Airflow's versions differ."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from airflow import __version__ as airflow_version
+from airflow.sdk._shared.secrets_masker import redact, should_hide_value_for_key
+
+_VERSION = tuple(int(part) for part in airflow_version.split(".")[:2])
+AIRFLOW_V_3_2_PLUS = _VERSION >= (3, 2)
+AIRFLOW_V_3_3_PLUS = _VERSION >= (3, 3)
+
+if TYPE_CHECKING or AIRFLOW_V_3_2_PLUS:
+    from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException, AirflowTaskTimeout
+else:
+    from airflow.exceptions import AirflowFailException, AirflowNotFoundException, AirflowTaskTimeout
+
+__all__ = [
+    "AIRFLOW_V_3_2_PLUS",
+    "AIRFLOW_V_3_3_PLUS",
+    "AirflowFailException",
+    "AirflowNotFoundException",
+    "AirflowTaskTimeout",
+    "redact",
+    "should_hide_value_for_key",
+]
