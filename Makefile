@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+# Extra requirements, such as PINS="apache-airflow==3.1.8".
+PINS ?=
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: demo ui test test-peers lint
+
+demo: $(INSTALLED)
+	@$(BIN)/python -m demo.run_examples
+
+ui: $(INSTALLED)
+	@exec $(BIN)/python -m demo.ui
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest $(ARGS)
+
+test-peers: $(INSTALLED)
+	tests/peers/install $(BIN)/uv
+	$(BIN)/python -m pytest -m peers $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# uv installs Airflow in seconds, where pip takes minutes.
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[test,lint]' $(PINS)
+	touch $@

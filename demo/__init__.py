@@ -1,0 +1,1 @@
+"""What ``make demo`` and ``make ui`` run. None of it is part of the package."""

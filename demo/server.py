@@ -1,0 +1,90 @@
+"""An MCP server with sample data, built on the official SDK: ``python -m demo.server PORT``."""
+
+from __future__ import annotations
+
+import math
+import sys
+
+import uvicorn
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import BaseModel
+
+READ_ONLY = ToolAnnotations(read_only_hint=True)
+
+# Latitude, longitude, degrees Fahrenheit and conditions.
+CITIES = {
+    "New York": (40.71, -74.01, 72, "Partly cloudy"),
+    "Newark": (40.74, -74.17, 74, "Sunny"),
+    "Madrid": (40.42, -3.70, 88, "Sunny"),
+    "Toledo": (39.86, -4.03, 91, "Clear"),
+    "Oslo": (59.91, 10.75, 48, "Light rain"),
+}
+
+server = MCPServer("demo", version="1.0", log_level="WARNING")
+
+
+class Advice(BaseModel):
+    celsius: float
+    advice: str
+
+
+class Place(BaseModel):
+    city: str
+    lat: float
+    lon: float
+
+
+class Places(BaseModel):
+    places: list[Place]
+
+
+def _city_in(text: str) -> str:
+    for city in CITIES:
+        if city.lower() in text.lower():
+            return city
+    raise ToolError(f"No data for {text!r}. Known cities: {', '.join(CITIES)}.")
+
+
+@server.tool(annotations=READ_ONLY, structured_output=False)
+def get_weather(location: str) -> str:
+    """The current weather in a city, as text."""
+    city = _city_in(location)
+    _, _, temperature, conditions = CITIES[city]
+    return f"Current weather in {city}:\nTemperature: {temperature}°F\nConditions: {conditions}"
+
+
+@server.tool(annotations=READ_ONLY)
+def what_to_wear(fahrenheit: float) -> Advice:
+    """What to wear at a temperature."""
+    celsius = round((fahrenheit - 32) / 1.8, 1)
+    return Advice(celsius=celsius, advice="a T-shirt" if celsius >= 20 else "a coat")
+
+
+@server.tool(annotations=READ_ONLY)
+def geocode(address: str) -> Place:
+    """The coordinates of an address."""
+    city = _city_in(address)
+    return Place(city=city, lat=CITIES[city][0], lon=CITIES[city][1])
+
+
+@server.tool(annotations=READ_ONLY)
+def search_places(lat: float, lon: float, radius_km: float = 100) -> Places:
+    """The cities near a point."""
+    near = [
+        Place(city=city, lat=y, lon=x)
+        for city, (y, x, _, _) in CITIES.items()
+        if 111 * math.hypot(y - lat, (x - lon) * math.cos(math.radians(lat))) <= radius_km
+    ]
+    return Places(places=near)
+
+
+@server.resource("demo://cities.csv", mime_type="text/csv")
+def cities() -> str:
+    """The cities that the server knows."""
+    return "city,lat,lon\n" + "".join(f"{city},{y},{x}\n" for city, (y, x, _, _) in CITIES.items())
+
+
+if __name__ == "__main__":
+    uvicorn.run(server.streamable_http_app(), host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")

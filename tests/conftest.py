@@ -1,0 +1,88 @@
+import atexit
+import itertools
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from demo.local_airflow import airflow_settings
+from demo.processes import Service, free_port
+from tests.servers.scripted import ScriptedServer
+
+# Before anything imports Airflow, which would read and write the user's own home.
+HOME = Path(tempfile.mkdtemp(prefix="airflow-mcp-tests-"))
+atexit.register(shutil.rmtree, HOME, ignore_errors=True)
+(HOME / "dags").mkdir()
+for name in [name for name in os.environ if name.startswith("AIRFLOW") or name.lower().endswith("_proxy")]:
+    del os.environ[name]
+os.environ.update(airflow_settings(HOME, HOME / "dags"))
+
+SERVERS = Path(__file__).parent / "servers"
+ERAS = ("2025-11-25", "2026-07-28")
+_conn_numbers = itertools.count()
+
+
+@pytest.fixture
+def connect(monkeypatch):
+    """Define a connection and return its id. Keywords that are no field of a connection are its extras."""
+
+    def define(host=None, *, conn_id=None, **extra):
+        conn_id = conn_id or f"server{next(_conn_numbers)}"
+        names = ("conn_type", "login", "password", "schema", "port")
+        fields = {"conn_type": "mcp_server", "host": host} | {n: extra.pop(n) for n in names if n in extra}
+        monkeypatch.setenv(f"AIRFLOW_CONN_{conn_id.upper()}", json.dumps(fields | {"extra": extra}))
+        return conn_id
+
+    return define
+
+
+@pytest.fixture(scope="session")
+def sdk_url(tmp_path_factory):
+    """The official SDK's server: /mcp answers with events, /json/mcp with JSON, /old/sse as in 2024."""
+    port = free_port()
+    command = [sys.executable, SERVERS / "sdk_server.py", str(port)]
+    with Service(command, tmp_path_factory.mktemp("sdk") / "server.log") as server:
+        server.wait_for_port(port)
+        yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture
+def sdk(connect, sdk_url):
+    return connect(f"{sdk_url}/mcp")
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as scripted:
+        yield scripted
+
+
+@pytest.fixture
+def conn(connect, server):
+    return connect(server.url)
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("airflow_provider_mcp.client.retry.FIRST_DELAY", 0.005)
+
+
+@pytest.fixture(scope="session")
+def run_dag():
+    from tests.dag_runs import create_database, run
+
+    create_database()
+    return run
+
+
+@pytest.fixture(scope="session")
+def live(tmp_path_factory, sdk_url):
+    """A running Airflow with the example DAGs and those in tests/live/dags."""
+    from tests.live.airflow_api import running_airflow
+
+    with running_airflow(tmp_path_factory.mktemp("airflow"), sdk_url) as airflow:
+        yield airflow

@@ -1,0 +1,73 @@
+"""Runs a DAG that a test has built through Airflow's own task runner, API and database."""
+
+import itertools
+import os
+import subprocess
+from dataclasses import dataclass
+from datetime import timedelta
+
+from airflow.sdk import DAG
+
+from airflow_provider_mcp.version_compat import AIRFLOW_V_3_2_PLUS
+from demo.local_airflow import AIRFLOW
+
+_dag_numbers = itertools.count()
+
+
+def new_dag(**options):
+    defaults = {"retry_delay": timedelta(0)} | options.pop("default_args", {})
+    return DAG(f"dag{next(_dag_numbers)}", default_args=defaults, **options)
+
+
+def create_database():
+    if not os.path.exists(os.path.join(os.environ["AIRFLOW_HOME"], "airflow.db")):
+        subprocess.run([*AIRFLOW, "db", "migrate"], check=True, capture_output=True)
+
+
+@dataclass
+class Run:
+    state: str
+    instances: dict
+    xcoms: dict
+
+    def value(self, task_id, key="return_value", map_index=-1):
+        return self.xcoms.get((task_id, map_index), {}).get(key)
+
+    def record(self, task_id, map_index=-1):
+        return self.value(task_id, "mcp_call", map_index)
+
+    def error(self, task_id, map_index=-1):
+        error = self.record(task_id, map_index)["error"]
+        return f"{error['type']}: {error['message']}"
+
+    def tries(self, task_id):
+        return self.instances[task_id, -1].try_number
+
+
+def register(dag):
+    from airflow.dag_processing.bundles.manager import DagBundlesManager
+
+    if AIRFLOW_V_3_2_PLUS:
+        from airflow.dag_processing.dagbag import DagBag, sync_bag_to_db
+    else:
+        from airflow.models.dagbag import DagBag, sync_bag_to_db
+
+    DagBundlesManager().sync_bundles_to_db()
+    bag = DagBag(collect_dags=False)
+    dag.relative_fileloc = f"{dag.dag_id}.py"
+    bag.dags[dag.dag_id] = dag
+    sync_bag_to_db(bag, "dags-folder", None)
+
+
+def run(dag, **conf):
+    from airflow.models.xcom import XComModel
+    from airflow.utils.session import create_session
+
+    register(dag)
+    dag_run = dag.test(run_conf=conf)
+    xcoms = {}
+    with create_session() as session:
+        instances = {(ti.task_id, ti.map_index): ti for ti in dag_run.get_task_instances(session=session)}
+        for row in session.query(XComModel).filter_by(dag_id=dag.dag_id, run_id=dag_run.run_id):
+            xcoms.setdefault((row.task_id, row.map_index), {})[row.key] = row.value
+    return Run(dag_run.state, instances, xcoms)

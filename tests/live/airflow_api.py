@@ -1,0 +1,97 @@
+"""A running Airflow, driven through its REST API as a user would."""
+
+import contextlib
+import json
+import shutil
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+
+from demo.local_airflow import EXAMPLES, LocalAirflow, demo_server
+from demo.processes import wait_for
+from tests.servers.scripted import ScriptedServer
+
+ENDED = ("success", "failed")
+
+
+class LiveRun:
+    def __init__(self, api, dag_id, run_id):
+        self.api, self.dag_id, self.run_id = api, dag_id, run_id
+        self.path = f"/dags/{dag_id}/dagRuns/{quote(run_id)}"
+
+    def get(self, tail="", **query):
+        return self.api.get(self.path + tail, params=query).raise_for_status().json()
+
+    def wait(self):
+        return wait_for(lambda: (state := self.get()["state"]) in ENDED and state, f"{self.dag_id} to end")
+
+    def instance(self, task_id):
+        return self.get(f"/taskInstances/{task_id}")
+
+    def wait_for_task(self, task_id, *states):
+        wait_for(lambda: self.instance(task_id)["state"] in states, f"{task_id} to be {states}")
+
+    def value(self, task_id, key="return_value", **query):
+        return self.get(f"/taskInstances/{task_id}/xcomEntries/{key}", stringify=False, **query)["value"]
+
+    def error(self, task_id):
+        error = self.value(task_id, "mcp_call")["error"]
+        return f"{error['type']}: {error['message']}"
+
+    def log(self, task_id, try_number=1):
+        lines = self.get(f"/taskInstances/{task_id}/logs/{try_number}", full_content=True)["content"]
+        return "\n".join(f"{line['event']} {line.get('error_detail', '')}" for line in lines)
+
+    def clear(self):
+        body = {"dry_run": False, "dag_run_id": self.run_id, "only_failed": False}
+        self.api.post(f"/dags/{self.dag_id}/clearTaskInstances", json=body).raise_for_status()
+
+
+class LiveAirflow:
+    def __init__(self, airflow, server):
+        self.airflow, self.server, self.url = airflow, server, airflow.url
+        self.token = airflow.token()
+        headers = {"authorization": f"Bearer {self.token}"}
+        # A new connection each time, so that none is closed under a request.
+        limits = httpx.Limits(max_keepalive_connections=0)
+        self.api = httpx.Client(base_url=f"{self.url}/api/v2", headers=headers, timeout=60, limits=limits)
+
+    def wait_for_dag(self, dag_id):
+        def is_parsed():
+            assert self.api.get("/importErrors").json()["import_errors"] == []
+            return self.api.get(f"/dags/{dag_id}").is_success
+
+        wait_for(is_parsed, f"{dag_id} to be parsed")
+
+    def trigger(self, dag_id, **conf):
+        self.wait_for_dag(dag_id)
+        run = self.api.post(f"/dags/{dag_id}/dagRuns", json={"logical_date": None, "conf": conf})
+        assert run.is_success, run.text
+        return LiveRun(self.api, dag_id, run.json()["dag_run_id"])
+
+    def add_connection(self, conn_id, host, password=None, **extra):
+        fields = {"connection_id": conn_id, "conn_type": "mcp_server", "host": host, "password": password}
+        self.api.post("/connections", json=fields | {"extra": json.dumps(extra)}).raise_for_status()
+        return conn_id
+
+
+@contextlib.contextmanager
+def running_airflow(home, sdk_url):
+    dags = home / "dags"
+    shutil.copytree(EXAMPLES, dags)
+    shutil.copytree(Path(__file__).parent / "dags", dags, dirs_exist_ok=True)
+    settings = {
+        "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
+        "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
+    }
+    with (
+        ScriptedServer() as server,
+        demo_server(home) as connection,
+        LocalAirflow(home, dags, settings | connection, path_prefix="/airflow") as airflow,
+    ):
+        live = LiveAirflow(airflow.start(), server)
+        with live.api:
+            live.add_connection("sdk", f"{sdk_url}/mcp", password="token-of-the-sdk")
+            live.add_connection("scripted", server.url)
+            yield live
