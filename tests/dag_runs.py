@@ -14,9 +14,9 @@ from demo.local_airflow import AIRFLOW
 _dag_numbers = itertools.count()
 
 
-def new_dag(**options):
+def new_dag(dag_id=None, **options):
     defaults = {"retry_delay": timedelta(0)} | options.pop("default_args", {})
-    return DAG(f"dag{next(_dag_numbers)}", default_args=defaults, **options)
+    return DAG(dag_id or f"dag{next(_dag_numbers)}", default_args=defaults, **options)
 
 
 def create_database():
@@ -42,6 +42,14 @@ class Run:
 
     def tries(self, task_id):
         return self.instances[task_id, -1].try_number
+
+
+def serialized(dag):
+    from airflow.serialization import serialized_objects
+
+    return getattr(serialized_objects, "DagSerialization" if AIRFLOW_V_3_2_PLUS else "SerializedDAG").to_dict(
+        dag
+    )
 
 
 def register(dag):

@@ -98,7 +98,7 @@ class MCPBaseOperator(BaseOperator):
             return content
         if isinstance(content, str):
             return templating.render(content, context, jinja_env or self.get_template_env())
-        if isinstance(content, os.PathLike) and not hasattr(content, "conn_id"):
+        if isinstance(content, os.PathLike) and not hasattr(content, "storage_options"):
             return content  # Airflow 3.1 takes Path.resolve for an XComArg's.
         return super().render_template(content, context, jinja_env, seen_oids)
 
