@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from airflow_provider_mcp import exceptions, parsers
+    from airflow_provider_mcp.authoring.dag_factory import build_dags
+    from airflow_provider_mcp.authoring.tools import MCPTools
     from airflow_provider_mcp.hooks.mcp import MCPHook
     from airflow_provider_mcp.operators.resource import MCPResourceOperator
     from airflow_provider_mcp.operators.tool import MCPToolOperator
@@ -19,8 +21,10 @@ __all__ = [
     "MCPHook",
     "MCPResourceOperator",
     "MCPToolOperator",
+    "MCPTools",
     "Tool",
     "ToolResult",
+    "build_dags",
     "exceptions",
     "parsers",
 ]
@@ -30,6 +34,8 @@ _HOMES = {
     "MCPHook": "hooks.mcp",
     "MCPResourceOperator": "operators.resource",
     "MCPToolOperator": "operators.tool",
+    "MCPTools": "authoring.tools",
+    "build_dags": "authoring.dag_factory",
     "Tool": "schema.tool",
     "ToolResult": "results.tool_result",
 }

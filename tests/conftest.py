@@ -1,6 +1,7 @@
 import atexit
 import itertools
 import json
+import logging
 import os
 import shutil
 import sys
@@ -86,3 +87,33 @@ def live(tmp_path_factory, sdk_url):
 
     with running_airflow(tmp_path_factory.mktemp("airflow"), sdk_url) as airflow:
         yield airflow
+
+
+@pytest.fixture
+def locked(conn, server, tmp_path):
+    """Return MCPTools for the scripted server's tools as they are at that moment."""
+    from airflow_provider_mcp import MCPTools
+
+    def lock():
+        (tmp_path / "tools.json").write_text(json.dumps({"tools": list(server.tools.values())}))
+        return MCPTools(conn, catalog=tmp_path / "tools.json")
+
+    return lock
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run airflow-mcp in this process, and return its exit code, stdout and stderr."""
+    from airflow_provider_mcp.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return (code, *capsys.readouterr())
+
+    ours = logging.getLogger("airflow_provider_mcp")
+    for setting in ("handlers", "propagate"):
+        monkeypatch.setattr(ours, setting, getattr(ours, setting))
+    yield run
+    os.environ.pop("_AIRFLOW_PROCESS_CONTEXT", None)
+    ours.setLevel(logging.NOTSET)

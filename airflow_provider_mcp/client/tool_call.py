@@ -12,11 +12,12 @@ from airflow_provider_mcp.client.mirrored_headers import argument_headers
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.rounds import request_to_the_end
 from airflow_provider_mcp.client.session import Request, Session
-from airflow_provider_mcp.client.tool_index import ListedTool, ToolIndex
+from airflow_provider_mcp.client.tool_index import ListedTool, ToolIndex, UnknownTool
 from airflow_provider_mcp.client.trace import Trace
 from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.exceptions import MCPArgumentError
 from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.schema.drift import Expectation, drift_error
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ class Call:
     idempotent: bool | None = None
     validate_output: bool = True
     questions: Questions = field(default_factory=Questions)
+    expectation: Expectation | None = None
     meta: Message = field(default_factory=dict)
     trace: Trace = field(default_factory=Trace)
 
@@ -43,13 +45,23 @@ class ToolCall:
         self._listed = listed
         self.call = call
         call.trace.idempotent = listed.tool.idempotent if call.idempotent is None else call.idempotent
+        if call.expectation:
+            call.expectation.check(
+                listed.tool, listed.preparer, call.arguments, hints=call.idempotent is None
+            )
         self.arguments = call.trace.arguments = listed.preparer.prepare(call.arguments)
 
     @classmethod
     async def prepare(cls, session: Session, index: ToolIndex, call: Call) -> ToolCall:
         peer = await session.peer()
         call.trace.server, call.trace.protocol = peer.server, peer.protocol_version
-        return cls(session, index, await index.find(call.tool), call)
+        try:
+            listed = await index.find(call.tool)
+        except UnknownTool:
+            if call.expectation:
+                raise drift_error(["the tool is gone"]) from None
+            raise
+        return cls(session, index, listed, call)
 
     async def send(self) -> Message:
         try:

@@ -117,7 +117,7 @@ class MCPBaseOperator(BaseOperator):
         super()._do_render_template_fields(self, written, context, jinja_env, seen_oids)
         # Airflow stores the rendered fields next: they must be storable, and the secrets known by then.
         self._unshowable = {}
-        for name in {"arguments", "answers"}.intersection(template_fields):
+        for name in {"arguments", "mapped_arguments", "answers"}.intersection(template_fields):
             shown, changes = make_storable(getattr(self, name))
             if changes:
                 self._unshowable[name] = (shown, getattr(self, name))

@@ -22,13 +22,13 @@ class CallRecord:
         self.subject = subject
         self.started = time.time()
         self.details: dict[str, Any] = {}
-        self._given_arguments = arguments
+        self.given_arguments = arguments
 
     def to_json(
         self, try_number: int, *, result: Any = None, error: BaseException | None = None
     ) -> dict[str, Any]:
         subject, trace = self.subject, self.subject.trace
-        given = self._given_arguments if trace.arguments is None else trace.arguments
+        given = self.given_arguments if trace.arguments is None else trace.arguments
         arguments, shown = Preview(given, subject.secrets), Preview(result, subject.secrets)
         record = {
             "version": FORMAT_VERSION,

@@ -11,6 +11,7 @@ from airflow_provider_mcp.operators.base import MCPBaseOperator
 from airflow_provider_mcp.operators.files import FileStore
 from airflow_provider_mcp.operators.record import CallRecord
 from airflow_provider_mcp.results.shaping import Shaping
+from airflow_provider_mcp.schema.drift import Expectation
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg
@@ -35,6 +36,7 @@ class MCPToolOperator(MCPBaseOperator):
 
     template_fields: Sequence[str] = ("mcp_conn_id", "tool", "arguments", "files_path", "answers")
     template_fields_renderers = {"arguments": "json"}  # noqa: RUF012
+    expectation: Expectation | None = None
 
     def __init__(
         self,
@@ -60,17 +62,23 @@ class MCPToolOperator(MCPBaseOperator):
 
     def execute(self, context: Context) -> Any:
         subject = self._subject(self.tool)
-        call = Call(
-            tool=self.tool,
-            arguments=self._rendered("arguments"),
-            idempotent=self.idempotent,
-            validate_output=self.validate_output,
-            questions=Questions(self._rendered("answers")),
-            trace=subject.trace,
-        )
-        with self._recorded(context, CallRecord("tool", subject, self.arguments)) as outcome:
+        record = CallRecord("tool", subject, self.arguments)
+        with self._recorded(context, record) as outcome:
+            call = Call(
+                tool=self.tool,
+                arguments=self._arguments(context),
+                idempotent=self.idempotent,
+                validate_output=self.validate_output,
+                questions=Questions(self._rendered("answers")),
+                expectation=self.expectation,
+                trace=subject.trace,
+            )
+            record.given_arguments = call.arguments
             files = FileStore(self.files_path)
             result = self.hook._run(lambda caller: caller.call(call))
             outcome.files = files.keep(result)
             outcome.value = Shaping(self.parser, self.select, self.fail_if).apply(result)
         return outcome.value
+
+    def _arguments(self, context: Context) -> Any:
+        return self._rendered("arguments")

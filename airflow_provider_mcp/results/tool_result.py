@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +9,7 @@ from airflow_provider_mcp.exceptions import MCPOutputError, MCPToolError
 from airflow_provider_mcp.results.excerpts import cut, show
 from airflow_provider_mcp.results.json_text import container_or_text, to_json
 from airflow_provider_mcp.schema.checker import SchemaChecker
+from airflow_provider_mcp.schema.tool import wraps_result
 
 _MAX_ERROR_CHARS = 4000
 _MAX_FAULTS = 10
@@ -62,8 +62,7 @@ class ResultReader:
     def __init__(self, output_schema: dict[str, Any] | None, *, tool_name: str) -> None:
         label = f"Output schema of tool {tool_name!r}"
         self._checker = SchemaChecker(output_schema, label=label) if output_schema else None
-        properties = output_schema.get("properties") if isinstance(output_schema, Mapping) else None
-        self._wraps_result = isinstance(properties, Mapping) and properties.keys() == {"result"}
+        self._wraps_result = wraps_result(output_schema)
 
     def read(self, raw: dict[str, Any], *, validate_output: bool = True) -> ToolResult:
         """Turn the result of ``tools/call`` into a :class:`ToolResult`, or raise the failure it reports."""

@@ -86,9 +86,19 @@ class Tool:
         return self.read_only or self.annotations.get("idempotentHint") is True
 
     @property
+    def wraps_result(self) -> bool:
+        """Whether the output schema's only property is ``result``, which then is the value."""
+        return wraps_result(self.output_schema)
+
+    @property
     def destructive(self) -> bool:
         """Whether the tool may delete or overwrite, which is assumed unless the server denies it."""
         return not self.read_only and self.annotations.get("destructiveHint") is not False
+
+
+def wraps_result(output_schema: object) -> bool:
+    properties = output_schema.get("properties") if isinstance(output_schema, Mapping) else None
+    return isinstance(properties, Mapping) and properties.keys() == {"result"}
 
 
 def read_tools(entries: Iterable[Any]) -> list[Tool]:

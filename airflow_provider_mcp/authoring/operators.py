@@ -1,0 +1,66 @@
+"""The operators behind ``MCPTools`` and ``build_dags``."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_mcp.exceptions import MCPArgumentError
+from airflow_provider_mcp.operators.tool import MCPToolOperator
+from airflow_provider_mcp.schema.drift import Expectation
+from airflow_provider_mcp.schema.outline import outline
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+# Airflow passes what a task is mapped over as keywords, where it would meet the operator's own.
+MAPPED_PREFIX = "argument:"
+
+
+class CatalogToolOperator(MCPToolOperator):
+    """A call of a tool from a catalog. The name is the server's text, so it is no template."""
+
+    custom_operator_name = "MCPToolOperator"
+    template_fields: Sequence[str] = ("mcp_conn_id", "arguments", "mapped_arguments", "files_path", "answers")
+
+    def __init__(self, *, expectation: Expectation, mapped_arguments: Any = None, **kwargs: Any) -> None:
+        mapped = [key for key in kwargs if key.startswith(MAPPED_PREFIX)]
+        each = {key.removeprefix(MAPPED_PREFIX): kwargs.pop(key) for key in mapped}
+        super().__init__(**kwargs)
+        self.expectation = expectation
+        self.mapped_arguments = each or mapped_arguments
+
+    def _arguments(self, context: Context) -> Any:
+        mapped = self._rendered("mapped_arguments")
+        if mapped is None:
+            return super()._arguments(context)
+        if not isinstance(mapped, Mapping):
+            raise MCPArgumentError(
+                f"expand_kwargs needs a list of objects, got a {type(mapped).__name__} in it."
+            )
+        fixed = super()._arguments(context)
+        if twice := sorted(fixed.keys() & mapped.keys()):
+            raise MCPArgumentError(f"argument {twice[0]!r} is given both in partial() and by the mapping.")
+        return {**fixed, **mapped}
+
+
+class FormToolOperator(MCPToolOperator):
+    """A call whose arguments are the run's params. They are read as they are, and never rendered."""
+
+    custom_operator_name = "MCPToolOperator"
+    template_fields: Sequence[str] = ("mcp_conn_id", "arguments", "files_path", "answers")
+    presets: Sequence[str] = ()
+
+    def _arguments(self, context: Context) -> Any:
+        assert self.expectation
+        arguments = dict(super()._arguments(context) or {})
+        params, conf = context["params"], context["dag_run"].conf or {}
+        for field in outline(self.expectation.tool.input_schema):
+            value = params.get(field.name)
+            if value is None:
+                if field.required and "null" in (field.types or ["null"]):
+                    arguments.setdefault(field.name, None)
+            # Otherwise the value is the schema's default, which the server applies itself.
+            elif field.required or field.name in conf or field.name in self.presets:
+                arguments[field.name] = value
+        return arguments

@@ -1,0 +1,108 @@
+"""One tool of a catalog, used as TaskFlow functions are."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from airflow.sdk import XComArg
+from airflow.sdk.bases.decorator import get_unique_task_id
+from airflow.sdk.definitions._internal.contextmanager import DagContext
+from airflow.sdk.definitions._internal.expandinput import DictOfListsExpandInput, is_mappable
+
+from airflow_provider_mcp.authoring.ids import valid_id
+from airflow_provider_mcp.authoring.literals import LiteralChecker
+from airflow_provider_mcp.authoring.operators import MAPPED_PREFIX, CatalogToolOperator
+from airflow_provider_mcp.authoring.output import CatalogOutput, value_fields
+from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.schema.drift import Expectation
+from airflow_provider_mcp.schema.tool import Tool
+
+
+def expectation_of(tool: Tool, options: Mapping[str, Any]) -> Expectation:
+    """What a task with these options needs the tool to remain."""
+    expectation = Expectation(tool, reads_output=options.get("parser") is None)
+    if select := options.get("select"):
+        expressions = f"{select} {options.get('fail_if')}"
+        expectation.fields_read.update(name for name in value_fields(tool)[0] if name in expressions)
+    return expectation
+
+
+@dataclass(frozen=True, repr=False)
+class ToolTask:
+    """Calling it adds a task. Its keywords are the tool's arguments; other options go in ``override``."""
+
+    _conn_id: str
+    tool: Tool
+    _checker: LiteralChecker
+    _options: dict[str, Any] = field(default_factory=dict)
+    _fixed: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<tool {self.tool.name!r} on connection {self._conn_id!r}>"
+
+    def __call__(self, /, **arguments: Any) -> XComArg:
+        arguments = self._joined(arguments)
+        self._checker.check(arguments)
+        return CatalogOutput(CatalogToolOperator(**self._operator_options(), arguments=arguments))
+
+    def override(self, /, **options: Any) -> ToolTask:
+        """Return a copy with options of ``MCPToolOperator`` or of any Airflow task."""
+        if taken := {"tool", "arguments"} & options.keys():
+            raise MCPConfigError(f"override() cannot set {taken.pop()!r}. Pass arguments in the call itself.")
+        return replace(self, _options=self._options | options)
+
+    def partial(self, /, **arguments: Any) -> ToolTask:
+        """Return a copy with the arguments that all mapped tasks share."""
+        arguments = self._joined(arguments)
+        self._checker.check(arguments, complete=False)
+        return replace(self, _fixed=arguments)
+
+    def expand(self, /, **lists: Any) -> XComArg:
+        """Add one task for each combination of the lists' items."""
+        self._joined(lists)
+        if not lists:
+            raise MCPConfigError(f"expand() of {self} needs an argument to map over.")
+        self._checker.check(self._fixed, later=lists)
+        for name, items in lists.items():
+            self._require_list(f"expand({name}=...)", items)
+            for item in items if isinstance(items, Sequence) else ():
+                self._checker.check({name: item}, complete=False)
+        mapping = DictOfListsExpandInput({MAPPED_PREFIX + name: items for name, items in lists.items()})
+        # expand() itself takes only names that the operator's constructor lists.
+        return CatalogOutput(self._partial()._expand(mapping, strict=False))
+
+    def expand_kwargs(self, rows: Sequence[Any] | XComArg, /) -> XComArg:
+        """Add one task for each object of arguments in a list."""
+        self._check_rows("expand_kwargs()", rows)
+        return CatalogOutput(self._partial().expand(mapped_arguments=rows))
+
+    def _check_rows(self, method: str, rows: Any) -> None:
+        self._require_list(method, rows)
+        for row in rows if isinstance(rows, Sequence) else ():
+            if isinstance(row, Mapping):
+                self._checker.check(self._joined(row))
+
+    def _require_list(self, method: str, items: Any) -> None:
+        if not is_mappable(items):
+            raise MCPConfigError(
+                f"{method} of {self} needs a list or a task's output, got {type(items).__name__}."
+            )
+
+    def _joined(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        if twice := sorted(self._fixed.keys() & arguments.keys()):
+            raise MCPConfigError(f"Argument {twice[0]!r} of {self} is already given in partial().")
+        return {**self._fixed, **arguments}
+
+    def _partial(self) -> Any:
+        return CatalogToolOperator.partial(**self._operator_options(), arguments=self._fixed)
+
+    def _operator_options(self) -> dict[str, Any]:
+        options = {"mcp_conn_id": self._conn_id, "task_id": valid_id(self.tool.name)} | self._options
+        dag: Any = options.get("dag") or DagContext.get_current()
+        if dag is None:
+            raise MCPConfigError(f"Calling {self} adds a task, so it needs a DAG. In a task, use MCPHook.")
+        task_id = get_unique_task_id(options["task_id"], dag, options.get("task_group"))  # type: ignore[arg-type]
+        expectation = expectation_of(self.tool, options)
+        return options | {"task_id": task_id, "tool": self.tool.name, "expectation": expectation}

@@ -1,0 +1,70 @@
+"""A catalog's tools by name."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from airflow_provider_mcp.authoring.literals import LiteralChecker
+from airflow_provider_mcp.authoring.tool_task import ToolTask
+from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.schema.catalog import read_catalog
+from airflow_provider_mcp.schema.suggestions import did_you_mean
+
+
+class _NoSuchTool(MCPConfigError, AttributeError):
+    pass
+
+
+class MCPTools:
+    """
+    A server's tools as tasks: ``tools.name(**arguments)``, or ``tools["any-name"](**arguments)``.
+
+    Iterating gives the names. It has no other public attribute, so none hides a tool.
+
+    :param mcp_conn_id: The server's connection, which only running tasks read.
+    :param catalog: A file from ``airflow-mcp lock``, or a ``tools/list`` answer. A relative path starts at
+        the folder of the file that builds this object.
+    """
+
+    def __init__(self, mcp_conn_id: str, catalog: str | os.PathLike[str]) -> None:
+        self._conn_id = mcp_conn_id
+        self._path = Path(sys._getframe(1).f_globals.get("__file__", "")).parent / catalog
+        self._tools = {tool.name: tool for tool in read_catalog(self._path)}
+        self._tasks: dict[str, ToolTask] = {}
+
+    def __getitem__(self, name: str) -> ToolTask:
+        if name not in self._tools:
+            hint = did_you_mean(name, self._tools) or " If it is new, run 'airflow-mcp lock' again."
+            raise _NoSuchTool(
+                f"Connection {self._conn_id!r} has no tool {name!r} in {self._path.name}.{hint}"
+            )
+        if name not in self._tasks:
+            tool = self._tools[name]
+            self._tasks[name] = ToolTask(self._conn_id, tool, LiteralChecker(self._conn_id, tool))
+        return self._tasks[name]
+
+    def __getattr__(self, name: str) -> ToolTask:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        alike = [] if name in self._tools else [tool for tool in self._tools if _as_attribute(tool) == name]
+        return self[alike[0] if len(alike) == 1 else name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tools)
+
+    def __len__(self) -> int:
+        return len(self._tools)
+
+    def __dir__(self) -> list[str]:
+        return [_as_attribute(name) for name in self._tools]
+
+    def __repr__(self) -> str:
+        return f"MCPTools({self._conn_id!r}, catalog={str(self._path)!r})"
+
+
+def _as_attribute(name: str) -> str:
+    return re.sub(r"\W", "_", name)

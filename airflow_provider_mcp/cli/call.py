@@ -1,0 +1,76 @@
+"""``call``."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import json
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, TextIO
+
+from airflow_provider_mcp import parsers
+from airflow_provider_mcp.cli.options import PARSERS
+from airflow_provider_mcp.cli.output import write_json, write_text
+from airflow_provider_mcp.cli.target import hook_for
+from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.hooks.failures import Subject
+from airflow_provider_mcp.operators.files import FileStore
+from airflow_provider_mcp.results.shaping import Shaping
+from airflow_provider_mcp.results.storable import make_storable
+
+log = logging.getLogger(__name__)
+
+_TYPES = {"int": int, "float": float, "bool": bool, "str": str}
+
+
+def call_tool(options: argparse.Namespace, out: TextIO) -> None:
+    shaping = Shaping(_parser(options), options.select, options.fail_if)
+    files = FileStore(options.files_path)
+    hook = hook_for(options)
+    result = hook.call_tool(
+        options.tool,
+        _named(options.pairs),
+        idempotent=options.idempotent,
+        validate_output=not options.no_validate_output,
+        answers=options.answer and _named(options.answer),
+    )
+    with Subject(hook.mcp_conn_id, options.tool, secrets=hook._settings.secrets).failures():
+        for entry in files.keep(result):
+            log.info("File: %s", json.dumps(entry))
+        value, changes = make_storable(shaping.apply(result))
+    for change in changes:
+        log.warning("XCom cannot hold the result as it is: %s", change)
+    (write_text if isinstance(value, str) and not options.json else write_json)(out, value)
+
+
+def _named(pairs: Iterable[str]) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for position, pair in enumerate(pairs, start=1):
+        key, equals, value = pair.partition("=")
+        name = key.removesuffix(":")
+        if not equals or not name:
+            raise MCPConfigError(f"Word {position} is not name=value. Put quotes around a value with spaces.")
+        if name in named:
+            raise MCPConfigError(f"{name!r} is given twice. For a list, write {name}='[1, 2]'.")
+        try:
+            named[name] = value if name == key else json.loads(value)
+        except ValueError as error:
+            raise MCPConfigError(f"The value after {key}= is not JSON: {error}.") from None
+    return named
+
+
+def _parser(options: argparse.Namespace) -> Callable[[str], Any] | None:
+    given: dict[str, Any] = {"many": True} if options.many else {}
+    if types := _named(options.type):
+        if not _TYPES.keys() >= set(map(str, types.values())):
+            raise MCPConfigError(f"--type takes FIELD=TYPE, where TYPE is one of {', '.join(_TYPES)}.")
+        given["types"] = {field: _TYPES[name] for field, name in types.items()}
+    if options.regex is not None:
+        return parsers.Regex(options.regex, **given)
+    if options.template is not None:
+        return parsers.Template(options.template, **given)
+    kind = getattr(parsers, PARSERS[options.parser]) if options.parser else None
+    if given and (kind is None or not inspect.signature(kind).parameters.keys() >= given.keys()):
+        raise MCPConfigError("--many and --type need a parser that takes them.")
+    return kind(**given) if kind else None

@@ -1,0 +1,41 @@
+"""``lock`` and ``check``."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TextIO
+
+from airflow_provider_mcp.authoring.ids import valid_id
+from airflow_provider_mcp.cli.output import write_file, write_text
+from airflow_provider_mcp.cli.target import hook_for
+from airflow_provider_mcp.hooks.mcp import MCPHook
+from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
+from airflow_provider_mcp.schema.changes import catalog_changes
+from airflow_provider_mcp.schema.tool import Tool, read_tools
+
+BREAKING = 1
+
+
+def tools_without_secrets(hook: MCPHook) -> list[Tool]:
+    entries = [tool.to_wire() for tool in hook.list_tools()]
+    return read_tools(hook._settings.secrets.scrub_data(entries))
+
+
+def lock(options: argparse.Namespace, out: TextIO) -> None:
+    hook = hook_for(options)
+    tools = tools_without_secrets(hook)
+    path = options.output or Path(f"{valid_id(hook.mcp_conn_id)}.mcp.json")
+    write_file(path, catalog_text(tools))
+    write_text(out, f"Wrote {len(tools)} tool{'s' * (len(tools) != 1)} to {path}.")
+
+
+def check(options: argparse.Namespace, out: TextIO) -> int:
+    locked = read_catalog(options.catalog)
+    found = catalog_changes(locked, tools_without_secrets(hook_for(options)))
+    changes = [(name, change) for name, of_tool in found.items() for change in of_tool]
+    for name, change in sorted(changes, key=lambda pair: not pair[1].breaking):
+        write_text(out, f"{'BREAKING' if change.breaking else 'harmless'}  {name}: {change}")
+    breaking = sum(change.breaking for _, change in changes)
+    write_text(out, f"{breaking} breaking, {len(changes) - breaking} harmless." if changes else "No changes.")
+    return BREAKING if breaking else 0

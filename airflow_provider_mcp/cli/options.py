@@ -1,0 +1,55 @@
+"""The commands and their options. Airflow is not imported before one of them runs."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+PARSERS = {"text": "Text", "json": "Json", "lines": "Lines", "key-value": "KeyValue", "table": "Table"}
+
+
+def add_commands(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: str, summary: str, *, connects: bool = True) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(run=run)
+        added.add_argument("-q", "--quiet", action="store_true", help="print no progress")
+        if connects:
+            added.add_argument("conn", metavar="CONN", help="an Airflow connection's id, or a server's URL")
+            added.add_argument("--timeout", type=float, default=300, help="seconds for each request (300)")
+        return added
+
+    tools = command("tools", "listing:show_tools", "List a server's tools, or describe one.")
+    tools.add_argument("tool", metavar="TOOL", nargs="?")
+    tools.add_argument("--json", action="store_true", help="print the definitions as JSON")
+
+    _add_call_options(command("call", "call:call_tool", "Call a tool as the operator does."))
+
+    lock = command("lock", "catalogs:lock", "Write a server's tools to a catalog file.")
+    lock.add_argument("-o", "--output", metavar="FILE", type=Path, help="the default is CONN.mcp.json")
+
+    check = command("check", "catalogs:check", "Compare a server with a catalog. Exits 1 if a change breaks.")
+    check.add_argument("catalog", metavar="FILE", type=Path)
+
+
+def _add_call_options(call: argparse.ArgumentParser) -> None:
+    call.add_argument("tool", metavar="TOOL")
+    call.add_argument(
+        "pairs", metavar="name=value", nargs="*", help="text that the schema coerces; name:=value is JSON"
+    )
+    parser = call.add_mutually_exclusive_group()
+    parser.add_argument("--parser", type=str.lower, choices=PARSERS, help="parse the result's text")
+    parser.add_argument("--regex", metavar="PATTERN", help="parse it with parsers.Regex")
+    parser.add_argument("--template", help="parse it with parsers.Template")
+    call.add_argument("--many", action="store_true", help="give a list of all the records in the text")
+    call.add_argument(
+        "--type", metavar="FIELD=TYPE", action="append", default=[], help="int, float, bool or str"
+    )
+    call.add_argument("--select", metavar="JMESPATH", help="pick from the value")
+    call.add_argument("--fail-if", metavar="JMESPATH", help="fail if this is true of the value")
+    call.add_argument("--answer", metavar="name=value", action="append", help="for the tool's questions")
+    call.add_argument("--files-path", metavar="PATH", help="where images, audio and blobs are written")
+    call.add_argument("--idempotent", action=argparse.BooleanOptionalAction, help="override the tool's hints")
+    call.add_argument("--no-validate-output", action="store_true", help="ignore the tool's output schema")
+    call.add_argument("--json", action="store_true", help="print a text value as JSON too")

@@ -1,0 +1,19 @@
+"""Tools of a catalog as tasks. A misspelt name or a wrong literal here is an import error."""
+
+from airflow.sdk import dag
+
+from airflow_provider_mcp import MCPTools, parsers
+
+geo = MCPTools("demo", catalog="demo.mcp.json")  # Written by: airflow-mcp lock demo
+
+
+@dag(tags=["demo"])
+def cafe_weather(address: str = "Sol, Madrid"):
+    """The weather in the cities near an address."""
+    place = geo.geocode(address=address)
+    cities = geo.search_places.override(select="places[*].city")(lat=place["lat"], lon=place["lon"])
+    report = parsers.Template("Temperature: {temperature:d}°F")
+    geo.get_weather.override(parser=report).expand(location=cities)
+
+
+cafe_weather()
