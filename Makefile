@@ -5,7 +5,7 @@ PINS ?=
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo ui test test-peers lint
+.PHONY: demo ui test test-peers bench lint
 
 demo: $(INSTALLED)
 	@$(BIN)/python -m demo.run_examples
@@ -19,6 +19,10 @@ test: $(INSTALLED)
 test-peers: $(INSTALLED)
 	tests/peers/install $(BIN)/uv
 	$(BIN)/python -m pytest -m peers $(ARGS)
+
+# ARGS names some of the benchmarks; without it all run.
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

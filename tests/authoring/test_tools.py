@@ -124,8 +124,9 @@ def test_only_a_change_that_breaks_this_call_stops_it(run_dag, tools, server, ch
 
 PARSE_ALL = """
 import pathlib, runpy, sys
-import airflow.sdk
-from airflow.sdk import BaseHook, Connection
+from airflow.sdk import DAG, BaseHook, Connection
+
+DAG("warm_up", schedule="@daily")  # Importing Airflow's croniter starts a process.
 
 def audit(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo", "subprocess.Popen", "os.fork", "os.posix_spawn"):

@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 from pathlib import Path
 
 import pytest
@@ -31,3 +32,37 @@ def everything_url(tmp_path_factory):
 def everything_sse_url(tmp_path_factory):
     with everything("sse", tmp_path_factory.mktemp("everything")) as origin:
         yield f"{origin}/sse"
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = shutil.which("chromium")
+    assert path, "Chromium is missing: run make test-peers"
+    # The resolver rule keeps the browser itself from calling home.
+    flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path, args=flags) as chromium,
+    ):
+        yield chromium
+
+
+@pytest.fixture
+def sign_in(browser, live):
+    """Return a page of Airflow's UI, after its own login form."""
+
+    def page_of(user="admin", **options):
+        context = stack.enter_context(browser.new_context(viewport={"width": 1400, "height": 900}, **options))
+        page = context.new_page()
+        page.set_default_timeout(20_000)
+        page.goto(f"{live.url}/")
+        page.locator("[name=username]").fill(user)
+        page.locator("[name=password]").fill(live.airflow.password)
+        page.locator("[type=submit]").click()
+        page.get_by_role("link", name="Dags", exact=True).first.wait_for()
+        return page
+
+    with contextlib.ExitStack() as stack:
+        yield page_of

@@ -1,0 +1,1 @@
+"""``make bench``: ratios between contestants that take turns in one run."""

@@ -1,0 +1,31 @@
+"""Runs each benchmark in a process of its own, with a temporary Airflow home."""
+
+from __future__ import annotations
+
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from demo.local_airflow import airflow_settings, foreign_environment
+
+BENCHMARKS = ("dag_building",)
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - set(BENCHMARKS):
+        sys.exit(f"There is no benchmark {unknown.pop()!r}. Choose from: {', '.join(BENCHMARKS)}.")
+    print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+    failures = 0
+    for name in names or BENCHMARKS:
+        print(f"\n{name}", flush=True)
+        with tempfile.TemporaryDirectory(prefix="airflow-mcp-bench-") as folder:
+            env = foreign_environment() | airflow_settings(Path(folder), Path(folder, "dags"))
+            env["AIRFLOW__LOGGING__LOGGING_LEVEL"] = "WARNING"
+            failures += bool(subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], env=env).returncode)
+    return failures
+
+
+sys.exit(main(sys.argv[1:]))
