@@ -90,7 +90,6 @@ def _build(tools: MCPTools, tool: Tool, of_dag: dict[str, Any], of_task: dict[st
     params, shown = _form(tool, fields, presets)
     if of_dag.get("schedule") is not None:
         _check_schedule(tool, fields, params, presets)
-    of_dag["params"] = {**of_dag.get("params", {}), **params}
     of_dag["tags"] = ["mcp", tools._conn_id[:_MAX_TAG], effect_of(tool), *of_dag.get("tags", ())]
     of_dag.setdefault("description", summary_of(tool) or None)
     of_dag.setdefault("doc_md", docs_of(tools._conn_id, tool, fields))
@@ -104,6 +103,8 @@ def _build(tools: MCPTools, tool: Tool, of_dag: dict[str, Any], of_task: dict[st
         task.expectation = expectation_of(tool, of_task)
         if shown:
             task.presets = shown
+    # Only now: an operator's constructor copies the DAG's Params once for each of its base classes.
+    dag.params.update(params)
     return dag
 
 

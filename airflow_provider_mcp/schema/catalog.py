@@ -32,7 +32,7 @@ def read_catalog(path: Path) -> list[Tool]:
         document = document.get("result")
     fields = document if isinstance(document, dict) else {"tools": document}
     version = fields.get("catalog_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    if str(version) != str(FORMAT_VERSION):
         raise MCPConfigError(
             f"The catalog {path} has format version {version!r}, and this release reads {FORMAT_VERSION}. "
             "Upgrade airflow-provider-mcp."
