@@ -13,6 +13,10 @@ HOOK_NAME = "MCP Tools"
 FORM_FIELDS = {
     "transport": ("Transport", "http (the default), sse or stdio."),
     "headers": ("Headers", 'For HTTP: a JSON object, such as {"X-Api-Key": "..."}.'),
+    "oauth": (
+        "OAuth",
+        'true, or a JSON object such as {"scope": "read"}. Login and password are the client.',
+    ),
     "command": ("Command", "For stdio: the program that the worker starts. No shell is used."),
     "args": ("Arguments", 'For stdio: a JSON list, such as ["--port", "1"], or plain words.'),
     "env": ("Environment", 'For stdio: a JSON object, such as {"API_KEY": "..."}.'),

@@ -32,6 +32,11 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     check = command("check", "catalogs:check", "Compare a server with a catalog. Exits 1 if a change breaks.")
     check.add_argument("catalog", metavar="FILE", type=Path)
 
+    login = command("login", "login:login", "Sign in to a server once, for all later tasks.")
+    login.add_argument("--scope", default="", help="scopes to ask for, beside those that the server names")
+    login.add_argument("--port", type=int, default=0, help="the port of the redirect URI (any free one)")
+    login.add_argument("--no-browser", action="store_true", help="only print the address")
+
 
 def _add_call_options(call: argparse.ArgumentParser) -> None:
     call.add_argument("tool", metavar="TOOL")

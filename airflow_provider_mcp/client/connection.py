@@ -8,9 +8,9 @@ import os
 import re
 import shlex
 from dataclasses import dataclass, replace
-from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from airflow_provider_mcp.client.auth.options import read_oauth
 from airflow_provider_mcp.client.extras import Extras
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.client.settings import DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, Settings
@@ -117,7 +117,7 @@ def _with_url(settings: Settings, extras: Extras, fields: ConnectionFields) -> S
     if proxy := extras.text("proxy"):
         proxy = proxy if "://" in proxy else f"http://{proxy}"
         secrets.add(urlsplit(proxy).password)
-    oauth = _oauth(extras, login, password)
+    oauth = read_oauth(extras, login, password, secrets)
     return replace(
         settings,
         url=url,
@@ -141,6 +141,8 @@ def _url(fields: ConnectionFields) -> tuple[str, str | None, str | None]:
     try:
         parts = urlsplit(host if "://" in host else f"//{host}")
         port = parts.port or fields.port
+        if parts.port == 0:
+            raise ValueError
     except ValueError:
         raise MCPConfigError("its host is not a valid URL. Check the port and any brackets.") from None
     name = parts.hostname or ""
@@ -212,12 +214,3 @@ def _cert(extras: Extras) -> tuple[str, ...]:
     if len(paths) > 2:
         raise MCPConfigError("the extra 'cert' must be one file, or a list of a certificate and its key.")
     return paths
-
-
-def _oauth(extras: Extras, login: str | None, password: str | None) -> dict[str, Any] | None:
-    given = extras.raw("oauth")
-    is_switch = isinstance(given, (bool, str)) and isinstance(extras.switch_or_text("oauth", False), bool)
-    if given is None or (is_switch and not extras.switch_or_text("oauth", False)):
-        return None
-    options = {} if is_switch else Extras(given, label="oauth option").unknown(())
-    return {"client_id": login, "client_secret": password} | options

@@ -29,6 +29,7 @@ class Negotiation:
         self._seconds = seconds
         self._patience = min(_PROBE_SECONDS, seconds / 3)
         self._handshake_version = settings.protocol_version or HANDSHAKE_VERSIONS[0]
+        self._forbidden: Forbidden | None = None
 
     async def connect(self) -> Link:
         try:
@@ -105,6 +106,8 @@ class Negotiation:
                 await self._handshake(link)
             except (RpcError, Rejected):
                 await asyncio.wait([probe], timeout=self._patience)
+                if self._forbidden:
+                    raise self._forbidden from None
                 if not probe.done() or not (peer := probe.result()):
                     raise
                 link.settle(peer)
@@ -115,7 +118,10 @@ class Negotiation:
     async def _probe(self, link: Link) -> Peer | None:
         try:
             return await self._discover(link)
-        except (MCPProtocolError, Forbidden):
+        except MCPProtocolError:
+            return None
+        except Forbidden as refusal:
+            self._forbidden = refusal
             return None
         except MCPOutcomeUnknownError:
             if self._settings.transport == "stdio":

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import urlsplit
 
+from airflow_provider_mcp.client.auth.options import OAuthOptions
 from airflow_provider_mcp.client.secrets import Secrets
 
 DEFAULT_TIMEOUT = 30.0
@@ -22,7 +22,7 @@ class Settings:
     verify: bool | str = True
     cert: tuple[str, ...] = ()
     proxy: str | None = None
-    oauth: dict[str, Any] | None = None
+    oauth: OAuthOptions | None = None
     command: str = ""
     args: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)

@@ -15,12 +15,14 @@ from airflow.sdk import BaseHook
 from airflow.sdk.log import mask_secret
 
 from airflow_provider_mcp.client.auth.credentials import Credentials, ProvidedToken, TokenProvider
+from airflow_provider_mcp.client.auth.oauth import OAuth
 from airflow_provider_mcp.client.connection import ConnectionFields, read_settings
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
 from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.failures import Subject
+from airflow_provider_mcp.hooks.grant_store import VariableGrantStore
 from airflow_provider_mcp.hooks.loop_thread import LoopThread, ask_airflow
 from airflow_provider_mcp.hooks.sessions import AsyncSession, BlockingCalls, BlockingSession, Work
 from airflow_provider_mcp.provider_info import CONN_TYPE, FORM_BEHAVIOUR, FORM_FIELDS, HOOK_NAME
@@ -146,9 +148,12 @@ class MCPHook(BlockingCalls, BaseHook):
         return replace(ConnectionFields(**given), conn_id=self.mcp_conn_id)
 
     def _credentials(self) -> Credentials:
-        provider = self.token_provider
+        provider, settings = self.token_provider, self._settings
         if provider is None:
-            return Credentials(self._settings.authorization)
+            has_header = settings.authorization or "authorization" in map(str.lower, settings.headers)
+            if has_header and not settings.oauth:
+                return Credentials(settings.authorization)
+            return OAuth(settings, VariableGrantStore(self.mcp_conn_id))
 
         async def masked_token() -> str:
             # The callback may well ask Airflow for a Variable or a connection.

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import os
 import shutil
+import signal
 from pathlib import Path
 from urllib.parse import quote
 
@@ -42,6 +44,10 @@ class LiveRun:
     def log(self, task_id, try_number=1):
         lines = self.get(f"/taskInstances/{task_id}/logs/{try_number}", full_content=True)["content"]
         return "\n".join(f"{line['event']} {line.get('error_detail', '')}" for line in lines)
+
+    def kill(self, task_id):
+        """Kill the process of a running task, as the kernel does when memory runs out."""
+        os.kill(self.instance(task_id)["pid"], signal.SIGKILL)
 
     def clear(self):
         body = {"dry_run": False, "dag_run_id": self.run_id, "only_failed": False}

@@ -1,9 +1,8 @@
 // Preloaded into Node peers, which would otherwise listen on every interface.
-const { Server } = require("node:net");
+// Giving listen() a host would make it bind later, and some peers read the port at once.
+const { prototype } = require("node:net").Server;
 
-const listen = Server.prototype.listen;
-Server.prototype.listen = function (where, ...rest) {
-  const port = typeof where === "object" && where !== null ? where.port : where;
-  const callbacks = [where, ...rest].filter((argument) => typeof argument === "function");
-  return listen.call(this, { port: Number(port) || 0, host: "127.0.0.1" }, ...callbacks);
-};
+prototype._listen2 = new Proxy(prototype._listen2, {
+  apply: (bind, server, given) =>
+    bind.apply(server, given[1] < 0 ? given : given.with(0, "127.0.0.1").with(2, 4)),
+});

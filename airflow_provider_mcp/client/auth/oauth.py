@@ -1,0 +1,165 @@
+"""OAuth with nobody present: client credentials, and the refresh token of an earlier sign-in."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import random
+import shlex
+import time
+from dataclasses import replace
+
+import httpx
+
+from airflow_provider_mcp.client.auth.credentials import Credentials
+from airflow_provider_mcp.client.auth.discovery import challenge_of, discover, joined_scopes
+from airflow_provider_mcp.client.auth.grant import (
+    Grant,
+    GrantRefused,
+    GrantStore,
+    StoreUnreadable,
+    new_grant,
+    with_new_tokens,
+)
+from airflow_provider_mcp.client.auth.options import OAuthOptions
+from airflow_provider_mcp.client.connection import bearer_authorization
+from airflow_provider_mcp.client.settings import Settings
+from airflow_provider_mcp.exceptions import MCPAuthError
+
+# How long the loser of a race to refresh waits for the winner to store the new tokens.
+RACE_PAUSES = (0.2, 0.5, 1.0, 2.0)
+_MAX_EARLY_SECONDS = 600
+
+
+class OAuth(Credentials):
+    """Without the extra ``oauth`` it sends nothing until a 401 makes it look for a stored sign-in."""
+
+    def __init__(self, settings: Settings, store: GrantStore) -> None:
+        super().__init__()
+        self._settings = settings
+        self._options = settings.oauth or OAuthOptions()
+        self._store = store
+        self._grant: Grant | None = None
+        self._lock = asyncio.Lock()
+        self._seed = seed_of(self._options)
+        # Tasks that share a token would otherwise all find it old at the same moment.
+        self._earliness = random.uniform(0.05, 0.2)
+        self._login = f"airflow-mcp login {shlex.quote(settings.conn_id)}"
+        if settings.oauth:
+            self.advice = "Check the OAuth client's rights and scope."
+
+    async def authorization(self) -> str | None:
+        if (self._settings.oauth or self._grant) and not self._is_fresh(self._grant):
+            await self._replace(self._authorization)
+        return self._authorization
+
+    async def renew(self, rejected: str | None, refusal: httpx.Response, renewals: int) -> bool:
+        challenge = challenge_of(refusal.headers)
+        if refusal.status_code == 403:
+            needs_scope = challenge.get("error") == "insufficient_scope"
+            return needs_scope and renewals < 2 and await self._widen(rejected, challenge.get("scope", ""))
+        if renewals > (self._settings.oauth is None):
+            return False
+        try:
+            await self._replace(rejected)
+        except StoreUnreadable:
+            if self._settings.oauth or self._grant:
+                raise  # Otherwise the 401 says more.
+        if self._grant is None and "resource_metadata" in challenge:
+            self.advice = f"The server uses OAuth. Sign in once with: {self._login}"
+        elif self._grant and not self._options.has_client_credentials:
+            self.advice = f"Sign in again with: {self._login}"
+        return self._authorization != rejected
+
+    async def _widen(self, rejected: str | None, needed: str) -> bool:
+        if self._grant is None:
+            return False
+        scope = joined_scopes(self._grant.scope, needed)
+        if self._grant.refresh_token or not self._options.has_client_credentials:
+            self.advice = f"It needs more rights. Sign in with: {self._login} --scope {shlex.quote(scope)}"
+        elif scope != self._grant.scope:
+            self._grant = replace(self._grant, scope=scope)
+            await self._replace(rejected)
+        return self._authorization != rejected
+
+    async def _replace(self, stale: str | None) -> None:
+        async with self._lock:
+            if self._authorization == stale:
+                # Never cut short: a rotated refresh token that is not stored is lost for good.
+                work = asyncio.create_task(self._obtain())
+                try:
+                    await asyncio.shield(work)
+                finally:
+                    await asyncio.gather(work, return_exceptions=True)
+
+    async def _obtain(self) -> None:
+        options, grant = self._options, self._grant
+        if grant is None or grant.refresh_token or not options.has_client_credentials:
+            grant = await self._stored() or grant
+            if grant and self._is_new(grant):
+                return await self._use(grant)
+        if grant is None and (options.refresh_token or options.has_client_credentials):
+            grant = new_grant(self._settings, options, await discover(self._settings, options))
+            grant = replace(grant, refresh_token=options.refresh_token, seed=self._seed)
+        if grant and grant.refresh_token:
+            return await self._use(await self._refreshed(grant))
+        if grant and options.has_client_credentials:
+            form = {"grant_type": "client_credentials", "scope": grant.scope}
+            grant = await with_new_tokens(self._settings, grant, **form)
+            return await self._use(replace(grant, refresh_token=None))
+        if grant or self._settings.oauth:
+            cause = "the sign-in has expired" if grant else "nobody has signed in to this server"
+            raise MCPAuthError(f"{cause}. Run: {self._login}")
+        return None
+
+    async def _refreshed(self, grant: Grant) -> Grant:
+        form = {"grant_type": "refresh_token", "refresh_token": grant.refresh_token or ""}
+        try:
+            grant = await with_new_tokens(self._settings, grant, **form)
+        except GrantRefused as refusal:
+            for pause in RACE_PAUSES:
+                await asyncio.sleep(pause)
+                if (stored := await self._stored()) and stored.refresh_token != grant.refresh_token:
+                    return stored
+            raise MCPAuthError(f"{refusal} Sign in again with: {self._login}") from None
+        await self._hide(grant)
+        await self._store.save(grant)
+        return grant
+
+    async def _stored(self) -> Grant | None:
+        grant = await self._store.load()
+        if grant is None or not is_for(grant, self._settings) or grant.seed != self._seed:
+            return None
+        await self._hide(grant)
+        return grant
+
+    def _is_new(self, grant: Grant) -> bool:
+        return self._is_fresh(grant) and grant.access_token != (self._grant and self._grant.access_token)
+
+    def _is_fresh(self, grant: Grant | None) -> bool:
+        if grant is None or grant.expires_at is None:
+            return bool(grant and grant.access_token)
+        early = self._earliness * min(grant.expires_at - grant.issued_at, _MAX_EARLY_SECONDS / 0.2)
+        return time.time() < grant.expires_at - early
+
+    async def _use(self, grant: Grant) -> None:
+        await self._hide(grant)
+        self._grant = grant
+        self._authorization = bearer_authorization(grant.access_token or "", self._settings.secrets)
+
+    async def _hide(self, grant: Grant) -> None:
+        for secret in (grant.access_token, grant.refresh_token, grant.client_secret):
+            if secret and secret not in self._settings.secrets.credentials:
+                self._settings.secrets.add(secret)
+                await self._store.hide(secret)
+
+
+def is_for(grant: Grant, settings: Settings) -> bool:
+    """False once the connection names another server, issuer or client."""
+    options = settings.oauth or OAuthOptions()
+    is_same_client = options.client_id in (None, grant.client_id) and options.issuer in (None, grant.issuer)
+    return is_same_client and grant.server == settings.address
+
+
+def seed_of(options: OAuthOptions) -> str | None:
+    return options.refresh_token and hashlib.sha256(options.refresh_token.encode()).hexdigest()

@@ -1,0 +1,63 @@
+"""A connection's sign-in, in an Airflow Variable where every worker finds it."""
+
+from __future__ import annotations
+
+import json
+import sys
+from dataclasses import asdict
+from typing import Any
+
+from airflow.sdk.log import mask_secret
+
+from airflow_provider_mcp.client.auth.grant import Grant, StoreUnreadable
+from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.hooks.loop_thread import ask_airflow
+
+FORMAT_VERSION = 1
+
+
+class VariableGrantStore:
+    def __init__(self, conn_id: str) -> None:
+        # The word "secret" makes Airflow mask the value.
+        self.key = f"mcp_oauth_secret_{conn_id}"
+
+    async def load(self) -> Grant | None:
+        text = await ask_airflow(self.read)
+        try:
+            fields = json.loads(text) if text else None
+            if fields and fields.pop("version") > FORMAT_VERSION:
+                raise MCPConfigError(
+                    f"the Variable {self.key!r} was written by a newer release of the provider."
+                )
+            return Grant(**fields) if fields else None
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise MCPConfigError(
+                f"the Variable {self.key!r} holds no sign-in. Run 'airflow-mcp login'."
+            ) from None
+
+    async def save(self, grant: Grant) -> None:
+        text = json.dumps({"version": FORMAT_VERSION, **asdict(grant)})
+        await ask_airflow(_variables().set, self.key, text, "Written by airflow-mcp login, and by tasks.")
+
+    async def hide(self, secret: str) -> None:
+        await ask_airflow(mask_secret, secret)
+
+    def read(self) -> str | None:
+        try:
+            text: str | None = _variables().get(self.key, None)
+        except Exception as error:  # Such as a command that is run where Airflow has no database.
+            raise StoreUnreadable(
+                f"the Variable {self.key!r} cannot be read: {type(error).__name__}."
+            ) from None
+        return text
+
+
+def _variables() -> Any:
+    """Tasks and triggers go through their supervisor; the command and the API server have the database."""
+    if getattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS", None):
+        from airflow.sdk import Variable
+
+        return Variable
+    from airflow.models import Variable as StoredVariable
+
+    return StoredVariable
