@@ -8,29 +8,38 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from airflow_provider_mcp import exceptions, parsers
     from airflow_provider_mcp.authoring.dag_factory import build_dags
+    from airflow_provider_mcp.authoring.shared_session import shared_session
     from airflow_provider_mcp.authoring.tools import MCPTools
+    from airflow_provider_mcp.client.jobs.polling import JobPolling
     from airflow_provider_mcp.hooks.mcp import MCPHook
     from airflow_provider_mcp.operators.resource import MCPResourceOperator
     from airflow_provider_mcp.operators.tool import MCPToolOperator
     from airflow_provider_mcp.results.tool_result import ToolResult
     from airflow_provider_mcp.schema.tool import Tool
+    from airflow_provider_mcp.sensors.tool import MCPToolSensor
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "JobPolling",
     "MCPHook",
     "MCPResourceOperator",
     "MCPToolOperator",
+    "MCPToolSensor",
     "MCPTools",
     "Tool",
     "ToolResult",
     "build_dags",
     "exceptions",
     "parsers",
+    "shared_session",
 ]
 
 # Every Airflow process imports this package to discover it, so nothing is loaded before it is used.
 _HOMES = {
+    "shared_session": "authoring.shared_session",
+    "MCPToolSensor": "sensors.tool",
+    "JobPolling": "client.jobs.polling",
     "MCPHook": "hooks.mcp",
     "MCPResourceOperator": "operators.resource",
     "MCPToolOperator": "operators.tool",

@@ -46,6 +46,13 @@ def get_provider_info() -> dict[str, Any]:
                 "python-modules": [f"airflow_provider_mcp.operators.{name}" for name in ("tool", "resource")],
             }
         ],
+        "sensors": [{"integration-name": "MCP", "python-modules": ["airflow_provider_mcp.sensors.tool"]}],
+        "triggers": [
+            {
+                "integration-name": "MCP",
+                "python-modules": [f"airflow_provider_mcp.triggers.{name}" for name in ("job", "sensor")],
+            }
+        ],
         "connection-types": [
             {
                 "hook-class-name": "airflow_provider_mcp.hooks.mcp.MCPHook",

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import sys
+import time
+import uuid
 
 import uvicorn
 from mcp.server.mcpserver import MCPServer
@@ -21,6 +23,9 @@ CITIES = {
     "Toledo": (39.86, -4.03, 91, "Clear"),
     "Oslo": (59.91, 10.75, 48, "Light rain"),
 }
+
+JOBS: dict[str, tuple[str, float]] = {}
+Number = int | float
 
 server = MCPServer("demo", version="1.0", log_level="WARNING")
 
@@ -78,6 +83,58 @@ def search_places(lat: float, lon: float, radius_km: float = 100) -> Places:
         if 111 * math.hypot(y - lat, (x - lon) * math.cos(math.radians(lat))) <= radius_km
     ]
     return Places(places=near)
+
+
+@server.tool()
+def start_forecast(location: str) -> dict[str, str]:
+    """Start a job that takes two seconds."""
+    job = uuid.uuid4().hex
+    JOBS[job] = (_city_in(location), time.monotonic() + 2)
+    return {"jobId": job}
+
+
+@server.tool(annotations=READ_ONLY)
+def forecast_status(job: str) -> dict[str, str]:
+    """Whether a job is running or done."""
+    return {"status": "done" if time.monotonic() > JOBS[job][1] else "running"}
+
+
+@server.tool(annotations=READ_ONLY)
+def forecast_result(job: str) -> dict[str, list[int]]:
+    """A finished job's temperatures for three days."""
+    return {"fahrenheit": [CITIES[JOBS[job][0]][2] + change for change in (1, 3, -2)]}
+
+
+@server.tool(annotations=READ_ONLY)
+def add(a: Number, b: Number) -> Number:
+    """a + b"""
+    return a + b
+
+
+@server.tool(annotations=READ_ONLY)
+def subtract(a: Number, b: Number) -> Number:
+    """a - b"""
+    return a - b
+
+
+@server.tool(annotations=READ_ONLY)
+def multiply(a: Number, b: Number) -> Number:
+    """a * b"""
+    return a * b
+
+
+@server.tool(annotations=READ_ONLY)
+def divide(a: Number, b: Number) -> Number:
+    """a / b"""
+    if b == 0:
+        raise ToolError("Cannot divide by zero.")
+    return a / b
+
+
+@server.tool(annotations=READ_ONLY)
+def power(a: Number, b: Number) -> Number:
+    """a ^ b"""
+    return int(result) if (result := math.pow(a, b)).is_integer() else result
 
 
 @server.resource("demo://cities.csv", mime_type="text/csv")

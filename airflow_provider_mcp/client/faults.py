@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from airflow_provider_mcp.exceptions import MCPAuthError, MCPConnectionError, MCPProtocolError
+from airflow_provider_mcp.exceptions import (
+    MCPAuthError,
+    MCPConnectionError,
+    MCPOutcomeUnknownError,
+    MCPProtocolError,
+)
 
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
@@ -52,3 +57,19 @@ class RpcError(MCPProtocolError):
         self.status = status
         detail = f" ({self.data})" if self.data else ""
         super().__init__(f"the server answered with error {self.code}: {fields.get('message')}{detail}")
+
+
+class SharedSessionLost(Unreachable):
+    """The session that several tasks share is gone, and a new one would lack its state."""
+
+
+class JobLost(MCPOutcomeUnknownError):
+    """The server no longer knows the job."""
+
+
+class JobUnreachable(MCPOutcomeUnknownError):
+    """The job may well go on, so a retry that attaches to it does no harm."""
+
+
+class Overdue(MCPOutcomeUnknownError):
+    """The task's time ran out while it waited."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import time
 
 from airflow_provider_mcp.client.faults import INTERNAL_ERROR, METHOD_NOT_FOUND
-from airflow_provider_mcp.client.questions import ELICIT, Questions, Unanswered
+from airflow_provider_mcp.client.questions import ELICIT, NeedsPerson, Questions, Unanswered
 from airflow_provider_mcp.client.secrets import Secrets
-from airflow_provider_mcp.client.wire import Message, as_object
+from airflow_provider_mcp.client.wire import META_PREFIX, Message, as_object
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +51,12 @@ class Notifications:
         log.log(level, "%s", self._secrets.scrub(line)[:_MAX_LINE])
 
 
-def respond_to(request: Message, candidates: list[Questions]) -> Message:
-    """Return the response to a server's request. ``candidates`` are the calls that it may belong to."""
+def respond_to(request: Message, candidates: list[Questions]) -> Message | None:
+    """
+    Return the response to a server's request, or None if a person will give it later.
+
+    ``candidates`` are the calls that it may belong to.
+    """
     if request["method"] == "ping":
         return {"result": {}}
     if request["method"] != ELICIT:
@@ -59,8 +64,13 @@ def respond_to(request: Message, candidates: list[Questions]) -> Message:
     if not candidates or any(other.answers != candidates[0].answers for other in candidates):
         log.warning("The server asked a question, and it is not clear for which call. It gets no answer.")
         return {"error": {"code": INTERNAL_ERROR, "message": "The question belongs to no single call."}}
+    question = as_object(request.get("params"))
+    # A task lives on without this process, and so does its question.
+    if candidates[0].asks_person and META_PREFIX + "related-task" in as_object(question.get("_meta")):
+        candidates[0].unanswered = NeedsPerson({json.dumps(request["id"]): question})
+        return None
     try:
-        return {"result": candidates[0].reply(as_object(request.get("params")))}
+        return {"result": candidates[0].reply(question)}
     except Unanswered as error:
         for questions in candidates:
             questions.unanswered = error

@@ -18,7 +18,14 @@ from airflow_provider_mcp.client.mirrored_headers import standard_headers
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.client.transports.base import Exchange, Receiver, Transport
-from airflow_provider_mcp.client.wire import META_PREFIX, STATELESS_VERSIONS, Message, as_object, encode
+from airflow_provider_mcp.client.wire import (
+    META_PREFIX,
+    STATELESS_VERSIONS,
+    TASKS_EXTENSION,
+    Message,
+    as_object,
+    encode,
+)
 from airflow_provider_mcp.exceptions import MCPError, MCPProtocolError
 
 log = logging.getLogger(__name__)
@@ -27,7 +34,7 @@ CLIENT_INFO = {"name": "airflow-provider-mcp", "version": __version__}
 CAPABILITIES: Message = {"elicitation": {"form": {}}}
 _STATELESS_META = {
     META_PREFIX + "clientInfo": CLIENT_INFO,
-    META_PREFIX + "clientCapabilities": CAPABILITIES,
+    META_PREFIX + "clientCapabilities": CAPABILITIES | {"extensions": {TASKS_EXTENSION: {}}},
     META_PREFIX + "logLevel": "info",
 }
 _CANCEL_SECONDS = 2.0
@@ -121,7 +128,9 @@ class Link:
             self._notifications.log(message)
             return
         candidates = [self._asking[exchange]] if exchange in self._asking else list(self._asking.values())
-        reply = asyncio.create_task(self._reply(message, respond_to(message, candidates)))
+        if (response := respond_to(message, candidates)) is None:
+            return
+        reply = asyncio.create_task(self._reply(message, response))
         self._replies.add(reply)
         reply.add_done_callback(self._replies.discard)
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow_provider_mcp.client.wire import Message, as_object
-from airflow_provider_mcp.exceptions import MCPArgumentError, MCPProtocolError, MCPToolError
+from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPProtocolError, MCPToolError
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool
 
@@ -20,27 +20,38 @@ class Unanswered(MCPToolError):
     """The tool asked something that the call has no valid answer to."""
 
 
+class NeedsPerson(Unanswered):
+    """Questions, by their keys, that can wait for a person."""
+
+    def __init__(self, questions: dict[str, Message]) -> None:
+        super().__init__("; ".join(map(_asks, questions.values())))
+        self.questions = questions
+        self.continuation: Message = {}
+
+
 class Questions:
     """One call's answers. Each question takes the fields that it asks for."""
 
-    advice = "Give answers={...}."
-
-    def __init__(self, answers: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, answers: Mapping[str, Any] | None = None, *, asks_person: bool = False) -> None:
+        if not isinstance(answers, Mapping | None):
+            raise MCPConfigError(f"answers must be an object, or for an operator 'human', got {answers!r}.")
         self.answers = answers
+        self.asks_person = asks_person
+        # What a person has replied, by the keys of the questions.
+        self.responses: Message = {}
         # A question that came as a request of its own fails the call once the server has had its "cancel".
         self.unanswered: Unanswered | None = None
 
     def reply(self, question: Message) -> Message:
         fields = fields_of(question)
-        asks = f"the tool asks {str(question.get('message', ''))!r}"
+        asks = _asks(question)
         if question.get("mode") == "url":
             raise Unanswered(
                 f"{asks} and wants a person to open {question.get('url')}, which a task cannot do."
             )
-        if fields:
-            asks += f" (fields: {', '.join(fields)})"
         if self.answers is None:
-            raise Unanswered(f"{asks}, and has no answer. {self.advice}")
+            lack = "cannot wait for a person in an open request" if self.asks_person else "has no answer"
+            raise Unanswered(f"{asks}, and {lack}. Give answers={{...}}.")
         given = {name: field["default"] for name, field in fields.items() if field.get("default") is not None}
         given |= {name: value for name, value in self.answers.items() if name in fields and value is not None}
         form = Tool("question", input_schema=as_object(question.get("requestedSchema")))
@@ -53,7 +64,25 @@ class Questions:
 
     def replies(self, requests: Message) -> Message:
         """Answer the ``inputRequests`` of a 2026-07-28 result."""
-        return {key: self.reply(question) for key, question in questions_in(requests).items()}
+        asked = questions_in(requests)
+        if self.responses.keys() & asked.keys():
+            return self.take_responses()
+        if self.asks_person and all(question.get("mode") != "url" for question in asked.values()):
+            raise NeedsPerson(asked)
+        return {key: self.reply(question) for key, question in asked.items()}
+
+    def take_responses(self) -> Message:
+        responses, self.responses = self.responses, {}
+        return responses
+
+    def raise_if_open(self) -> None:
+        if self.unanswered:
+            raise self.unanswered
+
+
+def _asks(question: Message) -> str:
+    fields = ", ".join(fields_of(question))
+    return f"the tool asks {str(question.get('message', ''))!r}" + (f" (fields: {fields})" if fields else "")
 
 
 def questions_in(requests: Message) -> dict[str, Message]:

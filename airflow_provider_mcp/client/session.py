@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import json
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -12,7 +13,14 @@ from functools import cached_property
 from typing import TypeVar
 
 from airflow_provider_mcp.client.auth.credentials import Credentials
-from airflow_provider_mcp.client.faults import HEADER_MISMATCH, Rejected, RpcError, SessionLost, Throttled
+from airflow_provider_mcp.client.faults import (
+    HEADER_MISMATCH,
+    Rejected,
+    RpcError,
+    SessionLost,
+    SharedSessionLost,
+    Throttled,
+)
 from airflow_provider_mcp.client.link import Link, Peer
 from airflow_provider_mcp.client.negotiation import Negotiation
 from airflow_provider_mcp.client.questions import Questions
@@ -24,7 +32,7 @@ from airflow_provider_mcp.client.transports.endpoint import Endpoint
 from airflow_provider_mcp.client.transports.legacy_sse import LegacySseTransport
 from airflow_provider_mcp.client.transports.stdio import StdioTransport
 from airflow_provider_mcp.client.transports.streamable_http import StreamableHttpTransport
-from airflow_provider_mcp.client.wire import Message
+from airflow_provider_mcp.client.wire import Message, encode
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConnectionError, MCPError, MCPOutcomeUnknownError
 
 log = logging.getLogger(__name__)
@@ -49,11 +57,38 @@ class Session:
         self.settings = settings
         self.call_timeout = call_timeout
         self.retries = True
+        self.stays_open = False
+        self.is_shared = False
+        self._owns_endpoint = True
         self._credentials = credentials
         self._link: Link | None = None
         self._lost: list[Link] = []
         self._connecting = asyncio.Lock()
         self._paused_until = 0.0
+
+    def join(self, peer: Peer, *, shared: bool = False) -> None:
+        """Use an HTTP session that another process opened. A shared one is never replaced or ended."""
+        self._link = self._new_link("http")
+        self._link.join(peer)
+        self.is_shared = self.stays_open = shared
+
+    def beside(self, peer: Peer) -> Session:
+        """Return another process's session, on the connections of this one."""
+        other = Session(self.settings, self._credentials, self.call_timeout)
+        other._endpoint, other._owns_endpoint, other.retries = self._endpoint, False, self.retries
+        other.join(peer, shared=True)
+        return other
+
+    @property
+    def transport(self) -> str:
+        """The transport in use, which for ``http`` may have fallen back."""
+        is_legacy = self._link and isinstance(self._link.transport, LegacySseTransport)
+        return "sse" if is_legacy else self.settings.transport
+
+    async def respond(self, request_id: str, result: Message) -> None:
+        """Answer a request, named by its id as JSON, that the server sent to another process."""
+        link = self._link or await self._connected()
+        await link.transport.send(encode({"id": json.loads(request_id), "result": result}))
 
     async def peer(self) -> Peer:
         link = self._link or await self._retrying(self._connected, self._deadline(), repeatable=True)
@@ -83,9 +118,9 @@ class Session:
             for link in self._lost:
                 await link.close(end_session=False)
             if self._link:
-                await self._link.close()
+                await self._link.close(end_session=not self.stays_open)
         finally:
-            if "_endpoint" in vars(self):
+            if self._owns_endpoint and "_endpoint" in vars(self):
                 await self._endpoint.close()
 
     def _deadline(self) -> float:
@@ -127,6 +162,11 @@ class Session:
                 raise self._timed_out(exchange) from None
         except BaseException as error:
             failure = error
+            if isinstance(error, SessionLost) and self.is_shared:
+                raise SharedSessionLost(
+                    "the server no longer knows the shared session, and a new one would lack its state. "
+                    "Clear the task that opens it, with those downstream."
+                ) from None
             if isinstance(error, SessionLost) and link and link is self._link:
                 self._lost.append(link)
                 self._link = None

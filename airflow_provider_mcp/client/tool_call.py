@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_provider_mcp.client.faults import HEADER_MISMATCH, INVALID_PARAMS, RpcError
+from airflow_provider_mcp.client.jobs.handle import Handle
+from airflow_provider_mcp.client.jobs.polling import JobPolling
+from airflow_provider_mcp.client.jobs.tasks import task_params
 from airflow_provider_mcp.client.mirrored_headers import argument_headers
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.rounds import request_to_the_end
@@ -34,6 +37,12 @@ class Call:
     expectation: Expectation | None = None
     meta: Message = field(default_factory=dict)
     trace: Trace = field(default_factory=Trace)
+    job: JobPolling | None = None
+    # For a call that outlives its process: where it stood, who notes that, and when it must end.
+    handle: Handle | None = None
+    keep: Callable[[Handle], Coroutine[Any, Any, None]] | None = None
+    may_defer: bool = False
+    deadline: float | None = None
 
 
 class ToolCall:
@@ -44,6 +53,7 @@ class ToolCall:
         self._index = index
         self._listed = listed
         self.call = call
+        self.asks_for_task = False
         call.trace.idempotent = listed.tool.idempotent if call.idempotent is None else call.idempotent
         if call.expectation:
             call.expectation.check(
@@ -77,19 +87,28 @@ class ToolCall:
         return await self._send()
 
     def read(self, raw: Message) -> ToolResult:
-        clean = self._session.settings.secrets.scrub_data(raw)
-        if clean is not raw:
-            log.warning("The result repeats a secret of the connection, which is replaced by ***.")
-        return self._listed.reader.read(clean, validate_output=self.call.validate_output)
+        return read_result(self._session, self._listed, self.call, raw)
 
     async def _send(self) -> Message:
         call = self.call
+        as_task = task_params(await self._session.peer(), self._listed.tool)
+        self.asks_for_task = bool(as_task)
         request = Request(
             "tools/call",
-            {"name": call.tool, "arguments": self.arguments, "_meta": call.meta},
+            {"name": call.tool, "arguments": self.arguments, "_meta": call.meta, **as_task},
             repeatable=bool(call.trace.idempotent),
             headers=argument_headers(self._listed.mirrored, self.arguments),
             questions=call.questions,
             trace=call.trace,
         )
-        return await request_to_the_end(self._session, request)
+        replies = None
+        if call.handle:
+            replies = call.handle.details | {"inputResponses": call.questions.take_responses()}
+        return await request_to_the_end(self._session, request, replies)
+
+
+def read_result(session: Session, listed: ListedTool, call: Call, raw: Message) -> ToolResult:
+    clean = session.settings.secrets.scrub_data(raw)
+    if clean is not raw:
+        log.warning("The result repeats a secret of the connection, which is replaced by ***.")
+    return listed.reader.read(clean, validate_output=call.validate_output)

@@ -20,6 +20,8 @@ class Trace:
     arguments: dict[str, Any] | None = None
     idempotent: bool | None = None
     may_have_run: bool = False
+    job: str | None = None
+    is_job_kept: bool = False
     attempts: list[Attempt] = field(default_factory=list)
 
     @property

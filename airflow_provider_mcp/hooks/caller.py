@@ -8,7 +8,10 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
+from airflow_provider_mcp.client.jobs.handle import Handle
+from airflow_provider_mcp.client.link import Peer
 from airflow_provider_mcp.client.listing import list_all
+from airflow_provider_mcp.client.long_call import LongCall, job_of
 from airflow_provider_mcp.client.rounds import request_to_the_end
 from airflow_provider_mcp.client.session import Request, Session
 from airflow_provider_mcp.client.tool_call import Call, ToolCall
@@ -38,6 +41,8 @@ class Caller:
         self.conn_id = session.settings.conn_id
         self.secrets = session.settings.secrets
         self._task = RunningTask.current()
+        if shared := self._task and self._task.shared_session(self.conn_id):
+            session.join(Peer(**shared), shared=True)
 
     def about(self, name: str | None = None, noun: str = "Tool", trace: Trace | None = None) -> Subject:
         return Subject(self.conn_id, name, noun, self.secrets, trace or Trace())
@@ -52,15 +57,27 @@ class Caller:
 
     async def call(self, call: Call) -> ToolResult:
         with self.about(call.tool, trace=call.trace).failures():
+            if call.handle and call.handle.kind != "rounds":
+                self._join(call.handle)
+                return await LongCall(self.session, self.index, call).resume(call.handle)
             prepared = await ToolCall.prepare(self.session, self.index, call)
             if log.isEnabledFor(logging.INFO):
                 shown = Preview(prepared.arguments, self.secrets, characters=_LOGGED_CHARACTERS)
                 log.info("Calling tool %r on connection %r with %s", call.tool, self.conn_id, shown)
             started = time.monotonic()
             async with self._guard(call):
-                raw = await prepared.send()
+                result = await LongCall(self.session, self.index, call).start(prepared)
             log.info("Tool %r answered in %.2f s.", call.tool, time.monotonic() - started)
-            return prepared.read(raw)
+            return result
+
+    async def cancel(self, handle: Handle) -> None:
+        if handle.kind != "rounds":
+            self._join(handle)
+            await job_of(self.session, self.index, handle).cancel()
+
+    def _join(self, handle: Handle) -> None:
+        if handle.peer and not self.session.is_shared:
+            self.session.join(Peer(**handle.peer))
 
     async def resource(self, uri: str, trace: Trace | None = None) -> ToolResult:
         subject = self.about(uri, "Resource", trace)

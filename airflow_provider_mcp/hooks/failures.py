@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from airflow_provider_mcp import exceptions
+from airflow_provider_mcp.client.faults import JobUnreachable, SharedSessionLost
 from airflow_provider_mcp.client.questions import Unanswered
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.client.trace import Trace
@@ -35,6 +36,7 @@ _NEVER_PASSING = (
     exceptions.MCPArgumentError,
     exceptions.MCPAuthError,
     exceptions.MCPDriftError,
+    SharedSessionLost,
     Unanswered,
 )
 
@@ -77,7 +79,10 @@ class Subject:
         is_unknown_write = kind is exceptions.MCPOutcomeUnknownError and not self.trace.idempotent
         is_final = isinstance(error, _NEVER_PASSING) or is_unknown_write
         gap = "\n" if "\n" in cause else " "
-        if is_unknown_write:
+        if isinstance(error, JobUnreachable) and self.trace.is_job_kept:
+            is_final = False
+            message += gap + "It may still be running; a retry attaches to it."
+        elif is_unknown_write:
             message += gap + NOT_REPEATED
         elif not is_final and self._has_written():
             is_final = True
@@ -85,6 +90,7 @@ class Subject:
                 message += gap + "The task is not retried, since it has called a tool that is not idempotent."
         worded: exceptions.MCPError = (_FINAL[kind.__name__] if is_final else kind)(message)
         worded.is_worded = True  # type: ignore[attr-defined]
+        worded.leaves_job = isinstance(error, JobUnreachable)  # type: ignore[attr-defined]
         return worded
 
     def _has_written(self) -> bool:

@@ -27,6 +27,7 @@ class RunningTask:
     def __init__(self, context: Any) -> None:
         self.ti = context["ti"]
         self.state = TaskState(context)
+        self._context = context
         self._writes: Counter[str] = Counter()
         self._noted: dict[str, int] | None = None
         self._stop_calls_on_kill(context["task"])
@@ -51,6 +52,17 @@ class RunningTask:
     @property
     def has_retries(self) -> bool:
         return bool(self.ti.max_tries)
+
+    def shared_session(self, conn_id: str) -> dict[str, Any] | None:
+        """The session that a ``shared_session`` block around this task has opened."""
+        task = self._context["task"]
+        for other in reversed(task.dag.tasks if task.get_dag() else ()):
+            if task.task_id in getattr(other, "sharing_task_ids", ()) and other.serves(
+                conn_id, self._context
+            ):
+                peer: dict[str, Any] | None = other.peer(self._context)
+                return peer
+        return None
 
     @asynccontextmanager
     async def writing(self, conn_id: str, tool: str, trace: Trace) -> AsyncIterator[None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, TypeVar
 
+from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.tool_call import Call
 from airflow_provider_mcp.hooks.caller import Caller
@@ -34,6 +35,7 @@ class AsyncSession:
         idempotent: bool | None = None,
         validate_output: bool = True,
         answers: Mapping[str, Any] | None = None,
+        job: JobPolling | None = None,
     ) -> ToolResult:
         """
         Coerce and validate the arguments, call the tool, and check its result.
@@ -43,6 +45,7 @@ class AsyncSession:
         :param idempotent: Whether calling it twice is safe. None follows the tool's own hints.
         :param validate_output: Whether to check structured content against the tool's output schema.
         :param answers: Values for the fields that the tool may ask for while it runs.
+        :param job: How to wait for the job that the tool starts. MCP Tasks need none.
         """
         call = Call(
             tool=name,
@@ -50,6 +53,7 @@ class AsyncSession:
             idempotent=idempotent,
             validate_output=validate_output,
             questions=Questions(answers),
+            job=job,
         )
         return await self._caller.call(call)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator, XComArg
 
+from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.hooks.failures import Subject
 from airflow_provider_mcp.hooks.loop_thread import LoopThread
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 class Outcome:
     value: Any = None
     files: list[dict[str, Any]] = field(default_factory=list)
+    is_waiting: bool = False
 
 
 class MCPBaseOperator(BaseOperator):
@@ -61,6 +63,8 @@ class MCPBaseOperator(BaseOperator):
         """Raise for an option that can never work. Those that are not given are not checked."""
         Shaping(options.get("parser"), options.get("select"), options.get("fail_if"))
         positive("call_timeout", options.get("call_timeout", DEFAULT_CALL_TIMEOUT))
+        if not isinstance(options.get("job"), JobPolling | None):
+            raise MCPConfigError(f"job must be a JobPolling, got a {type(options['job']).__name__}.")
         if not isinstance(options.get("idempotent"), bool | None):
             raise MCPConfigError(f"idempotent must be True, False or None, got {options['idempotent']!r}.")
 
@@ -153,11 +157,13 @@ class MCPBaseOperator(BaseOperator):
             with record.subject.failures():
                 record.subject.secrets = self.hook._settings.secrets
                 yield outcome
-                self._store(context, outcome)
+                if not outcome.is_waiting:
+                    self._store(context, outcome)
         except (Exception, AirflowTaskTimeout) as error:
             self._push_record(context, record, error=error)
             raise
-        self._push_record(context, record, result=outcome.value if self.do_xcom_push else None)
+        result = outcome.value if self.do_xcom_push else None
+        self._push_record(context, record, result=result, is_waiting=outcome.is_waiting)
 
     def _store(self, context: Context, outcome: Outcome) -> None:
         outcome.value, changes = make_storable(outcome.value)
@@ -180,6 +186,12 @@ class MCPBaseOperator(BaseOperator):
                 ti.xcom_push(key, value)
         except Exception as error:
             raise MCPOutputError(f"the result cannot be stored in XCom: {error}") from error
+
+    def _waiting_record(self, context: Context) -> dict[str, Any] | None:
+        """The record that this try pushed before it was deferred."""
+        ti = context["ti"]
+        record: dict[str, Any] | None = ti.xcom_pull(ti.task_id, key=RECORD_KEY, map_indexes=ti.map_index)
+        return record
 
     def _push_record(self, context: Context, record: CallRecord, **ending: Any) -> None:
         ti = context["ti"]

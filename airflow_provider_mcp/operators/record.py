@@ -23,14 +23,29 @@ class CallRecord:
         self.started = time.time()
         self.details: dict[str, Any] = {}
         self.given_arguments = arguments
+        self._before: dict[str, Any] = {}
+
+    def go_on_from(self, waiting: dict[str, Any] | None) -> None:
+        """Keep what the record said before the task was deferred. Templates may render otherwise now."""
+        if waiting:
+            self._before = waiting
+            self.started = datetime.fromisoformat(waiting["started_at"]).timestamp()
+            self.subject.trace.server, self.subject.trace.protocol = waiting["server"], waiting["protocol"]
 
     def to_json(
-        self, try_number: int, *, result: Any = None, error: BaseException | None = None
+        self,
+        try_number: int,
+        *,
+        result: Any = None,
+        error: BaseException | None = None,
+        is_waiting: bool = False,
     ) -> dict[str, Any]:
         subject, trace = self.subject, self.subject.trace
         given = self.given_arguments if trace.arguments is None else trace.arguments
+        given = self._before.get("arguments", given)
         arguments, shown = Preview(given, subject.secrets), Preview(result, subject.secrets)
-        record = {
+        arguments.is_cut |= "arguments" in self._before.get("truncated", ())
+        record: dict[str, Any] = {
             "version": FORMAT_VERSION,
             "kind": self.kind,
             "conn_id": subject.conn_id,
@@ -38,11 +53,12 @@ class CallRecord:
             "server": trace.server,
             "protocol": trace.protocol,
             "try_number": try_number,
-            "status": "success" if error is None else "failed",
+            "status": "waiting" if is_waiting else "success" if error is None else "failed",
             "started_at": _timestamp(self.started),
             "duration": round(time.time() - self.started, 3),
             "idempotent": trace.idempotent,
             "may_have_run": trace.may_have_run,
+            "job": trace.job,
             "arguments": arguments.value,
             "result": shown.value,
             "truncated": [
@@ -59,6 +75,7 @@ class CallRecord:
             "error": None if error is None else self._error(error),
             **self.details,
         }
+        record["attempts"] = [*self._before.get("attempts", ()), *record["attempts"]][-MAX_ATTEMPTS:]
         storable: dict[str, Any] = make_storable(record)[0]
         return storable
 

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from airflow_provider_mcp.client.questions import Questions
+from airflow_provider_mcp.client.jobs.handle import Handle, Suspended
+from airflow_provider_mcp.client.jobs.polling import JobPolling
+from airflow_provider_mcp.client.questions import Questions, Unanswered
 from airflow_provider_mcp.client.tool_call import Call
-from airflow_provider_mcp.operators.base import MCPBaseOperator
+from airflow_provider_mcp.exceptions import MCPError
+from airflow_provider_mcp.operators import human
+from airflow_provider_mcp.operators.call import MCPCallOperator
 from airflow_provider_mcp.operators.files import FileStore
 from airflow_provider_mcp.operators.record import CallRecord
-from airflow_provider_mcp.results.shaping import Shaping
-from airflow_provider_mcp.schema.drift import Expectation
+from airflow_provider_mcp.operators.saved_job import SavedJob
+from airflow_provider_mcp.triggers.base import read_payload, write_payload
+from airflow_provider_mcp.triggers.job import MCPJobTrigger
+from airflow_provider_mcp.version_compat import AirflowFailException, conf
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg
 
 
-class MCPToolOperator(MCPBaseOperator):
+class MCPToolOperator(MCPCallOperator):
     """
     Calls one tool and returns its value. Each top-level field of the value also gets an XCom.
 
@@ -31,12 +39,13 @@ class MCPToolOperator(MCPBaseOperator):
     :param call_timeout: Seconds that one request may take.
     :param idempotent: Whether calling the tool twice is safe. None follows the tool's own hints.
     :param files_path: A folder or object-store prefix for images, audio and blobs. (templated)
-    :param answers: Values for the fields that the tool may ask for while it runs. (templated)
+    :param answers: Values for the fields that the tool may ask for while it runs, or ``"human"`` to ask
+        a person. (templated)
+    :param job: How to wait for the job that the tool starts. MCP Tasks need none.
+    :param deferrable: Whether to wait for a Task or a job in the triggerer.
     """
 
     template_fields: Sequence[str] = ("mcp_conn_id", "tool", "arguments", "files_path", "answers")
-    template_fields_renderers = {"arguments": "json"}  # noqa: RUF012
-    expectation: Expectation | None = None
 
     def __init__(
         self,
@@ -47,7 +56,9 @@ class MCPToolOperator(MCPBaseOperator):
         validate_output: bool = True,
         idempotent: bool | None = None,
         files_path: str | ObjectStoragePath | None = None,
-        answers: Mapping[str, Any] | None = None,
+        answers: Mapping[str, Any] | str | None = None,
+        job: JobPolling | None = None,
+        deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -58,27 +69,81 @@ class MCPToolOperator(MCPBaseOperator):
         self.idempotent = idempotent
         self.files_path = files_path
         self.answers = answers
-        self._check_options({"fail_if": fail_if, "idempotent": idempotent})
+        self.job = job
+        self.deferrable = deferrable
+        self._check_options({"fail_if": fail_if, "idempotent": idempotent, "job": job})
 
     def execute(self, context: Context) -> Any:
+        limit = self.execution_timeout
+        return self._go_on(context, None, time.time() + limit.total_seconds() if limit else None)
+
+    def execute_complete(self, context: Context, event: Any, payload: str | None = None) -> Any:
+        """Go on after the trigger's event, or with ``payload`` after a person's reply."""
+        if payload is None and not isinstance(event, str):
+            raise AirflowFailException("Before Airflow 3.3, 'airflow dags test' cannot resume a question.")
+        fields = read_payload(payload or event)
+        return self._go_on(
+            context, Handle(**fields["handle"]), fields["deadline"], event if payload else None
+        )
+
+    def _go_on(
+        self, context: Context, handle: Handle | None, deadline: float | None, reply: Any = None
+    ) -> Any:
         subject = self._subject(self.tool)
         record = CallRecord("tool", subject, self.arguments)
-        with self._recorded(context, record) as outcome:
-            call = Call(
-                tool=self.tool,
-                arguments=self._arguments(context),
-                idempotent=self.idempotent,
-                validate_output=self.validate_output,
-                questions=Questions(self._rendered("answers")),
-                expectation=self.expectation,
-                trace=subject.trace,
-            )
+        if handle:
+            record.go_on_from(self._waiting_record(context))
+        with self._recorded(context, record) as outcome, SavedJob(subject.trace) as saved:
+            call = self._new_call(self._arguments(context), subject.trace)
             record.given_arguments = call.arguments
+            answers = self._rendered("answers")
+            call.questions = Questions(asks_person=True) if answers == "human" else Questions(answers)
+            call.job, call.may_defer, call.deadline = self.job, self.deferrable, deadline
+            call.handle, call.keep = handle or saved.handle, saved.keep
             files = FileStore(self.files_path)
-            result = self.hook._run(lambda caller: caller.call(call))
+            if handle and reply is not None:
+                self._take_reply(call, handle, reply)
+            try:
+                result = self.hook._run(lambda caller: caller.call(call))
+            except Suspended as suspended:
+                self._suspend(context, record, suspended.handle, deadline)
             outcome.files = files.keep(result)
-            outcome.value = Shaping(self.parser, self.select, self.fail_if).apply(result)
+            outcome.value = self._shaping().apply(result)
         return outcome.value
 
-    def _arguments(self, context: Context) -> Any:
-        return self._rendered("arguments")
+    def _take_reply(self, call: Call, handle: Handle, reply: dict[str, Any]) -> None:
+        call.trace.may_have_run, call.trace.idempotent = True, handle.idempotent
+        with self._cancelling_on_error(handle):
+            if "error" in reply:
+                raise Unanswered("nobody answered the tool's question within the task's execution_timeout.")
+            call.questions.responses = human.responses_in(reply, handle.asked)
+        self.log.info(
+            "%s chose %s.", (reply.get("responded_by_user") or {}).get("name"), reply["chosen_options"][0]
+        )
+        handle.asked = {}
+
+    def _suspend(
+        self, context: Context, record: CallRecord, handle: Handle, deadline: float | None
+    ) -> NoReturn:
+        payload = write_payload(
+            conn_id=self.mcp_conn_id,
+            call_timeout=self.call_timeout,
+            validate_output=self.validate_output,
+            deadline=deadline,
+            handle=handle.to_json(),
+        )
+        self._push_record(context, record, is_waiting=True)
+        if not handle.asked:
+            self.defer(trigger=MCPJobTrigger(payload), method_name="execute_complete")
+        with self._cancelling_on_error(handle):
+            human.post_form(context["ti"], self.tool, handle.asked)
+        self.log.info("The tool's question waits for a person, under Required Actions.")
+        human.wait_for_reply(self, context["ti"], "execute_complete", payload, deadline)
+
+    @contextmanager
+    def _cancelling_on_error(self, handle: Handle) -> Iterator[None]:
+        try:
+            yield
+        except MCPError:
+            self.hook._run(lambda caller: caller.cancel(handle))
+            raise

@@ -32,7 +32,11 @@ class LiveRun:
         return self.get(f"/taskInstances/{task_id}")
 
     def wait_for_task(self, task_id, *states):
-        wait_for(lambda: self.instance(task_id)["state"] in states, f"{task_id} to be {states}")
+        ends = (*states, *ENDED)
+        state = wait_for(
+            lambda: (now := self.instance(task_id)["state"]) in ends and now, f"{task_id}: {states}"
+        )
+        assert state in states, self.log(task_id)
 
     def value(self, task_id, key="return_value", **query):
         return self.get(f"/taskInstances/{task_id}/xcomEntries/{key}", stringify=False, **query)["value"]
@@ -48,6 +52,18 @@ class LiveRun:
     def kill(self, task_id):
         """Kill the process of a running task, as the kernel does when memory runs out."""
         os.kill(self.instance(task_id)["pid"], signal.SIGKILL)
+
+    def answer(self, task_id, option, **fields):
+        """Reply to the task's question as a person would, and return the form."""
+        self.wait_for_task(task_id, "awaiting_input", "deferred")
+        path = f"{self.path}/taskInstances/{task_id}/-1/hitlDetails"
+        form = wait_for(lambda: (reply := self.api.get(path)).is_success and reply.json(), "the form", 60)
+        self.wait_for_task(task_id, "awaiting_input", "deferred")
+        self.api.patch(path, json={"chosen_options": [option], "params_input": fields}).raise_for_status()
+        return form
+
+    def set_state(self, task_id, state):
+        self.api.patch(f"{self.path}/taskInstances/{task_id}", json={"new_state": state}).raise_for_status()
 
     def clear(self):
         body = {"dry_run": False, "dag_run_id": self.run_id, "only_failed": False}

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from demo.processes import Service, free_port
-from tests.peers.programs import NODE_ENV, node_program
+from tests.peers.programs import NODE_ENV, node_program, program
 
 
 def pytest_itemcollected(item):
@@ -32,6 +32,16 @@ def everything_url(tmp_path_factory):
 def everything_sse_url(tmp_path_factory):
     with everything("sse", tmp_path_factory.mktemp("everything")) as origin:
         yield f"{origin}/sse"
+
+
+@pytest.fixture(scope="session")
+def fastmcp_url(tmp_path_factory):
+    port, folder = free_port(), tmp_path_factory.mktemp("fastmcp")
+    command = [program("fastmcp/bin/python"), Path(__file__).with_name("fastmcp_server.py"), str(port)]
+    quiet = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off", "HOME": str(folder)}
+    with Service(command, folder / "server.log", quiet) as server:
+        server.wait_for_port(port)
+        yield f"http://127.0.0.1:{port}/mcp"
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,135 @@
+"""Calls a tool until its value meets a condition."""
+
+from __future__ import annotations
+
+import inspect
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseSensorOperator, PokeReturnValue
+
+from airflow_provider_mcp.client.tool_call import Call
+from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.hooks.caller import Caller
+from airflow_provider_mcp.hooks.masking import Preview
+from airflow_provider_mcp.operators.call import MCPCallOperator
+from airflow_provider_mcp.operators.record import CallRecord
+from airflow_provider_mcp.results.expressions import Expression
+from airflow_provider_mcp.results.shaping import Shaping
+from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.triggers.base import read_payload, write_payload
+from airflow_provider_mcp.triggers.sensor import MCPSensorTrigger, digest_of
+from airflow_provider_mcp.version_compat import AirflowSensorTimeout, conf
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context, XComArg
+
+
+class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
+    """
+    Calls a read-only or idempotent tool until ``until`` holds, and returns its value.
+
+    It takes the options of Airflow's sensors, and those of ``MCPToolOperator`` but ``job``, ``answers``
+    and ``files_path``.
+
+    :param until: JMESPath that ends the wait when it is true of the value, before ``select``.
+    :param deferrable: Whether to poll from the triggerer.
+    """
+
+    template_fields: Sequence[str] = ("mcp_conn_id", "tool", "arguments")
+
+    def __init__(
+        self,
+        *,
+        tool: str,
+        until: str,
+        arguments: Mapping[str, Any] | XComArg | str | None = None,
+        fail_if: str | None = None,
+        validate_output: bool = True,
+        idempotent: bool | None = None,
+        deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.tool = tool
+        self.until = until
+        self.arguments = arguments
+        self.fail_if = fail_if
+        self.validate_output = validate_output
+        self.idempotent = idempotent
+        self.deferrable = deferrable
+        self._deadline: float | None = None
+        self._check_options({"until": until, "fail_if": fail_if, "idempotent": idempotent})
+
+    @classmethod
+    def check_options(cls, options: dict[str, Any]) -> None:
+        super().check_options(options)
+        if "until" in options:
+            Expression(options["until"], option="until")
+
+    def execute(self, context: Context) -> Any:
+        if self.deferrable:
+            limit = self.execution_timeout
+            self._deadline = time.time() + min(self.timeout, limit.total_seconds() if limit else self.timeout)
+        return self._poke_on(context)
+
+    def execute_complete(self, context: Context, event: str) -> Any:
+        self._deadline = read_payload(event)["deadline"]
+        self.timeout = max(0, (self._deadline or 0) - time.time())
+        return self._poke_on(context)
+
+    def _poke_on(self, context: Context) -> Any:
+        # Airflow's own loop, for soft_fail and its kin. Its guard would warn of a nested task.
+        return inspect.unwrap(BaseSensorOperator.execute)(self, context)
+
+    def poke(self, context: Context) -> PokeReturnValue:
+        subject = self._subject(self.tool)
+        record = CallRecord("sensor", subject, self.arguments)
+        with self._recorded(context, record) as outcome:
+            call = self._new_call(self._arguments(context), subject.trace)
+            result, peer = self.hook._run(lambda caller: self._look(caller, call))
+            value = Shaping(self.parser, None, self.fail_if).apply(result)
+            outcome.is_waiting = not Expression(self.until, option="until").holds(value)
+            is_picked = self.select is not None and not outcome.is_waiting
+            outcome.value = (
+                Expression(self.select or "", option="select").search(value) if is_picked else value
+            )
+        if outcome.is_waiting and self._deadline is not None:
+            self._defer(call, result, peer, self._deadline)
+        return PokeReturnValue(not outcome.is_waiting, outcome.value)
+
+    async def _look(self, caller: Caller, call: Call) -> tuple[ToolResult, dict[str, Any] | None]:
+        with caller.about(self.tool).failures():
+            is_safe = (await caller.index.find(self.tool)).tool.idempotent
+            if not (is_safe if self.idempotent is None else self.idempotent):
+                raise MCPConfigError(
+                    "a sensor calls its tool again and again, so the tool must be read-only or idempotent. "
+                    "If it is, set idempotent=True."
+                )
+        result = await caller.call(call)
+        return result, asdict(await caller.session.peer()) if caller.session.is_shared else None
+
+    def _defer(self, call: Call, result: ToolResult, peer: dict[str, Any] | None, deadline: float) -> None:
+        if time.time() >= deadline:
+            raise AirflowSensorTimeout(f"The sensor's time ran out before until={self.until!r} held.")
+        settings, arguments = self.hook._settings, call.trace.arguments
+        if settings.transport == "stdio" or Preview(arguments, settings.secrets).value != arguments:
+            cause = "it uses stdio" if settings.transport == "stdio" else "its arguments are secret or large"
+            self.log.info("The sensor cannot be deferred, so it runs in the worker: %s.", cause)
+            self._deadline = None
+            return
+        payload = write_payload(
+            conn_id=self.mcp_conn_id,
+            call_timeout=self.call_timeout,
+            deadline=deadline,
+            peer=peer,
+            call={"tool": self.tool, "arguments": arguments, "validate_output": self.validate_output},
+            conditions=[] if self.parser else [source for source in (self.until, self.fail_if) if source],
+            digest=digest_of(result) if self.parser else None,
+            interval=self.poke_interval,
+            growth=2 if self.exponential_backoff else 1,
+            max_interval=self.max_wait.total_seconds() if self.max_wait else self.timeout,
+        )
+        self.defer(trigger=MCPSensorTrigger(payload), method_name="execute_complete")

@@ -1,0 +1,1 @@
+"""Triggers only poll. The worker submits, fetches results and reports errors."""
