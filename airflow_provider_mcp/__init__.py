@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from airflow_provider_mcp import exceptions, parsers
+    from airflow_provider_mcp.agent.operator import MCPAgentOperator
+    from airflow_provider_mcp.agent.toolset import MCPAgentToolset
     from airflow_provider_mcp.authoring.dag_factory import build_dags
+    from airflow_provider_mcp.authoring.publishing import geojson_param, publish_as_tool
     from airflow_provider_mcp.authoring.shared_session import shared_session
     from airflow_provider_mcp.authoring.tools import MCPTools
     from airflow_provider_mcp.client.jobs.polling import JobPolling
@@ -22,6 +25,8 @@ __version__ = "0.1.0"
 
 __all__ = [
     "JobPolling",
+    "MCPAgentOperator",
+    "MCPAgentToolset",
     "MCPHook",
     "MCPResourceOperator",
     "MCPToolOperator",
@@ -31,12 +36,18 @@ __all__ = [
     "ToolResult",
     "build_dags",
     "exceptions",
+    "geojson_param",
     "parsers",
+    "publish_as_tool",
     "shared_session",
 ]
 
 # Every Airflow process imports this package to discover it, so nothing is loaded before it is used.
 _HOMES = {
+    "MCPAgentToolset": "agent.toolset",
+    "MCPAgentOperator": "agent.operator",
+    "geojson_param": "authoring.publishing",
+    "publish_as_tool": "authoring.publishing",
     "shared_session": "authoring.shared_session",
     "MCPToolSensor": "sensors.tool",
     "JobPolling": "client.jobs.polling",
@@ -52,7 +63,12 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        try:
+            return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        except ImportError as error:
+            if not _HOMES[name].startswith("agent."):
+                raise
+            return importlib.import_module(f"{__name__}.agent.missing").stand_in(name, error)
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,6 +8,23 @@ from airflow_provider_mcp import __version__
 
 CONN_TYPE = "mcp_server"
 HOOK_NAME = "MCP Tools"
+URL_PREFIX = "/mcp-provider"
+CONFIG_SECTION = "mcp_provider"
+
+# Type, default and help.
+CONFIG_OPTIONS = {
+    "sync_timeout": (
+        "float",
+        "50",
+        "Seconds after which a sync call gives a job's id in place of the result.",
+    ),
+    "max_request_bytes": ("integer", "10485760", "The largest request that the MCP endpoint reads."),
+    "allowed_origins": (
+        "string",
+        "",
+        "Origins, beside Airflow's own, whose pages may call the MCP endpoint.",
+    ),
+}
 
 # The extras that the connection form shows as fields: label and help.
 FORM_FIELDS = {
@@ -53,6 +70,21 @@ def get_provider_info() -> dict[str, Any]:
                 "python-modules": [f"airflow_provider_mcp.triggers.{name}" for name in ("job", "sensor")],
             }
         ],
+        "config": {
+            CONFIG_SECTION: {
+                "description": "DAGs that are published as MCP tools.",
+                "options": {
+                    name: {
+                        "type": kind,
+                        "default": default,
+                        "description": text,
+                        "version_added": "0.1.0",
+                        "example": None,
+                    }
+                    for name, (kind, default, text) in CONFIG_OPTIONS.items()
+                },
+            }
+        },
         "connection-types": [
             {
                 "hook-class-name": "airflow_provider_mcp.hooks.mcp.MCPHook",

@@ -2,7 +2,7 @@
 
 from airflow.sdk import dag
 
-from airflow_provider_mcp import MCPTools, parsers
+from airflow_provider_mcp import MCPTools, parsers, publish_as_tool
 
 geo = MCPTools("demo", catalog="demo.mcp.json")  # Written by: airflow-mcp lock demo
 
@@ -13,7 +13,7 @@ def cafe_weather(address: str = "Sol, Madrid"):
     place = geo.geocode(address=address)
     cities = geo.search_places.override(select="places[*].city")(lat=place["lat"], lon=place["lon"])
     report = parsers.Template("Temperature: {temperature:d}°F")
-    geo.get_weather.override(parser=report).expand(location=cities)
+    publish_as_tool(geo.get_weather.override(parser=report).expand(location=cities))
 
 
 cafe_weather()

@@ -37,6 +37,16 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     login.add_argument("--port", type=int, default=0, help="the port of the redirect URI (any free one)")
     login.add_argument("--no-browser", action="store_true", help="only print the address")
 
+    freeze = command(
+        "freeze", "freeze:freeze", "Turn an agent's run into a DAG with no model.", connects=False
+    )
+    freeze.add_argument("source", metavar="DAG_ID", help="or a file that holds the task's mcp_call record")
+    freeze.add_argument("task_id", metavar="TASK_ID", nargs="?")
+    freeze.add_argument("-o", "--output", metavar="FILE", type=Path, required=True)
+    freeze.add_argument("--run-id", help="the default is the task's latest success")
+    freeze.add_argument("--map-index", type=int, default=-1)
+    freeze.add_argument("--dag-id", help="of the new DAG; the default is the file's name")
+
 
 def _add_call_options(call: argparse.ArgumentParser) -> None:
     call.add_argument("tool", metavar="TOOL")

@@ -52,6 +52,9 @@ class Secrets:
         else:
             self._hide_in_text(value)
 
+    def include(self, other: Secrets) -> None:
+        self._in_text = _longest_first([*self._in_text, *other._in_text])
+
     def _hide_in_text(self, value: str) -> None:
         if len(value) >= MIN_LENGTH_IN_TEXT:
             self._in_text = _longest_first([*self._in_text, *_spellings(value)])

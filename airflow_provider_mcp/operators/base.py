@@ -18,7 +18,7 @@ from airflow_provider_mcp.hooks.loop_thread import LoopThread
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive
 from airflow_provider_mcp.operators import templating
 from airflow_provider_mcp.operators.output import FILES_KEY, RECORD_KEY, MCPOutput
-from airflow_provider_mcp.operators.record import CallRecord
+from airflow_provider_mcp.operators.record import CallRecord, push_record
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import field_keys, make_storable
 from airflow_provider_mcp.version_compat import AirflowTaskTimeout
@@ -160,10 +160,10 @@ class MCPBaseOperator(BaseOperator):
                 if not outcome.is_waiting:
                     self._store(context, outcome)
         except (Exception, AirflowTaskTimeout) as error:
-            self._push_record(context, record, error=error)
+            push_record(context["ti"], record, error=error)
             raise
         result = outcome.value if self.do_xcom_push else None
-        self._push_record(context, record, result=result, is_waiting=outcome.is_waiting)
+        push_record(context["ti"], record, result=result, is_waiting=outcome.is_waiting)
 
     def _store(self, context: Context, outcome: Outcome) -> None:
         outcome.value, changes = make_storable(outcome.value)
@@ -192,13 +192,6 @@ class MCPBaseOperator(BaseOperator):
         ti = context["ti"]
         record: dict[str, Any] | None = ti.xcom_pull(ti.task_id, key=RECORD_KEY, map_indexes=ti.map_index)
         return record
-
-    def _push_record(self, context: Context, record: CallRecord, **ending: Any) -> None:
-        ti = context["ti"]
-        try:
-            ti.xcom_push(RECORD_KEY, record.to_json(ti.try_number, **ending))
-        except Exception:
-            self.log.exception("The call's record cannot be stored.")
 
 
 @contextmanager

@@ -32,6 +32,7 @@ def post_form(ti: Any, tool: str, asked: dict[str, Message]) -> None:
         options=[ACCEPT, DECLINE],
         subject=plain_text(f"Tool {tool} asks"),
         body=body,
+        assigned_users=[],
         params=params,
     )
     shown: Any = task_runner.SUPERVISOR_COMMS.send(form)

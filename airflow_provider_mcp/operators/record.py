@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from datetime import UTC, datetime
 from typing import Any
@@ -9,8 +10,11 @@ from typing import Any
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.hooks.failures import MAX_MESSAGE, Subject
 from airflow_provider_mcp.hooks.masking import Preview, masked_text
+from airflow_provider_mcp.operators.output import RECORD_KEY
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.version_compat import AirflowFailException
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MAX_ATTEMPTS = 20
@@ -88,6 +92,13 @@ class CallRecord:
 
     def _masked(self, text: str, limit: int) -> str:
         return masked_text(text, self.subject.secrets, self.subject.trace.arguments)[:limit]
+
+
+def push_record(ti: Any, record: CallRecord, **ending: Any) -> None:
+    try:
+        ti.xcom_push(RECORD_KEY, record.to_json(ti.try_number, **ending))
+    except Exception:
+        log.exception("The call's record cannot be stored.")
 
 
 def _timestamp(seconds: float) -> str:

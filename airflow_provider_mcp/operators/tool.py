@@ -15,7 +15,7 @@ from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.operators import human
 from airflow_provider_mcp.operators.call import MCPCallOperator
 from airflow_provider_mcp.operators.files import FileStore
-from airflow_provider_mcp.operators.record import CallRecord
+from airflow_provider_mcp.operators.record import CallRecord, push_record
 from airflow_provider_mcp.operators.saved_job import SavedJob
 from airflow_provider_mcp.triggers.base import read_payload, write_payload
 from airflow_provider_mcp.triggers.job import MCPJobTrigger
@@ -132,7 +132,7 @@ class MCPToolOperator(MCPCallOperator):
             deadline=deadline,
             handle=handle.to_json(),
         )
-        self._push_record(context, record, is_waiting=True)
+        push_record(context["ti"], record, is_waiting=True)
         if not handle.asked:
             self.defer(trigger=MCPJobTrigger(payload), method_name="execute_complete")
         with self._cancelling_on_error(handle):

@@ -56,6 +56,6 @@ def test_stdio_is_refused_with_the_reason(run_dag, connect, caplog):
         new_dag() as dag,
         shared_session(connect(command=sys.executable, args=[str(SERVERS / "sdk_server.py")])),
     ):
-        task(print)()
+        task(lambda: None, task_id="inside")()
     assert run_dag(dag).state == "failed"
     assert "a stdio session ends with the process that opened it" in caplog.text

@@ -5,6 +5,8 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -59,6 +61,7 @@ class LiveRun:
         path = f"{self.path}/taskInstances/{task_id}/-1/hitlDetails"
         form = wait_for(lambda: (reply := self.api.get(path)).is_success and reply.json(), "the form", 60)
         self.wait_for_task(task_id, "awaiting_input", "deferred")
+        time.sleep(3)  # Airflow fails a task that is queued again before the executor has reported its pause.
         self.api.patch(path, json={"chosen_options": [option], "params_input": fields}).raise_for_status()
         return form
 
@@ -74,6 +77,7 @@ class LiveAirflow:
     def __init__(self, airflow, server):
         self.airflow, self.server, self.url = airflow, server, airflow.url
         self.token = airflow.token()
+        self.mcp_url = f"{self.url}/mcp-provider/mcp"
         headers = {"authorization": f"Bearer {self.token}"}
         # A new connection each time, so that none is closed under a request.
         limits = httpx.Limits(max_keepalive_connections=0)
@@ -92,6 +96,16 @@ class LiveAirflow:
         assert run.is_success, run.text
         return LiveRun(self.api, dag_id, run.json()["dag_run_id"])
 
+    def command(self, *arguments):
+        """Run airflow-mcp as someone on Airflow's own machine would."""
+        done = subprocess.run(
+            ["airflow-mcp", *arguments], env=self.airflow.env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+
+    def runs_of(self, dag_id):
+        return self.api.get(f"/dags/{dag_id}/dagRuns", params={"order_by": "id"}).json()["dag_runs"]
+
     def add_connection(self, conn_id, host, password=None, **extra):
         fields = {"connection_id": conn_id, "conn_type": "mcp_server", "host": host, "password": password}
         self.api.post("/connections", json=fields | {"extra": json.dumps(extra)}).raise_for_status()
@@ -105,6 +119,8 @@ def running_airflow(home, sdk_url):
     shutil.copytree(Path(__file__).parent / "dags", dags, dirs_exist_ok=True)
     settings = {
         "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
+        "AIRFLOW__MCP_PROVIDER__SYNC_TIMEOUT": "20",
+        "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "3",
         "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
     }
     with (

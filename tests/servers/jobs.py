@@ -27,7 +27,7 @@ QUESTION = {
 
 
 class Jobs:
-    """The tool ``long`` starts a job, which is working for ``polls`` polls and then has the status ``end``."""
+    """The tool ``long`` starts a job, which works for ``polls`` polls and then has the status ``end``."""
 
     def __init__(self, server, form, polls=3):
         self.server, self.form, self.polls, self.end = server, form, polls, "completed"

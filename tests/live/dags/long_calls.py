@@ -41,5 +41,5 @@ with DAG("rescheduled"):
         tool="polls",
         until="n > `1`",
         mode="reschedule",
-        poke_interval=1,
+        poke_interval=5,
     )

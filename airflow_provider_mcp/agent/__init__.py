@@ -1,0 +1,1 @@
+"""The agent step, on top of ``apache-airflow-providers-common-ai``."""

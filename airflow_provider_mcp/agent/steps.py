@@ -1,0 +1,93 @@
+"""The ordered trace of an agent's calls."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pydantic_ai.messages import ModelMessage, RetryPromptPart, ToolCallPart, ToolReturnPart, UserPromptPart
+
+from airflow_provider_mcp.agent.menu import Choice
+from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.hooks.failures import Subject
+from airflow_provider_mcp.hooks.masking import Preview, masked_text
+from airflow_provider_mcp.hooks.running_task import RunningTask
+from airflow_provider_mcp.operators.record import CallRecord, push_record
+from airflow_provider_mcp.results.json_text import container_or_text
+
+log = logging.getLogger(__name__)
+
+_of_task: WeakKeyDictionary[RunningTask, Steps] = WeakKeyDictionary()
+
+
+class Steps:
+    """One for each try of a task, whatever the number of its toolsets."""
+
+    def __init__(self, task: RunningTask | None) -> None:
+        self.secrets = Secrets()
+        self.conn_ids: dict[str, None] = {}
+        self._ti = task and task.ti
+        self._record = CallRecord("agent", Subject("", "agent", secrets=self.secrets))
+        self._steps: dict[str, dict[str, Any]] = {}
+
+    @classmethod
+    def current(cls) -> Steps:
+        task = RunningTask.current()
+        return _of_task.setdefault(task, cls(task)) if task else cls(None)
+
+    def begin(self, call_id: str, conn_id: str | None, tool: str) -> None:
+        self._steps[call_id] = {"conn_id": conn_id, "tool": tool[:200], "started": time.monotonic()}
+
+    def end(self, call_id: str, arguments: Any, *, result: Any = None, error: str | None = None) -> None:
+        step = self._steps[call_id]
+        started = step.pop("started", None)
+        parts = {"arguments": Preview(arguments, self.secrets), "result": Preview(result, self.secrets)}
+        step |= {name: part.value for name, part in parts.items()} | {
+            "status": "success" if error is None else "failed",
+            "duration": started and round(time.monotonic() - started, 3),
+            "truncated": [name for name, part in parts.items() if part.is_cut],
+            "error": error and masked_text(error, self.secrets, arguments)[:2000],
+        }
+        outcome = f"failed: {step['error']}" if error else f"gave {str(parts['result'])[:2000]}"
+        number = list(self._steps).index(call_id) + 1
+        log.info(
+            "Step %d: %s(%s) %s (%s s)", number, step["tool"], parts["arguments"], outcome, step["duration"]
+        )
+
+    def catch_up(self, messages: Sequence[ModelMessage], menu: dict[str, Choice]) -> None:
+        """Add the calls that never came here: refused, replayed, or made before a pause for approval."""
+        parts = [part for message in messages for part in message.parts]
+        prompts = [index for index, part in enumerate(parts) if isinstance(part, UserPromptPart)]
+        if prompts and self._record.given_arguments is None:
+            self._record.given_arguments = {"prompt": getattr(parts[prompts[-1]], "content", None)}
+        asked: dict[str, ToolCallPart] = {}
+        for part in parts[prompts[-1] if prompts else 0 :]:
+            if isinstance(part, ToolCallPart):
+                asked[part.tool_call_id] = part
+            elif isinstance(part, (ToolReturnPart, RetryPromptPart)) and part.tool_call_id in asked:
+                self._add_missed(asked[part.tool_call_id], part, menu.get(part.tool_name or ""))
+
+    def _add_missed(
+        self, call: ToolCallPart, reply: ToolReturnPart | RetryPromptPart, choice: Choice | None
+    ) -> None:
+        has_failed = isinstance(reply, RetryPromptPart) or reply.outcome != "success"
+        if call.tool_call_id in self._steps or not (choice or has_failed):
+            return
+        self._steps[call.tool_call_id] = {
+            "conn_id": choice and choice.conn_id,
+            "tool": choice.tool.name if choice else call.tool_name[:200],
+        }
+        arguments = container_or_text(call.args) if isinstance(call.args, str) else call.args
+        if has_failed:
+            self.end(call.tool_call_id, arguments, error=str(reply.content))
+        else:
+            self.end(call.tool_call_id, arguments, result=reply.content)
+
+    def push(self, **ending: Any) -> None:
+        if self._ti:
+            self._record.subject.conn_id = ", ".join(self.conn_ids)
+            self._record.details["steps"] = [step for step in self._steps.values() if "status" in step]
+            push_record(self._ti, self._record, **ending)

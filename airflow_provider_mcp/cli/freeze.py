@@ -1,0 +1,74 @@
+"""``freeze``."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+from pathlib import Path
+from typing import Any, TextIO
+
+from airflow_provider_mcp.authoring.ids import valid_id
+from airflow_provider_mcp.cli.catalogs import tools_without_secrets
+from airflow_provider_mcp.cli.frozen_dag import FrozenDag, successful_steps
+from airflow_provider_mcp.cli.output import write_file, write_text
+from airflow_provider_mcp.cli.target import hook_for
+from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.operators.output import RECORD_KEY
+from airflow_provider_mcp.schema.catalog import catalog_text
+
+log = logging.getLogger(__name__)
+
+
+def freeze(options: argparse.Namespace, out: TextIO) -> None:
+    record = _from_database(options) if options.task_id else _from_file(Path(options.source))
+    if not isinstance(record, dict) or record.get("kind") != "agent":
+        raise MCPConfigError(f"{options.source} has no {RECORD_KEY} record of an agent.")
+    if record["status"] != "success" or not successful_steps(record):
+        raise MCPConfigError("Only a run that succeeded, and called a tool, can be frozen.")
+    catalogs = {step["conn_id"]: f"{valid_id(step['conn_id'])}.mcp.json" for step in successful_steps(record)}
+    for conn_id, name in catalogs.items():
+        if not (path := options.output.parent / name).exists():
+            hook = hook_for(argparse.Namespace(conn=conn_id, timeout=60))
+            write_file(path, catalog_text(tools_without_secrets(hook)))
+            log.info("Wrote the catalog %s.", path)
+    dag_id = valid_id(options.dag_id or options.output.stem)
+    write_file(options.output, FrozenDag(record, catalogs).source(dag_id))
+    write_text(out, f"Wrote DAG {dag_id!r} to {options.output}. Read its comments before you run it.")
+
+
+def _from_file(path: Path) -> Any:
+    try:
+        document = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise MCPConfigError(
+            f"{path} cannot be read as JSON ({error}). For a DAG, also name the task."
+        ) from None
+    # As the REST API gives an XCom.
+    return document.get("value", document) if isinstance(document, dict) else document
+
+
+def _from_database(options: argparse.Namespace) -> Any:
+    from airflow.models import TaskInstance
+    from airflow.models.xcom import XComModel
+    from airflow.sdk.execution_time.xcom import XCom
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+    from sqlalchemy.exc import SQLAlchemyError
+
+    wanted = {"dag_id": options.source, "task_id": options.task_id, "map_index": options.map_index}
+    query = select(XComModel.value).filter_by(key=RECORD_KEY, **wanted)
+    if options.run_id:
+        query = query.filter_by(run_id=options.run_id)
+    else:
+        query = query.join(XComModel.task).where(TaskInstance.state == "success")
+    try:
+        with create_session() as session:
+            row = session.execute(query.order_by(XComModel.timestamp.desc()).limit(1)).first()
+    except SQLAlchemyError as error:
+        raise MCPConfigError(
+            f"Airflow's database cannot be read ({type(error).__name__}). Give a file."
+        ) from None
+    if row is None:
+        raise MCPConfigError(f"Task {options.task_id!r} of DAG {options.source!r} has no such run.")
+    return XCom.deserialize_value(row)

@@ -1,0 +1,1 @@
+"""Published DAGs as MCP tools. All state is in Airflow's database."""

@@ -1,0 +1,188 @@
+"""What the tools and the task methods do for one visitor."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from airflow.configuration import conf
+
+from airflow_provider_mcp.authoring.publishing import CANCEL_TOOL, RESULT_TOOL, STATUS_TOOL
+from airflow_provider_mcp.client.wire import Message
+from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError, MCPError, MCPToolError
+from airflow_provider_mcp.provider_info import CONFIG_SECTION
+from airflow_provider_mcp.schema.suggestions import did_you_mean
+from airflow_provider_mcp.web.access import Visitor
+from airflow_provider_mcp.web.serving import jobs, runs
+from airflow_provider_mcp.web.serving.definitions import JOB_DEFINITIONS, definition_of
+from airflow_provider_mcp.web.serving.jobs import Job
+from airflow_provider_mcp.web.serving.published import PublishedDag
+from airflow_provider_mcp.web.serving.registry import Offer, offers_to
+from airflow_provider_mcp.web.serving.runs import Progress
+
+Report = Callable[[float, float, str], Awaitable[None]]
+
+_POLL_MILLISECONDS = 1000
+
+
+class NotFound(MCPConfigError):
+    """No such tool or job, or none that the visitor may know of."""
+
+
+class Calls:
+    def __init__(self, visitor: Visitor, *, takes_tasks: bool) -> None:
+        self._visitor = visitor
+        self._takes_tasks = takes_tasks
+        # The start of a sync call, which outlives a caller who leaves, so that its run can be stopped.
+        self.starting: asyncio.Task[Job] | None = None
+
+    async def definitions(self) -> list[Message]:
+        offers = [offer for offer in await self._offers() if not offer.has_name_clash]
+        return [definition_of(offer.dag, takes_tasks=self._takes_tasks) for offer in offers] + JOB_DEFINITIONS
+
+    async def call(self, name: str, arguments: Message, ticket: str, report: Report) -> Message:
+        offer = None if name in (STATUS_TOOL, RESULT_TOOL, CANCEL_TOOL) else await self._offer(name)
+        try:
+            if offer is None:
+                return await self._call_job_tool(name, arguments.get("job_id"))
+            return await self._run(offer, arguments, ticket, report)
+        except MCPError as error:
+            return _error(f"Tool {name!r}: {error}")
+
+    async def task(self, job_id: str) -> Message:
+        dag, job, progress = await self._find(job_id)
+        task = await self._task(job, progress)
+        # A failed run is a completed call whose result is an error.
+        if task["status"] in ("completed", "failed"):
+            task |= {"status": "completed", "result": await self._result(dag, job, progress)}
+        return task
+
+    async def cancel(self, job_id: str) -> bool:
+        _, job, _ = await self._find(job_id)
+        return await jobs.cancel(self._visitor, job)
+
+    async def _offers(self) -> list[Offer]:
+        offers = await asyncio.to_thread(offers_to, self._visitor)
+        if console_dag := self._visitor.console_dag_id:
+            return [offer for offer in offers if offer.dag.dag_id == console_dag]
+        return [offer for offer in offers if offer.dag.settings.enabled]
+
+    async def _offer(self, name: str) -> Offer:
+        offers = {offer.dag.settings.name: offer for offer in await self._offers()}
+        if name not in offers:
+            raise NotFound(f"There is no tool {name!r}.{did_you_mean(name, offers)}")
+        return offers[name]
+
+    async def _find(self, job_id: object) -> tuple[PublishedDag, Job, Progress]:
+        job = Job.parse(job_id)
+        for offer in await self._offers() if job else ():
+            if job and offer.dag.dag_id == job.dag_id:
+                is_allowed = await asyncio.to_thread(self._visitor.may_see_results, job.dag_id)
+                if is_allowed and (progress := await asyncio.to_thread(runs.progress_of, job)):
+                    return offer.dag, job, progress
+        raise NotFound(f"there is no job {str(job_id)[:400]!r}.")
+
+    async def _run(self, offer: Offer, arguments: Message, ticket: str, report: Report) -> Message:
+        dag, visitor = offer.dag, self._visitor
+        if not await asyncio.to_thread(visitor.may_run, dag.dag_id):
+            raise MCPAuthError(
+                f"Airflow does not let {visitor.name} run DAG {dag.dag_id!r} and read its results."
+            )
+        if offer.obstacle:
+            raise MCPConfigError(offer.obstacle)
+        starting = asyncio.create_task(
+            jobs.start(visitor, dag, await asyncio.to_thread(dag.conf_of, arguments), ticket)
+        )
+        if dag.settings.mode == "sync":
+            self.starting = starting
+            return await self._wait(dag, await asyncio.shield(starting), report)
+        job = await asyncio.shield(starting)
+        progress = await self._progress(job)
+        if self._takes_tasks:
+            return await self._task(job, progress) | {"resultType": "task", "status": "working"}
+        return _success(await self._status(job, progress))
+
+    async def _wait(self, dag: PublishedDag, job: Job, report: Report) -> Message:
+        started, limit = time.monotonic(), conf.getfloat(CONFIG_SECTION, "sync_timeout")
+        told: list[Any] | None = None
+        while True:
+            progress = await self._progress(job)
+            done, total = progress.counts
+            if told is None:
+                await report(0, total, f"Started run {job.run_id}.")
+                told = []
+            if done > sum(row[2] for row in told):
+                news = [
+                    f"{task}: {state}" for task, state, n in progress.finished if (task, state, n) not in told
+                ]
+                await report(done, total, ", ".join(news))
+                told = progress.finished
+            if progress.has_ended:
+                return await self._result(dag, job, progress)
+            waited = time.monotonic() - started
+            if waited >= limit or progress.is_paused:
+                return _error(
+                    f"The run has not ended after {waited:.0f} s. {progress} Do not start it again: call "
+                    f"{STATUS_TOOL}, and later {RESULT_TOOL}, with the job_id {job}"
+                )
+            await asyncio.sleep(min(0.1 + waited / 50, 1))
+
+    async def _call_job_tool(self, name: str, job_id: object) -> Message:
+        dag, job, progress = await self._find(job_id)
+        if name == RESULT_TOOL:
+            if not progress.has_ended:
+                raise MCPToolError(f"the job is still working. {progress}")
+            return await self._result(dag, job, progress)
+        if name == CANCEL_TOOL:
+            await jobs.cancel(self._visitor, job)
+            progress = await self._progress(job)
+        return _success(await self._status(job, progress))
+
+    async def _progress(self, job: Job) -> Progress:
+        if progress := await asyncio.to_thread(runs.progress_of, job):
+            return progress
+        raise MCPToolError(f"the run {job.run_id} was deleted.")
+
+    async def _status(self, job: Job, progress: Progress) -> Message:
+        status, message = (
+            {"success": "completed", "failed": "failed"}.get(progress.state, "working"),
+            str(progress),
+        )
+        if await asyncio.to_thread(runs.is_cancelled, job):
+            status = "cancelled"
+            message = "The run has ended." if progress.has_ended else "The run goes on for another caller."
+        return {"job_id": str(job), "status": status, "message": message, "url": self._visitor.link(job.page)}
+
+    async def _task(self, job: Job, progress: Progress) -> Message:
+        status = await self._status(job, progress)
+        return {
+            "taskId": str(job),
+            "status": status["status"],
+            "statusMessage": status["message"],
+            "createdAt": progress.started_at.isoformat(),
+            "lastUpdatedAt": progress.updated_at.isoformat(),
+            "ttlMs": None,
+            "pollIntervalMs": _POLL_MILLISECONDS,
+        }
+
+    async def _result(self, dag: PublishedDag, job: Job, progress: Progress) -> Message:
+        try:
+            return _success(await asyncio.to_thread(runs.answer_of, dag, job, progress))
+        except MCPError as error:
+            return _error(f"Tool {dag.settings.name!r}: {error} See {self._visitor.link(job.page)}")
+
+
+def _success(answer: Message) -> Message:
+    text = json.dumps(answer, ensure_ascii=False)
+    return {
+        "content": [{"type": "text", "text": text}],
+        "structuredContent": answer,
+        "resultType": "complete",
+    }
+
+
+def _error(text: str) -> Message:
+    return {"content": [{"type": "text", "text": text}], "isError": True, "resultType": "complete"}

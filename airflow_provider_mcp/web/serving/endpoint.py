@@ -1,0 +1,119 @@
+"""The HTTP side of ``/mcp-provider/mcp``: who may reach the SDK's server, and with how much."""
+
+import asyncio
+import json
+import uuid
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from airflow.configuration import conf
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.routing import APIRoute
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.types import Message, Receive, Scope, Send
+
+from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS
+from airflow_provider_mcp.exceptions import MCPError
+from airflow_provider_mcp.provider_info import CONFIG_SECTION
+from airflow_provider_mcp.web.access import CONSOLE_HEADER, CurrentVisitor, Visitor
+from airflow_provider_mcp.web.serving import jobs
+from airflow_provider_mcp.web.serving.server import HAS_LEFT, VISITOR, create_server, ticket_of
+
+_CHALLENGE = {"WWW-Authenticate": 'Bearer realm="Airflow"'}
+_SMALL_MESSAGE = 4096
+
+
+class Endpoint:
+    def __init__(self) -> None:
+        limit = conf.getint(CONFIG_SECTION, "max_request_bytes")
+        self._manager = StreamableHTTPSessionManager(
+            create_server(), stateless=True, max_request_body_size=limit
+        )
+        self.router = APIRouter(route_class=_GuardedRoute)
+        self.router.add_api_route("/mcp", self._serve, methods=["GET", "POST", "DELETE"])
+
+    def running(self) -> AbstractAsyncContextManager[None]:
+        return self._manager.run()
+
+    async def _serve(self, visitor: CurrentVisitor) -> Response:
+        return _Exchange(self._manager, visitor)
+
+
+class _GuardedRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        authenticate = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            if not _is_own_origin(request):
+                raise HTTPException(403, f"The origin is not in [{CONFIG_SECTION}] allowed_origins.")
+            has_token = request.headers.get("authorization", "").lower().startswith("bearer ")
+            if not has_token and CONSOLE_HEADER not in request.headers:
+                raise HTTPException(401, "Send an Airflow token as 'Authorization: Bearer ...'.", _CHALLENGE)
+            try:
+                return await authenticate(request)
+            except HTTPException as refusal:  # Airflow answers a bad token with 403, and MCP wants 401.
+                raise HTTPException(401, refusal.detail, _CHALLENGE) from None
+
+        return guarded
+
+
+def _is_own_origin(request: Request) -> bool:
+    if (origin := request.headers.get("origin")) is None:
+        return True
+    base = urlsplit(conf.get("api", "base_url", fallback="") or "")
+    allowed = [
+        f"{base.scheme}://{base.netloc}",
+        *conf.get(CONFIG_SECTION, "allowed_origins").replace(",", " ").split(),
+    ]
+    if origin.lower() in (entry.lower().rstrip("/") for entry in allowed):
+        return True
+    # Host alone would let a rebound DNS name pass, so it counts only where nothing better is known.
+    is_host = origin.partition("://")[2] == request.headers.get("host")
+    return is_host and (not base.netloc or CONSOLE_HEADER in request.headers)
+
+
+class _Exchange(Response):
+    """
+    Hands one request to the SDK.
+
+    Clients of the handshake era get a session id that stands for no state. It only tells apart their
+    request ids, which is all that a cancellation names.
+    """
+
+    def __init__(self, manager: StreamableHTTPSessionManager, visitor: Visitor) -> None:
+        super().__init__()
+        self._manager = manager
+        self._visitor = visitor
+        self._start = b""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def watched_receive() -> Message:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                scope[HAS_LEFT] = True
+            elif len(self._start) < _SMALL_MESSAGE:
+                self._start += message.get("body", b"")[:_SMALL_MESSAGE]
+            return message
+
+        async def marked_send(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), *await self._act_for_session()]
+            await send(message)
+
+        scope[VISITOR] = self._visitor
+        await self._manager.handle_request(scope, watched_receive, marked_send)
+
+    async def _act_for_session(self) -> list[tuple[bytes, bytes]]:
+        if self._visitor.request.headers.get("mcp-protocol-version") not in (None, *HANDSHAKE_VERSIONS):
+            return []
+        with suppress(ValueError, LookupError, TypeError, RecursionError, MCPError):
+            message = json.loads(self._start)
+            if message["method"] == "initialize":
+                return [(b"mcp-session-id", uuid.uuid4().hex.encode())]
+            if message["method"] == "notifications/cancelled":
+                ticket = ticket_of(self._visitor, message["params"]["requestId"])
+                if job := await asyncio.to_thread(jobs.recent_job, ticket):
+                    await jobs.cancel(self._visitor, job)
+        return []

@@ -1,0 +1,146 @@
+"""
+One call's claim on a DAG run: starting, reusing and cancelling it.
+
+Calls and cancellations are rows of Airflow's audit log, so every replica knows who still waits for a run.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import json
+import re
+import uuid
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import httpx
+from airflow import settings
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
+from airflow.models import DagRun, Log
+from airflow.utils.session import create_session
+from sqlalchemy import select
+
+from airflow_provider_mcp.exceptions import MCPAuthError, MCPToolError
+from airflow_provider_mcp.web.access import Visitor
+from airflow_provider_mcp.web.serving.published import PublishedDag
+
+CALLED, CANCELLED = "mcp_tool_called", "mcp_tool_cancelled"
+UNFINISHED = ("queued", "running")
+
+_JOB_ID = re.compile(r"([^/]+)/(mcp__[0-9a-f]{32}(?:__\d+)?)/([0-9a-f]{32})")
+_MAX_RACES = 5
+# On SQLite, two writes through the REST API at once lock the database until other components give up.
+_turn = asyncio.Lock() if settings.SQL_ALCHEMY_CONN.startswith("sqlite") else nullcontext()
+
+
+@dataclass(frozen=True)
+class Job:
+    dag_id: str
+    run_id: str
+    ticket: str
+
+    def __str__(self) -> str:
+        return f"{self.dag_id}/{self.run_id}/{self.ticket}"
+
+    @classmethod
+    def parse(cls, job_id: object) -> Job | None:
+        found = _JOB_ID.fullmatch(str(job_id).strip())
+        return cls(*found.groups()) if found else None
+
+    @property
+    def page(self) -> str:
+        return f"/dags/{self.dag_id}/runs/{self.run_id}"
+
+
+async def start(visitor: Visitor, dag: PublishedDag, conf: dict[str, Any], ticket: str) -> Job:
+    # The database keeps run ids unique, so of calls that race for one, one starts it and the others join.
+    for _ in range(_MAX_RACES):
+        async with _turn:
+            run_id, exists = await asyncio.to_thread(_choose_run, dag, conf)
+            if not exists:
+                body = {"dag_run_id": run_id, "logical_date": None, "conf": conf}
+                reply = await visitor.call_api("POST", f"/dags/{dag.dag_id}/dagRuns", body)
+                if reply.status_code == httpx.codes.CONFLICT:
+                    continue
+                _check(reply, "start the run")
+        job = Job(dag.dag_id, run_id, ticket)
+        await asyncio.to_thread(_note, CALLED, job, visitor)
+        return job
+    raise MCPToolError("Airflow refused the run's id again and again. Try once more.")
+
+
+async def cancel(visitor: Visitor, job: Job) -> bool:
+    """Withdraw the call, and say whether that stopped the run."""
+    if not await asyncio.to_thread(_withdraw, visitor, job):
+        return False
+    path = f"/dags/{job.dag_id}/dagRuns/{job.run_id}"
+    async with _turn:
+        _check(await visitor.call_api("PATCH", path, {"state": "failed"}), "stop the run")
+    return True
+
+
+def tickets_of(job: Job, event: str) -> set[str]:
+    query = select(Log.extra).filter_by(dag_id=job.dag_id, run_id=job.run_id, event=event)
+    with create_session() as session:
+        return {json.loads(extra or "{}")["ticket"] for extra in session.scalars(query)}
+
+
+def recent_job(ticket: str) -> Job | None:
+    query = select(Log.dag_id, Log.run_id).filter_by(event=CALLED, extra=json.dumps({"ticket": ticket}))
+    with create_session() as session:
+        row = session.execute(query.where(Log.dttm > datetime.now(UTC) - timedelta(days=1))).first()
+    return row and Job(row.dag_id, row.run_id, ticket)
+
+
+def _choose_run(dag: PublishedDag, conf: dict[str, Any]) -> tuple[str, bool]:
+    """Return the id of the run that answers the call, and whether it exists."""
+    if dag.settings.reuse_seconds is None:
+        return f"mcp__{uuid.uuid4().hex}", False
+    prefix = f"mcp__{hashlib.sha256((dag.version + _canonical(conf)).encode()).hexdigest()[:32]}__"
+    query = select(DagRun.run_id, DagRun.state, DagRun.end_date, DagRun.conf).where(
+        DagRun.dag_id == dag.dag_id, DagRun.run_id.startswith(prefix, autoescape=True)
+    )
+    with create_session() as session:
+        last = session.execute(query.order_by(DagRun.id.desc()).limit(1)).first()
+    if last is None:
+        return f"{prefix}1", False
+    oldest = datetime.now(UTC) - timedelta(seconds=dag.settings.reuse_seconds)
+    is_usable = last.state in UNFINISHED or (last.state == "success" and last.end_date >= oldest)
+    number = last.run_id.removeprefix(prefix)
+    if is_usable and number.isdecimal() and _canonical(last.conf) == _canonical(conf):
+        return last.run_id, True
+    return f"{prefix}{int(number) + 1 if number.isdecimal() else 1}", False
+
+
+def _canonical(conf: Any) -> str:
+    def whole(text: str) -> float:
+        return int(number) if (number := float(text)).is_integer() else number
+
+    return json.dumps(json.loads(json.dumps(conf), parse_float=whole), sort_keys=True)
+
+
+def _withdraw(visitor: Visitor, job: Job) -> bool:
+    if not visitor.may("PUT", job.dag_id, DagAccessEntity.RUN):
+        raise MCPAuthError(f"Airflow does not let {visitor.name} stop runs of DAG {job.dag_id!r}.")
+    with create_session() as session:
+        if (
+            session.scalar(select(DagRun.state).filter_by(dag_id=job.dag_id, run_id=job.run_id))
+            not in UNFINISHED
+        ):
+            return False
+    _note(CANCELLED, job, visitor)
+    return tickets_of(job, CALLED) <= tickets_of(job, CANCELLED)
+
+
+def _note(event: str, job: Job, visitor: Visitor) -> None:
+    extra = json.dumps({"ticket": job.ticket})
+    with create_session() as session:
+        session.add(Log(event, owner=visitor.name, dag_id=job.dag_id, run_id=job.run_id, extra=extra))
+
+
+def _check(reply: httpx.Response, action: str) -> None:
+    if not reply.is_success:
+        raise MCPToolError(f"Airflow did not {action} (HTTP {reply.status_code}): {reply.text[:1000]}")

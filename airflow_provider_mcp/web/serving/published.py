@@ -1,0 +1,127 @@
+"""A published DAG as a tool: its schemas, its arguments and its answer."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from airflow.serialization.serialized_objects import BaseSerialization
+
+from airflow_provider_mcp.authoring.publishing import SETTINGS_KEY, PublishedSettings
+from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutputError
+from airflow_provider_mcp.results.storable import make_storable
+from airflow_provider_mcp.schema.arguments import ArgumentPreparer
+from airflow_provider_mcp.schema.checker import SchemaChecker
+from airflow_provider_mcp.schema.geojson import MEDIA_TYPE, read_feature_collection
+from airflow_provider_mcp.schema.tool import Tool
+
+_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
+_FORM_KEYWORDS = ("section", "values_display", "description_md")
+_REQUIRED: Any = object()
+
+
+@dataclass
+class PublishedDag:
+    dag_id: str
+    version: str
+    settings: PublishedSettings
+    properties: dict[str, Any]
+    defaults: dict[str, Any]
+
+    @classmethod
+    def from_serialized(cls, dag: dict[str, Any], version: str) -> PublishedDag:
+        settings = PublishedSettings.from_text(dag["default_args"]["__var"][SETTINGS_KEY])
+        properties, defaults = {}, {}
+        for name, param in dag.get("params", ()):
+            described, default = _property_of(param)
+            properties[name] = _moved(described, name)
+            if default is not _REQUIRED:
+                defaults[name] = default
+        return cls(dag["dag_id"], version, settings, properties, defaults)
+
+    @cached_property
+    def input_schema(self) -> dict[str, Any]:
+        required = [name for name in self.properties if name not in self.defaults]
+        return {
+            "type": "object",
+            "properties": self.properties,
+            "required": required,
+            "additionalProperties": False,
+        }
+
+    @cached_property
+    def output_schema(self) -> dict[str, Any] | None:
+        given = self.settings.output_schema
+        if given is None or not self._wraps_always:
+            return given and {"type": "object", **given}
+        return {"type": "object", "properties": {"result": _moved(given, "result")}, "required": ["result"]}
+
+    def conf_of(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Return the run's conf: the arguments, coerced and valid, with the defaults filled in."""
+        shapes = {
+            name: read_feature_collection(name, value)
+            for name, value in arguments.items()
+            if self.properties.get(name, {}).get("contentMediaType") == MEDIA_TYPE and value is not None
+        }
+        conf = self.defaults | self._preparer.prepare(arguments | dict.fromkeys(shapes, "{}")) | shapes
+        storable, changes = make_storable(conf)
+        if changes:
+            raise MCPArgumentError(f"Airflow cannot store the arguments as they are: {changes[0]}")
+        return dict(storable)
+
+    def answer_of(self, value: Any) -> dict[str, Any]:
+        answer = value if isinstance(value, dict) and not self._wraps_always else {"result": value}
+        if self.output_schema and (
+            faults := self._checker.faults(answer if self._wraps_always else value, noun="field")
+        ):
+            raise MCPOutputError(f"the DAG's answer does not fit its output_schema: {'; '.join(faults[:10])}")
+        return answer
+
+    @property
+    def _wraps_always(self) -> bool:
+        given = self.settings.output_schema
+        return (
+            given is not None and given.get("type", "object" if "properties" in given else None) != "object"
+        )
+
+    @cached_property
+    def _preparer(self) -> ArgumentPreparer:
+        return ArgumentPreparer(Tool(self.settings.name, input_schema=self.input_schema))
+
+    @cached_property
+    def _checker(self) -> SchemaChecker:
+        return SchemaChecker(self.output_schema, label=f"output_schema of DAG {self.dag_id!r}")
+
+
+def _property_of(param: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+    given, default = (BaseSerialization.deserialize(param[part]) for part in ("schema", "default"))
+    default = list(default) if isinstance(default, tuple) else default
+    schema = {keyword: value for keyword, value in given.items() if keyword not in _FORM_KEYWORDS}
+    if description := param.get("description") or given.get("description_md"):
+        schema["description"] = description
+    if default is None:
+        default = None if SchemaChecker(schema, label="Param").is_valid(None) else _REQUIRED
+    elif type(default) not in _TYPES:
+        default = _REQUIRED
+    elif not schema.keys() & {"type", "enum", "const", "anyOf", "oneOf", "$ref"}:
+        schema["type"] = _TYPES[type(default)]
+    shown = default
+    if schema.get("contentMediaType") == MEDIA_TYPE:
+        about = f"{description or ''} A GeoJSON FeatureCollection, as a string.".lstrip()
+        schema = {"type": "string", "contentMediaType": MEDIA_TYPE, "description": about}
+        shown = default if default is _REQUIRED else json.dumps(default)
+    return schema | ({} if shown is _REQUIRED else {"default": shown}), default
+
+
+def _moved(node: Any, name: str) -> Any:
+    """Return a schema whose references still hold when it becomes the property ``name``."""
+    if isinstance(node, list):
+        return [_moved(item, name) for item in node]
+    if not isinstance(node, dict):
+        return node
+    moved = {keyword: _moved(value, name) for keyword, value in node.items()}
+    if isinstance(target := node.get("$ref"), str) and (target == "#" or target.startswith("#/")):
+        moved["$ref"] = f"#/properties/{name}{target[1:]}"
+    return moved

@@ -1,0 +1,116 @@
+"""How far a job's run has come, and its answer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from airflow.models import DagModel, DagRun, TaskInstance
+from airflow.models.xcom import XComModel
+from airflow.sdk.execution_time.xcom import XCom
+from airflow.utils.session import create_session
+from airflow.utils.state import State
+from pydantic_core import to_jsonable_python
+from sqlalchemy import func, select
+
+from airflow_provider_mcp.exceptions import MCPOutputError, MCPToolError
+from airflow_provider_mcp.operators.output import RECORD_KEY, RETURN_KEY
+from airflow_provider_mcp.web.serving.jobs import CANCELLED, UNFINISHED, Job, tickets_of
+from airflow_provider_mcp.web.serving.published import PublishedDag
+
+
+@dataclass(frozen=True)
+class Progress:
+    state: str
+    is_paused: bool
+    started_at: datetime
+    updated_at: datetime
+    # By task: the state and the number of its instances that have it.
+    tasks: list[tuple[str, str | None, int]]
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state not in UNFINISHED
+
+    @property
+    def finished(self) -> list[tuple[str, str | None, int]]:
+        return [row for row in self.tasks if row[1] in State.finished]
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        return sum(row[2] for row in self.finished), sum(row[2] for row in self.tasks)
+
+    def __str__(self) -> str:
+        paused = " The DAG is paused." if self.is_paused and not self.has_ended else ""
+        return "{} of {} tasks have finished.".format(*self.counts) + paused
+
+
+def progress_of(job: Job) -> Progress | None:
+    where = {"dag_id": job.dag_id, "run_id": job.run_id}
+    run_query = select(DagRun.state, DagRun.run_after, DagRun.updated_at).filter_by(**where)
+    task_query = select(TaskInstance.task_id, TaskInstance.state, func.count()).filter_by(**where)
+    with create_session() as session:
+        run = session.execute(run_query).first()
+        tasks = session.execute(task_query.group_by(TaskInstance.task_id, TaskInstance.state)).all()
+        is_paused = session.scalar(select(DagModel.is_paused).filter_by(dag_id=job.dag_id))
+    if run is None:
+        return None
+    rows = [(task_id, state, count) for task_id, state, count in tasks]
+    return Progress(run.state, bool(is_paused), run.run_after, run.updated_at or run.run_after, rows)
+
+
+def is_cancelled(job: Job) -> bool:
+    return job.ticket in tickets_of(job, CANCELLED)
+
+
+def answer_of(dag: PublishedDag, job: Job, progress: Progress) -> dict[str, Any]:
+    settings = dag.settings
+    if progress.state != "success":
+        raise MCPToolError(_failure(job, progress))
+    states = {state for task_id, state, _ in progress.tasks if task_id == settings.task_id}
+    if not states or not states <= ({"success", "skipped", "removed"} if settings.is_mapped else {"success"}):
+        ended = ", ".join(sorted(map(str, states))) or "absent"
+        raise MCPToolError(f"the run has no answer, since its task {settings.task_id!r} ended as {ended}.")
+    values = _xcoms(job, settings.task_id, settings.key)
+    if settings.key != RETURN_KEY:  # Not every field has a key of its own.
+        for index, whole in _xcoms(job, settings.task_id, RETURN_KEY).items():
+            if isinstance(whole, dict) and settings.key in whole:
+                values.setdefault(index, whole[settings.key])
+        if not values and not settings.is_mapped:
+            raise MCPOutputError(f"task {settings.task_id!r} left no value under {settings.key!r}.")
+    if not settings.is_mapped:
+        return dag.answer_of(values.get(-1))
+    query = select(TaskInstance.map_index).filter_by(
+        dag_id=job.dag_id, run_id=job.run_id, task_id=settings.task_id, state="success"
+    )
+    with create_session() as session:
+        return dag.answer_of([values.get(index) for index in sorted(session.scalars(query))])
+
+
+def _failure(job: Job, progress: Progress) -> str:
+    if is_cancelled(job):
+        return "the call was cancelled."
+    failed = [task_id for task_id, state, _ in progress.tasks if state == "failed"]
+    if not failed:
+        return "the run was stopped before a task failed."
+    errors = [
+        record["error"] for record in _xcoms(job, failed[0], RECORD_KEY).values() if record.get("error")
+    ]
+    cause = f" {errors[0]['message']}" if errors else ""
+    return f"the run failed at task {', '.join(map(repr, failed[:10]))}.{cause}"
+
+
+def _xcoms(job: Job, task_id: str, key: str) -> dict[int, Any]:
+    query = select(XComModel.map_index, XComModel.value).filter_by(
+        dag_id=job.dag_id, run_id=job.run_id, task_id=task_id, key=key
+    )
+    with create_session() as session:
+        rows = session.execute(query).all()
+    try:
+        return {
+            row.map_index: to_jsonable_python(XCom.deserialize_value(row), inf_nan_mode="null")
+            for row in rows
+        }
+    except Exception as error:  # Each XCom backend has its own errors.
+        raise MCPOutputError(f"the value of task {task_id!r} cannot be read as JSON: {error}") from None
