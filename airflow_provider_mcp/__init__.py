@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from airflow_provider_mcp.authoring.tools import MCPTools
     from airflow_provider_mcp.client.jobs.polling import JobPolling
     from airflow_provider_mcp.hooks.mcp import MCPHook
+    from airflow_provider_mcp.operators.batch import MCPBatchOperator
     from airflow_provider_mcp.operators.resource import MCPResourceOperator
     from airflow_provider_mcp.operators.tool import MCPToolOperator
     from airflow_provider_mcp.results.tool_result import ToolResult
@@ -27,6 +28,7 @@ __all__ = [
     "JobPolling",
     "MCPAgentOperator",
     "MCPAgentToolset",
+    "MCPBatchOperator",
     "MCPHook",
     "MCPResourceOperator",
     "MCPToolOperator",
@@ -44,6 +46,7 @@ __all__ = [
 
 # Every Airflow process imports this package to discover it, so nothing is loaded before it is used.
 _HOMES = {
+    "MCPBatchOperator": "operators.batch",
     "MCPAgentToolset": "agent.toolset",
     "MCPAgentOperator": "agent.operator",
     "geojson_param": "authoring.publishing",

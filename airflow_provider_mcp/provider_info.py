@@ -9,6 +9,7 @@ from airflow_provider_mcp import __version__
 CONN_TYPE = "mcp_server"
 HOOK_NAME = "MCP Tools"
 URL_PREFIX = "/mcp-provider"
+CALL_TAB_ROUTE = "mcp-call"
 CONFIG_SECTION = "mcp_provider"
 
 # Type, default and help.
@@ -60,7 +61,9 @@ def get_provider_info() -> dict[str, Any]:
         "operators": [
             {
                 "integration-name": "MCP",
-                "python-modules": [f"airflow_provider_mcp.operators.{name}" for name in ("tool", "resource")],
+                "python-modules": [
+                    f"airflow_provider_mcp.operators.{name}" for name in ("tool", "batch", "resource")
+                ],
             }
         ],
         "sensors": [{"integration-name": "MCP", "python-modules": ["airflow_provider_mcp.sensors.tool"]}],
@@ -70,6 +73,7 @@ def get_provider_info() -> dict[str, Any]:
                 "python-modules": [f"airflow_provider_mcp.triggers.{name}" for name in ("job", "sensor")],
             }
         ],
+        "extra-links": ["airflow_provider_mcp.operators.link.MCPCallLink"],
         "config": {
             CONFIG_SECTION: {
                 "description": "DAGs that are published as MCP tools.",

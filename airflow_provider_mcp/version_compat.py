@@ -12,13 +12,14 @@ AIRFLOW_V_3_2_PLUS = _VERSION >= (3, 2)
 AIRFLOW_V_3_3_PLUS = _VERSION >= (3, 3)
 
 if TYPE_CHECKING or AIRFLOW_V_3_2_PLUS:
-    from airflow.sdk import conf
+    from airflow.sdk import conf, serde
     from airflow.sdk.exceptions import (
         AirflowFailException,
         AirflowNotFoundException,
         AirflowSensorTimeout,
         AirflowTaskTimeout,
     )
+    from airflow.sdk.observability.stats import Stats
 else:
     from airflow.configuration import conf
     from airflow.exceptions import (
@@ -27,6 +28,8 @@ else:
         AirflowSensorTimeout,
         AirflowTaskTimeout,
     )
+    from airflow.serialization import serde
+    from airflow.stats import Stats
 
 __all__ = [
     "AIRFLOW_V_3_2_PLUS",
@@ -35,7 +38,9 @@ __all__ = [
     "AirflowNotFoundException",
     "AirflowSensorTimeout",
     "AirflowTaskTimeout",
+    "Stats",
     "conf",
     "redact",
+    "serde",
     "should_hide_value_for_key",
 ]

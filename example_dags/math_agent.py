@@ -1,4 +1,4 @@
-"""A model picks the tools. It needs the extra ``agent``, and a connection ``llm`` of the type ``pydanticai``."""
+"""A model picks the tools. It needs the extra ``agent``, and a ``pydanticai`` connection ``llm``."""
 
 from airflow.sdk import DAG, Param
 

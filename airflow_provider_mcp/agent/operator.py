@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from airflow_provider_mcp.agent.steps import Steps
 from airflow_provider_mcp.agent.toolset import DEFAULT_MAX_RESULT_CHARS, MCPAgentToolset
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID
+from airflow_provider_mcp.operators.link import MCPCallLink
 from airflow_provider_mcp.version_compat import AirflowTaskTimeout
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ class MCPAgentOperator(AgentOperator):
     :param max_result_chars: How much of a result the model gets.
     :param usage_limits: The default is 25 requests to the model and 100 tool calls.
     """
+
+    operator_extra_links = (*AgentOperator.operator_extra_links, MCPCallLink())  # type: ignore[assignment]
 
     def __init__(
         self,

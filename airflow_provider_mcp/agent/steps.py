@@ -29,7 +29,7 @@ class Steps:
     def __init__(self, task: RunningTask | None) -> None:
         self.secrets = Secrets()
         self.conn_ids: dict[str, None] = {}
-        self._ti = task and task.ti
+        self._context = task and task.context
         self._record = CallRecord("agent", Subject("", "agent", secrets=self.secrets))
         self._steps: dict[str, dict[str, Any]] = {}
 
@@ -87,7 +87,7 @@ class Steps:
             self.end(call.tool_call_id, arguments, result=reply.content)
 
     def push(self, **ending: Any) -> None:
-        if self._ti:
+        if self._context:
             self._record.subject.conn_id = ", ".join(self.conn_ids)
             self._record.details["steps"] = [step for step in self._steps.values() if "status" in step]
-            push_record(self._ti, self._record, **ending)
+            push_record(self._context, self._record, **ending)

@@ -122,9 +122,9 @@ class MCPAgentToolset(AirflowToolset):
         value = make_storable(result.value)[0]
         self._steps.end(call_id, call.trace.arguments, result=value)
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        if len(text) <= self.max_result_chars:
+        if len(text) <= (limit := self.max_result_chars):
             return value
-        return f"{text[: self.max_result_chars]}\n[Cut: this is the first {self.max_result_chars} of {len(text)} characters.]"
+        return f"{text[:limit]}\n[Cut: this is the first {limit} of {len(text)} characters.]"
 
     def _definition(self, name: str, choice: Choice) -> ToolDefinition:
         scrub = self._callers[choice.conn_id].secrets.scrub_data

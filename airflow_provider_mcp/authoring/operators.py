@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.exceptions import MCPArgumentError
+from airflow_provider_mcp.operators.batch import MCPBatchOperator
 from airflow_provider_mcp.operators.tool import MCPToolOperator
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.schema.outline import outline
@@ -38,10 +39,32 @@ class CatalogToolOperator(MCPToolOperator):
             raise MCPArgumentError(
                 f"expand_kwargs needs a list of objects, got a {type(mapped).__name__} in it."
             )
-        fixed = super()._arguments(context)
-        if twice := sorted(fixed.keys() & mapped.keys()):
-            raise MCPArgumentError(f"argument {twice[0]!r} is given both in partial() and by the mapping.")
-        return {**fixed, **mapped}
+        return _joined(super()._arguments(context), mapped)
+
+
+class CatalogBatchOperator(MCPBatchOperator):
+    """A batch for a tool from a catalog. ``mapped_arguments`` holds what its items share."""
+
+    custom_operator_name = "MCPBatchOperator"
+    template_fields: Sequence[str] = ("mcp_conn_id", "arguments", "mapped_arguments", "files_path")
+
+    def __init__(self, *, expectation: Expectation, mapped_arguments: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.expectation = expectation
+        self.mapped_arguments = mapped_arguments
+
+    def _arguments(self, context: Context) -> list[Any]:
+        shared = self._rendered("mapped_arguments")
+        return [
+            _joined(shared, item) if isinstance(item, Mapping) else item
+            for item in super()._arguments(context)
+        ]
+
+
+def _joined(fixed: Mapping[str, Any], varying: Mapping[str, Any]) -> dict[str, Any]:
+    if twice := sorted(fixed.keys() & varying.keys()):
+        raise MCPArgumentError(f"argument {twice[0]!r} is given both in partial() and by the mapping.")
+    return {**fixed, **varying}
 
 
 class FormToolOperator(MCPToolOperator):

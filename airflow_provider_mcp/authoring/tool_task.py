@@ -13,7 +13,7 @@ from airflow.sdk.definitions._internal.expandinput import DictOfListsExpandInput
 
 from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.authoring.literals import LiteralChecker
-from airflow_provider_mcp.authoring.operators import MAPPED_PREFIX, CatalogToolOperator
+from airflow_provider_mcp.authoring.operators import MAPPED_PREFIX, CatalogBatchOperator, CatalogToolOperator
 from airflow_provider_mcp.authoring.output import CatalogOutput, value_fields
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.schema.drift import Expectation
@@ -77,6 +77,14 @@ class ToolTask:
         """Add one task for each object of arguments in a list."""
         self._check_rows("expand_kwargs()", rows)
         return CatalogOutput(self._partial().expand(mapped_arguments=rows))
+
+    def batch(self, items: Sequence[Any] | XComArg | str, /) -> XComArg:
+        """Add one ``MCPBatchOperator`` task, which calls the tool for each object of arguments in a list."""
+        if not isinstance(items, str):
+            self._check_rows("batch()", items)
+        return CatalogBatchOperator(
+            **self._operator_options(), arguments=items, mapped_arguments=self._fixed
+        ).output
 
     def _check_rows(self, method: str, rows: Any) -> None:
         self._require_list(method, rows)

@@ -45,6 +45,7 @@ class FrozenDag:
         self._calls: list[str] = []
         self._needs_param = False
         self._previous: str | None = None
+        self._upstream: set[str] = set()
         for step in successful_steps(record):
             self._add(step)
 
@@ -68,10 +69,9 @@ class FrozenDag:
 
     def _add(self, step: dict[str, Any]) -> None:
         tool, name = step["tool"], self._new_name(step["tool"])
-        self._upstream: set[str] = set()
-        lines = [
-            f"    {name} = {self._servers[step['conn_id']]}{f'.{tool}' if _is_plain(tool) else f'[{tool!r}]'}("
-        ]
+        self._upstream.clear()
+        member = f".{tool}" if _is_plain(tool) else f"[{tool!r}]"
+        lines = [f"    {name} = {self._servers[step['conn_id']]}{member}("]
         for argument, value in (step["arguments"] or {}).items():
             if argument == CUT:
                 lines.append("        # The trace was cut here, and lacks the other arguments.")

@@ -177,10 +177,13 @@ class Session:
                 cause = None if failure is None else self.settings.secrets.scrub(str(failure)) or "cancelled"
                 trace.attempts.append(Attempt(started, time.time() - started, cause))
 
-    async def _ready(self, request: Request) -> Link:
-        # One request's 429 holds back all the others too.
+    async def pause_ended(self) -> None:
+        """One request's 429 holds back all the others too."""
         while (pause := self._paused_until - asyncio.get_running_loop().time()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(pause)
+
+    async def _ready(self, request: Request) -> Link:
+        await self.pause_ended()
         link = self._link or await self._connected()
         if request.questions:
             await link.transport.listen()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,7 @@ class Attempt:
 
 @dataclass
 class Trace:
+    started: float = field(default_factory=time.time)
     server: str | None = None
     protocol: str | None = None
     arguments: dict[str, Any] | None = None

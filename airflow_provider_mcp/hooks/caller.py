@@ -21,6 +21,7 @@ from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.hooks.failures import Subject
 from airflow_provider_mcp.hooks.masking import Preview, masked_text
 from airflow_provider_mcp.hooks.running_task import RunningTask
+from airflow_provider_mcp.hooks.telemetry import Telemetry
 from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool
@@ -40,6 +41,7 @@ class Caller:
         self.index = ToolIndex(session)
         self.conn_id = session.settings.conn_id
         self.secrets = session.settings.secrets
+        self.telemetry = Telemetry(self.conn_id)
         self._task = RunningTask.current()
         if shared := self._task and self._task.shared_session(self.conn_id):
             session.join(Peer(**shared), shared=True)
@@ -56,7 +58,7 @@ class Caller:
             return await list_all(self.session, method, field)
 
     async def call(self, call: Call) -> ToolResult:
-        with self.about(call.tool, trace=call.trace).failures():
+        with self.telemetry.measuring(call), self.about(call.tool, trace=call.trace).failures():
             if call.handle and call.handle.kind != "rounds":
                 self._join(call.handle)
                 return await LongCall(self.session, self.index, call).resume(call.handle)

@@ -100,7 +100,14 @@ class Subject:
     def _interrupted(self, cause: str) -> exceptions.MCPError:
         if self.trace.may_have_run or self._has_written():
             return exceptions.MCPOutcomeUnknownError(f"{cause}, and the call was cancelled.")
-        return exceptions.MCPConnectionError(f"{cause} before a tool was called.")
+        return exceptions.MCPConnectionError(f"{cause}, with no write under way that a retry could repeat.")
+
+
+def reworded(error: exceptions.MCPError, opening: str) -> exceptions.MCPError:
+    """Return an error that was already worded, with something in front."""
+    longer = type(error)(opening + str(error))
+    vars(longer).update(vars(error))
+    return longer
 
 
 def _users_own(cause: BaseException | None) -> BaseException | None:

@@ -14,6 +14,7 @@ MAX_CHARACTERS = 8000
 MAX_TEXT = 2000
 MAX_ITEMS = 50
 MAX_DEPTH = 12
+_MAX_LABEL = 60
 CUT = "…[cut]"
 # Masking comes before cutting, so that no half of a secret is left.
 _LONGEST_SECRET = 8192
@@ -59,6 +60,15 @@ class Preview:
     def _cut(self, marker: str) -> str:
         self.is_cut = True
         return marker
+
+
+def label_of(value: Any, secrets: Secrets) -> str:
+    shown = Preview(value, secrets, characters=200).value
+    text = (
+        ", ".join(f"{name}={item}" for name, item in shown.items()) if isinstance(shown, dict) else str(shown)
+    )
+    text = " ".join(text.split())
+    return text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "…"
 
 
 def masked_text(text: str, secrets: Secrets, arguments: Any = None) -> str:

@@ -27,7 +27,7 @@ class RunningTask:
     def __init__(self, context: Any) -> None:
         self.ti = context["ti"]
         self.state = TaskState(context)
-        self._context = context
+        self.context = context
         self._writes: Counter[str] = Counter()
         self._noted: dict[str, int] | None = None
         self._stop_calls_on_kill(context["task"])
@@ -55,12 +55,10 @@ class RunningTask:
 
     def shared_session(self, conn_id: str) -> dict[str, Any] | None:
         """The session that a ``shared_session`` block around this task has opened."""
-        task = self._context["task"]
+        task = self.context["task"]
         for other in reversed(task.dag.tasks if task.get_dag() else ()):
-            if task.task_id in getattr(other, "sharing_task_ids", ()) and other.serves(
-                conn_id, self._context
-            ):
-                peer: dict[str, Any] | None = other.peer(self._context)
+            if task.task_id in getattr(other, "sharing_task_ids", ()) and other.serves(conn_id, self.context):
+                peer: dict[str, Any] | None = other.peer(self.context)
                 return peer
         return None
 

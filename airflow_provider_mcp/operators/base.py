@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator, XComArg
 
 from airflow_provider_mcp.client.jobs.polling import JobPolling
+from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.hooks.failures import Subject
 from airflow_provider_mcp.hooks.loop_thread import LoopThread
+from airflow_provider_mcp.hooks.masking import label_of
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive
 from airflow_provider_mcp.operators import templating
+from airflow_provider_mcp.operators.link import MCPCallLink
 from airflow_provider_mcp.operators.output import FILES_KEY, RECORD_KEY, MCPOutput
 from airflow_provider_mcp.operators.record import CallRecord, push_record
 from airflow_provider_mcp.results.shaping import Shaping
@@ -38,6 +41,7 @@ class Outcome:
 class MCPBaseOperator(BaseOperator):
     ui_color = "#e3ecf7"
     keeps_upstream_data = True
+    operator_extra_links = (MCPCallLink(),)
 
     def __init__(
         self,
@@ -126,8 +130,16 @@ class MCPBaseOperator(BaseOperator):
             if changes:
                 self._unshowable[name] = (shown, getattr(self, name))
                 setattr(self, name, shown)
+        secrets = Secrets()
         with suppress(Exception):  # execute() reports it, with a record.
-            _ = self.hook._settings
+            secrets = self.hook._settings.secrets
+        if getattr(context.get("ti"), "map_index", None) not in (None, -1) and not self.map_index_template:
+            # By name, so that the arguments are not rendered.
+            varying = (getattr(self, name, None) for name in ("mapped_arguments", "arguments", "uri", "tool"))
+            label = label_of(next(filter(None, varying), ""), secrets)
+            context.update(
+                {"mcp_label": f"{context['ti'].map_index}: {label}", "map_index_template": "{{ mcp_label }}"}
+            )  # type: ignore[typeddict-unknown-key]
 
     def _came_from_upstream(self, name: str, context: Context) -> bool:
         """Airflow would render the data that ``expand_kwargs`` takes from another task."""
@@ -160,10 +172,10 @@ class MCPBaseOperator(BaseOperator):
                 if not outcome.is_waiting:
                     self._store(context, outcome)
         except (Exception, AirflowTaskTimeout) as error:
-            push_record(context["ti"], record, error=error)
+            push_record(context, record, error=error)
             raise
         result = outcome.value if self.do_xcom_push else None
-        push_record(context["ti"], record, result=result, is_waiting=outcome.is_waiting)
+        push_record(context, record, result=result, is_waiting=outcome.is_waiting)
 
     def _store(self, context: Context, outcome: Outcome) -> None:
         outcome.value, changes = make_storable(outcome.value)

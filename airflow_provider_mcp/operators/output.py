@@ -15,6 +15,8 @@ from airflow_provider_mcp.schema.suggestions import did_you_mean
 RETURN_KEY = "return_value"
 RECORD_KEY = "mcp_call"
 FILES_KEY = "mcp_files"
+FAILURES_KEY = "mcp_failures"
+PARTIAL_KEY = "mcp_partial"
 
 
 class MCPOutput(PlainXComArg):
@@ -33,7 +35,7 @@ class MCPOutput(PlainXComArg):
     def resolve(self, context: Mapping[str, Any]) -> Any:
         if self.key == RETURN_KEY:
             return self._kept_as_data(super().resolve(context), context["task"])
-        if self.key in (RECORD_KEY, FILES_KEY):
+        if self.key in (RECORD_KEY, FILES_KEY, FAILURES_KEY, PARTIAL_KEY):
             return super().resolve(context)
         if field_keys({self.key: None}) and (field := super().resolve(context)) is not None:
             return field

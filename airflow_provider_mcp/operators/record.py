@@ -10,6 +10,7 @@ from typing import Any
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.hooks.failures import MAX_MESSAGE, Subject
 from airflow_provider_mcp.hooks.masking import Preview, masked_text
+from airflow_provider_mcp.operators.earlier_tries import carry_tries
 from airflow_provider_mcp.operators.output import RECORD_KEY
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.version_compat import AirflowFailException
@@ -24,7 +25,6 @@ class CallRecord:
     def __init__(self, kind: str, subject: Subject, arguments: Any = None) -> None:
         self.kind = kind
         self.subject = subject
-        self.started = time.time()
         self.details: dict[str, Any] = {}
         self.given_arguments = arguments
         self._before: dict[str, Any] = {}
@@ -33,7 +33,7 @@ class CallRecord:
         """Keep what the record said before the task was deferred. Templates may render otherwise now."""
         if waiting:
             self._before = waiting
-            self.started = datetime.fromisoformat(waiting["started_at"]).timestamp()
+            self.subject.trace.started = datetime.fromisoformat(waiting["started_at"]).timestamp()
             self.subject.trace.server, self.subject.trace.protocol = waiting["server"], waiting["protocol"]
 
     def to_json(
@@ -58,8 +58,8 @@ class CallRecord:
             "protocol": trace.protocol,
             "try_number": try_number,
             "status": "waiting" if is_waiting else "success" if error is None else "failed",
-            "started_at": _timestamp(self.started),
-            "duration": round(time.time() - self.started, 3),
+            "started_at": _timestamp(trace.started),
+            "duration": round(time.time() - trace.started, 3),
             "idempotent": trace.idempotent,
             "may_have_run": trace.may_have_run,
             "job": trace.job,
@@ -94,9 +94,10 @@ class CallRecord:
         return masked_text(text, self.subject.secrets, self.subject.trace.arguments)[:limit]
 
 
-def push_record(ti: Any, record: CallRecord, **ending: Any) -> None:
+def push_record(context: Any, record: CallRecord, **ending: Any) -> None:
     try:
-        ti.xcom_push(RECORD_KEY, record.to_json(ti.try_number, **ending))
+        fields = record.to_json(context["ti"].try_number, **ending)
+        context["ti"].xcom_push(RECORD_KEY, fields | {"earlier_tries": carry_tries(context, fields)})
     except Exception:
         log.exception("The call's record cannot be stored.")
 

@@ -132,7 +132,7 @@ class MCPToolOperator(MCPCallOperator):
             deadline=deadline,
             handle=handle.to_json(),
         )
-        push_record(context["ti"], record, is_waiting=True)
+        push_record(context, record, is_waiting=True)
         if not handle.asked:
             self.defer(trigger=MCPJobTrigger(payload), method_name="execute_complete")
         with self._cancelling_on_error(handle):

@@ -2,20 +2,11 @@
 
 from __future__ import annotations
 
-from importlib.metadata import PackageNotFoundError, version
-
 from fastapi import FastAPI, HTTPException
 
 from airflow_provider_mcp.web.access import CurrentVisitor
-
-SDK_MISSING = "Serving DAGs as MCP tools needs an extra: pip install 'airflow-provider-mcp[server]'"
-
-
-def has_sdk() -> bool:
-    try:
-        return tuple(map(int, version("mcp").split(".")[:2])) >= (2, 4)
-    except PackageNotFoundError:
-        return False
+from airflow_provider_mcp.web.pages.routes import router
+from airflow_provider_mcp.web.sdk import SDK_MISSING, has_sdk
 
 
 def create_app() -> FastAPI:
@@ -28,6 +19,7 @@ def create_app() -> FastAPI:
     else:
         app = FastAPI(openapi_url=None)
         app.add_api_route("/mcp", _explain_missing_sdk, methods=["GET", "POST", "DELETE"])
+    app.include_router(router)
     return app
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
+from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
-from airflow_provider_mcp.provider_info import URL_PREFIX
+from airflow_provider_mcp.provider_info import CALL_TAB_ROUTE, URL_PREFIX
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
@@ -29,6 +31,29 @@ class RootAppMiddleware:
 class MCPPlugin(AirflowPlugin):
     name = "mcp_provider"
     fastapi_root_middlewares = [{"name": "MCP", "middleware": RootAppMiddleware}]  # noqa: RUF012
+
+    @cached_property
+    def external_views(self) -> list[Any]:  # type: ignore[override]
+        pages = f"{urlsplit(conf.get('api', 'base_url', fallback='') or '').path.rstrip('/')}{URL_PREFIX}/ui/"
+        task = "dag_id={DAG_ID}&run_id={RUN_ID}&task_id={TASK_ID}&map_index={MAP_INDEX}"
+        icons = {"icon": f"{pages}icon.svg", "icon_dark_mode": f"{pages}icon.svg"}
+        return [
+            {
+                "name": "MCP",
+                "destination": "nav",
+                "url_route": "mcp",
+                "href": pages,
+                "nav_top_level": True,
+                **icons,
+            },
+            {
+                "name": "MCP call",
+                "destination": "task_instance",
+                "url_route": CALL_TAB_ROUTE,
+                "href": f"{pages}?{task}",
+                **icons,
+            },
+        ]
 
     @cached_property
     def fastapi_apps(self) -> list[Any]:  # type: ignore[override]

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -74,7 +75,8 @@ class LiveRun:
 
 
 class LiveAirflow:
-    def __init__(self, airflow, server):
+    def __init__(self, airflow, server, statsd=None):
+        self._statsd, self._metrics = statsd, ""
         self.airflow, self.server, self.url = airflow, server, airflow.url
         self.token = airflow.token()
         self.mcp_url = f"{self.url}/mcp-provider/mcp"
@@ -103,6 +105,12 @@ class LiveAirflow:
         )
         assert done.returncode == 0, done.stderr
 
+    def metrics(self):
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                self._metrics += self._statsd.recv(4096).decode() + "\n"
+        return self._metrics
+
     def runs_of(self, dag_id):
         return self.api.get(f"/dags/{dag_id}/dagRuns", params={"order_by": "id"}).json()["dag_runs"]
 
@@ -117,18 +125,26 @@ def running_airflow(home, sdk_url):
     dags = home / "dags"
     shutil.copytree(EXAMPLES, dags)
     shutil.copytree(Path(__file__).parent / "dags", dags, dirs_exist_ok=True)
+    statsd = socket.socket(type=socket.SOCK_DGRAM)
+    statsd.bind(("127.0.0.1", 0))
+    statsd.setblocking(False)
     settings = {
+        "AIRFLOW__METRICS__STATSD_ON": "True",
+        "AIRFLOW__METRICS__STATSD_HOST": "127.0.0.1",
+        "AIRFLOW__METRICS__STATSD_PORT": str(statsd.getsockname()[1]),
+        "AIRFLOW__METRICS__METRICS_ALLOW_LIST": r"^mcp\.\w+\.sdk\.(say|refuse)",
         "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
         "AIRFLOW__MCP_PROVIDER__SYNC_TIMEOUT": "20",
         "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "3",
         "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
     }
     with (
+        statsd,
         ScriptedServer() as server,
         demo_server(home) as connection,
         LocalAirflow(home, dags, settings | connection, path_prefix="/airflow") as airflow,
     ):
-        live = LiveAirflow(airflow.start(), server)
+        live = LiveAirflow(airflow.start(), server, statsd)
         with live.api:
             live.add_connection("sdk", f"{sdk_url}/mcp", password="token-of-the-sdk")
             live.add_connection("scripted", server.url)

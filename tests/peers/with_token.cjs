@@ -4,3 +4,6 @@ const { subscribe } = require("node:diagnostics_channel");
 subscribe("undici:request:create", ({ request }) => {
   request.addHeader("authorization", `Bearer ${process.env.TOKEN}`);
 });
+subscribe("http.client.request.created", ({ request }) => {
+  request.setHeader("authorization", `Bearer ${process.env.TOKEN}`);
+});

@@ -127,7 +127,7 @@ class Calls:
                 return _error(
                     f"The run has not ended after {waited:.0f} s. {progress} Do not start it again: call "
                     f"{STATUS_TOOL}, and later {RESULT_TOOL}, with the job_id {job}"
-                )
+                ) | {"_meta": {"org.apache.airflow/job_id": str(job)}}
             await asyncio.sleep(min(0.1 + waited / 50, 1))
 
     async def _call_job_tool(self, name: str, job_id: object) -> Message:

@@ -33,7 +33,7 @@ UNFINISHED = ("queued", "running")
 _JOB_ID = re.compile(r"([^/]+)/(mcp__[0-9a-f]{32}(?:__\d+)?)/([0-9a-f]{32})")
 _MAX_RACES = 5
 # On SQLite, two writes through the REST API at once lock the database until other components give up.
-_turn = asyncio.Lock() if settings.SQL_ALCHEMY_CONN.startswith("sqlite") else nullcontext()
+_turn = asyncio.Lock() if str(settings.SQL_ALCHEMY_CONN).startswith("sqlite") else nullcontext()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 from airflow.sdk import DAG
 
-from airflow_provider_mcp import MCPToolOperator
+from airflow_provider_mcp import MCPBatchOperator, MCPToolOperator
 
 with DAG("logged_call", params={"password": "hunter2-hunter2"}):
     MCPToolOperator(
@@ -12,3 +12,31 @@ with DAG("logged_call", params={"password": "hunter2-hunter2"}):
 
 with DAG("killed_write"):
     MCPToolOperator(task_id="call", mcp_conn_id="scripted", tool="slow_write", retries=2, retry_delay=0)
+
+with DAG("killed_batch"):
+    MCPBatchOperator(
+        task_id="call",
+        mcp_conn_id="scripted",
+        tool="batch_write",
+        arguments=[{"n": n} for n in range(40)],
+        concurrency=4,
+        on_error="collect",
+        retries=1,
+        retry_delay=0,
+    )
+
+with DAG("troubled", default_args={"mcp_conn_id": "sdk"}):
+    MCPToolOperator(task_id="refused", tool="refuse", idempotent=True, retries=1, retry_delay=0)
+    MCPToolOperator(
+        task_id="script", tool="say", arguments={"text": "<script>window.hacked = 1</script><b>x</b>"}
+    )
+    MCPToolOperator.partial(task_id="cities", tool="get_weather").expand(
+        arguments=[{"city": "Oslo"}, {"city": "Rome"}]
+    )
+    MCPBatchOperator(
+        task_id="batch",
+        tool="get_weather",
+        arguments=[{"city": city} for city in ("Oslo", "Atlantis", "Rome")],
+        fail_if="city == 'Atlantis'",
+        on_error="collect",
+    )

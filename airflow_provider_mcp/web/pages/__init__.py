@@ -1,0 +1,1 @@
+"""The pages in Airflow's UI. They read the database, and never reach an outside server."""

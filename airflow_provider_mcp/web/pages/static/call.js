@@ -1,0 +1,83 @@
+// The task's tab.
+
+import { badge, duration, failure, h, load, moment, notice, section, table } from "./dom.js";
+import { brief, valueView } from "./value.js";
+
+const WAYS_OUT = {
+  MCPArgumentError: "Correct the arguments in the DAG or in the run's Params.",
+  MCPAuthError: "Correct the connection's credentials, then clear the task.",
+  MCPConfigError: "Correct the connection or the task, then clear the task.",
+  MCPConnectionError: "The tool did not run. Once the server is back, it is safe to clear the task.",
+  MCPDriftError: "The tool did not run. Adapt the DAG to the server's change.",
+  MCPOutcomeUnknownError: "Look at the server for the call's effect before you clear the task.",
+  MCPOutputError: "The tool ran. Adapt the parser or select; clearing the task runs the tool again.",
+  MCPProtocolError: "Look at the server's own log.",
+  MCPToolError: "The tool ran and reported this. Clearing the task runs it again.",
+};
+
+const facts = (entries) =>
+  h("dl", {}, entries.filter(([, value]) => value != null).map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, [value]))));
+
+function part(record, name, title) {
+  const note = record.truncated.includes(name) && h("p", { class: "muted" }, "Shortened here.", name === "result" && " The XCom tab has all of it.");
+  return record[name] != null && section(title, valueView(record[name], name), note);
+}
+
+function batchPart({ total, succeeded, failed, unfinished, resumed, failures }) {
+  const counts = { Items: total, Succeeded: succeeded, Failed: failed, Unfinished: unfinished, "From earlier tries": resumed };
+  return [
+    section("Batch", facts(Object.entries(counts))),
+    failed > 0 &&
+      section(
+        failed > failures.length ? `First ${failures.length} failed items` : "Failed items",
+        table(["Index", "Arguments", "Error"], failures.map((item) => [item.index, brief(item.arguments), item.message])),
+      ),
+  ];
+}
+
+const stepsPart = (steps) =>
+  section(
+    "Steps",
+    table(
+      ["#", "Status", "Tool", "Arguments", "Result", "Duration"],
+      steps.map((step, index) => [index + 1, badge(step.status), step.tool, brief(step.arguments), step.error ?? brief(step.result), duration(step.duration)]),
+    ),
+  );
+
+function attemptsPart(record) {
+  const row = (number, entry, error) => [number, badge(error ? "failed" : "success"), moment(entry.started_at), duration(entry.duration), error ?? "The server answered."];
+  const rows = [
+    ...(record.earlier_tries ?? []).map((earlier) => row(`Try ${earlier.try_number}`, earlier, earlier.error.message)),
+    ...record.attempts.map((attempt, index) => {
+      const cells = row(`Try ${record.try_number}, request ${index + 1}`, attempt, attempt.error);
+      const hasFailed = record.error && !attempt.error && index === record.attempts.length - 1;
+      return hasFailed ? cells.with(1, badge("failed")).with(4, "The server answered; see the error above.") : cells;
+    }),
+  ];
+  return rows.length > 0 && section("Attempts", table(["Attempt", "Status", "Started", "Duration", "Outcome"], rows));
+}
+
+export async function callView(task) {
+  const record = await load("call", { ...task, map_index: Number.parseInt(task.map_index, 10) >= 0 ? task.map_index : -1 });
+  if (!record?.version) {
+    return notice("No MCP call here", "An MCP task shows its call here once a try has ended or is waiting. Other tasks have none.");
+  }
+  const { error } = record;
+  return [
+    h("header", {}, h("h1", {}, record.tool), badge(record.status)),
+    error && failure(h("strong", {}, error.type), h("p", {}, error.message), WAYS_OUT[error.type] && h("p", {}, h("strong", {}, "Next: "), WAYS_OUT[error.type])),
+    facts([
+      ["Connection", record.conn_id],
+      ["Server", record.server],
+      ["Protocol", record.protocol],
+      ["Safe to repeat", record.idempotent == null ? null : record.idempotent ? "yes" : "no"],
+      ["Job", record.job],
+      ["Started", moment(record.started_at)],
+      ["Duration", duration(record.duration)],
+    ]),
+    record.batch && batchPart(record.batch),
+    record.steps?.length > 0 && stepsPart(record.steps),
+    h("div", { class: "columns" }, part(record, "arguments", record.may_have_run ? "Arguments as sent" : "Arguments"), part(record, "result", "Result")),
+    attemptsPart(record),
+  ];
+}

@@ -1,0 +1,85 @@
+// Text only ever reaches the page as text nodes, through h().
+
+const SVG_TAGS = new Set(["svg", "rect", "path", "circle", "title"]);
+const ICONS = { success: "✓", failed: "✕", waiting: "…", running: "…", cancelled: "⊘" };
+
+export function h(tag, attributes = {}, ...children) {
+  const node = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(node, ...children);
+}
+
+export function fill(node, ...children) {
+  node.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  return node;
+}
+
+export const button = (label, onclick, more = {}) => h("button", { type: "button", onclick, ...more }, label);
+export const section = (title, ...body) => h("section", {}, h("h2", {}, title), body);
+export const notice = (title, text) => h("div", { class: "empty" }, h("strong", {}, title), h("p", {}, text));
+export const failure = (...body) => h("div", { class: "error", role: "alert" }, body);
+export const moment = (iso) => h("time", { datetime: iso, title: iso }, new Date(iso).toLocaleString());
+export const plural = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+
+export const badge = (status) =>
+  h("span", { class: `badge ${status}` }, h("span", { "aria-hidden": "true" }, ICONS[status], " "), status);
+
+export function table(headers, rows) {
+  const head = h("thead", {}, h("tr", {}, headers.map((name) => h("th", { scope: "col" }, name))));
+  const body = rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, [cell]))));
+  return h("div", { class: "scroll", tabindex: 0 }, h("table", {}, head, h("tbody", {}, body)));
+}
+
+export function select(label, options, onchange) {
+  const choices = options.map(([value, text]) => h("option", { value }, text));
+  return h("select", { "aria-label": label, onchange: (event) => onchange(event.target.value) }, choices);
+}
+
+export function duration(seconds) {
+  if (seconds == null) return "–";
+  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
+  return seconds < 120 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`;
+}
+
+export function copyButton(label, text) {
+  return button(label, ({ target }) => {
+    // navigator.clipboard is missing where Airflow is served over plain HTTP.
+    const carrier = document.body.appendChild(h("textarea", { class: "unseen" }, text));
+    carrier.select();
+    document.execCommand("copy");
+    carrier.remove();
+    target.focus();
+    target.textContent = "Copied";
+    setTimeout(() => (target.textContent = label), 1500);
+  });
+}
+
+export function airflowLink(path, ...label) {
+  const href = new URL(`../..${path}`, location.href).href;
+  const onclick = (event) => {
+    // The frame's sandbox keeps it from steering its parent, so a link of the parent does.
+    event.preventDefault();
+    Object.assign(parent.document.createElement("a"), { href }).click();
+  };
+  return h("a", { href, onclick }, label);
+}
+
+export async function load(route, query = {}) {
+  const reply = await fetch(`api/${route}?${new URLSearchParams(query)}`);
+  if (reply.status === 401) throw new Error("Your login has expired. Reload the page.");
+  if (!reply.ok) throw new Error(`Airflow answered ${reply.status}: ${await reply.text()}`);
+  return reply.json();
+}
+
+/** Fills the node with what draw() gives, or with its error. Of overlapping loads the last one counts. */
+export async function show(node, draw) {
+  const turn = (node.turn = Symbol());
+  if (!node.firstChild) fill(node, h("p", { class: "muted" }, "Loading…"));
+  const content = await draw().catch((error) => failure(error.message));
+  if (node.turn === turn) fill(node, content);
+}

@@ -1,0 +1,40 @@
+import { callView } from "./call.js";
+import { consoleView } from "./console.js";
+import { button, fill, h, show } from "./dom.js";
+import { healthView } from "./health.js";
+
+function followTheme() {
+  const host = parent.document.documentElement;
+  const apply = () => {
+    const isFramed = parent !== window;
+    const isDark = isFramed ? host.classList.contains("dark") : matchMedia("(prefers-color-scheme: dark)").matches;
+    document.documentElement.dataset.theme = isDark ? "dark" : "light";
+    if (isFramed) document.body.style.fontFamily = parent.getComputedStyle(parent.document.body).fontFamily;
+  };
+  new MutationObserver(apply).observe(host, { attributeFilter: ["class"] });
+  apply();
+}
+
+function tabs(views) {
+  const panels = views.map(() => h("div", { role: "tabpanel", hidden: true }));
+  const open = (chosen) => {
+    panels.forEach((panel, index) => {
+      panel.hidden = index !== chosen;
+      buttons[index].setAttribute("aria-selected", index === chosen);
+    });
+    if (!panels[chosen].firstChild) show(panels[chosen], views[chosen][1]);
+  };
+  const buttons = views.map(([name], index) => button(name, () => open(index), { role: "tab" }));
+  const onkeydown = ({ key, target }) => {
+    const next = buttons.at((buttons.indexOf(target) + { ArrowRight: 1, ArrowLeft: -1 }[key]) % buttons.length);
+    if (key === "ArrowRight" || key === "ArrowLeft") next.focus(), next.click();
+  };
+  open(0);
+  return [h("header", {}, h("h1", {}, "MCP"), h("div", { role: "tablist", onkeydown }, buttons)), panels];
+}
+
+followTheme();
+const main = document.querySelector("main");
+const query = Object.fromEntries(new URLSearchParams(location.search));
+if (query.task_id) show(main, () => callView(query));
+else fill(main, tabs([["Health", healthView], ["Test console", consoleView]]));

@@ -1,0 +1,50 @@
+// A JSON value as a tree that folds, or as a table.
+
+import { button, copyButton, fill, h, plural, table } from "./dom.js";
+
+const STEP = 200;
+const isContainer = (value) => typeof value === "object" && value !== null;
+const isRow = (value) => isContainer(value) && !Array.isArray(value);
+export const brief = (value) => h("code", {}, typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
+
+function tree(value, label, depth) {
+  const name = label === null ? null : h("span", { class: "key" }, label, ": ");
+  const entries = isContainer(value) ? Object.entries(value) : [];
+  if (!entries.length) return h("div", {}, name, h("span", { class: typeof value }, JSON.stringify(value)));
+  const size = Array.isArray(value) ? `[ ${plural(entries.length, "item")} ]` : `{ ${plural(entries.length, "field")} }`;
+  const node = h("details", {}, h("summary", {}, name, h("span", { class: "muted" }, size)));
+  const draw = (start) => {
+    node.append(...entries.slice(start, start + STEP).map(([key, member]) => tree(member, key, depth + 1)));
+    if (entries.length > start + STEP) node.append(button("Show more", ({ target }) => (target.remove(), draw(start + STEP))));
+  };
+  node.open = depth === 0 || (depth < 3 && entries.length <= 10);
+  if (node.open) draw(0);
+  else node.addEventListener("toggle", () => draw(0), { once: true });
+  return node;
+}
+
+/** The list that a value is, or the only one that it holds. */
+export function rowsOf(value) {
+  const lists = Array.isArray(value) ? [value] : isRow(value) ? Object.values(value).filter(Array.isArray) : [];
+  return lists.length === 1 ? lists[0] : null;
+}
+
+export function valueView(value, what) {
+  const rows = rowsOf(value)?.slice(0, STEP);
+  const columns = [...new Set(rows?.filter(isRow).flatMap(Object.keys))];
+  const body = h("div");
+  const asJson = () => h("div", { class: "json", tabindex: 0 }, typeof value === "string" ? value : tree(value, null, 0));
+  const asTable = () => [
+    table(["#", ...columns], rows.map((row, index) => [index, ...columns.map((name, column) => brief(isRow(row) ? row[name] : column ? "" : row))])),
+    rowsOf(value).length > STEP && h("p", { class: "muted" }, `The first ${STEP} rows.`),
+  ];
+  const choose = (draw) => ({ target }) => {
+    modes.forEach((mode) => mode.setAttribute("aria-pressed", mode === target));
+    fill(body, draw());
+  };
+  const modes = columns.length
+    ? [button("JSON", choose(asJson), { "aria-pressed": "true" }), button("Table", choose(asTable), { "aria-pressed": "false" })]
+    : [];
+  const copy = copyButton(`Copy ${what}`, JSON.stringify(value, null, 2));
+  return h("div", { class: "value" }, h("div", { class: "bar" }, modes, copy), fill(body, asJson()));
+}
