@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import platform
 import subprocess
@@ -10,14 +11,25 @@ import tempfile
 from pathlib import Path
 
 from demo.local_airflow import airflow_settings, foreign_environment
+from demo.processes import ROOT
 
-BENCHMARKS = ("dag_building",)
+BENCHMARKS = (
+    "cold_call",
+    "throughput",
+    "large_result",
+    "scaling",
+    "dag_building",
+    "waiting_calls",
+    "on_airflow",
+)
 
 
 def main(names: list[str]) -> int:
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"There is no benchmark {unknown.pop()!r}. Choose from: {', '.join(BENCHMARKS)}.")
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+    # As an installation does, and as the SDK has been.
+    compileall.compile_dir(ROOT / "airflow_provider_mcp", quiet=1)
     failures = 0
     for name in names or BENCHMARKS:
         print(f"\n{name}", flush=True)

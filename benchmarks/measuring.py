@@ -5,9 +5,13 @@ from __future__ import annotations
 import gc
 import os
 import statistics
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+
+from demo.processes import Service, free_port
 
 HOME = Path(os.environ["AIRFLOW_HOME"])
 
@@ -21,8 +25,27 @@ def seconds(work: Callable[[], object]) -> float:
 
 def interleaved(contestants: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
     """Return each contestant's median. They take turns, after one round that is not counted."""
-    figures = [{name: measure() for name, measure in contestants.items()} for _ in range(rounds + 1)]
-    return {name: statistics.median(row[name] for row in figures[1:]) for name in contestants}
+    timed = {name: lambda measure=measure: {"": measure()} for name, measure in contestants.items()}
+    return interleaved_costs(timed, rounds)[""]
+
+
+def interleaved_costs(
+    contestants: Mapping[str, Callable[[], dict[str, float]]], rounds: int
+) -> dict[str, dict[str, float]]:
+    """As ``interleaved``, for contestants that report several costs. The result is by cost."""
+    figures = [{name: measure() for name, measure in contestants.items()} for _ in range(rounds + 1)][1:]
+    return {
+        cost: {name: statistics.median(row[name][cost] for row in figures) for name in contestants}
+        for cost in next(iter(figures[0].values()))
+    }
+
+
+@contextmanager
+def cheap_server() -> Iterator[str]:
+    port = free_port()
+    with Service([sys.executable, "-m", "benchmarks.cheap_server", str(port)], HOME / "server.log") as server:
+        server.wait_for_port(port)
+        yield f"http://127.0.0.1:{port}/mcp"
 
 
 def show(what: str, figures: Mapping[str, float], unit: str) -> None:

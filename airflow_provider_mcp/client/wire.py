@@ -33,8 +33,7 @@ def decode(text: str) -> list[Message]:
     """Return the JSON-RPC messages in ``text``: none if it is something else, several if it is a batch."""
     too_deep = MCPProtocolError(f"the server's answer is nested more than {MAX_NESTING} levels deep.")
     try:
-        # Unlike msgspec, json accepts the NaN and lone surrogates that real servers send.
-        parsed = json.loads(text)
+        parsed = _parse(text)
     except ValueError:
         return []
     except RecursionError:
@@ -42,6 +41,14 @@ def decode(text: str) -> list[Message]:
     if _is_too_deep(parsed):
         raise too_deep
     return [entry for entry in (parsed if isinstance(parsed, list) else [parsed]) if _is_message(entry)]
+
+
+def _parse(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except ValueError:
+        # Several times slower, but it accepts the NaN and lone surrogates that real servers send.
+        return json.loads(text)
 
 
 def _is_too_deep(value: Any) -> bool:

@@ -25,7 +25,7 @@ class Journal:
         self.size = 0
 
     def read(self) -> list[Any]:
-        pages = []
+        pages: list[str] = []
         while self._state and (page := self._state.get(f"mcp_batch_{len(pages)}")):
             pages.append(page)
         self._number = len(pages)

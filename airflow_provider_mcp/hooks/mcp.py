@@ -14,15 +14,13 @@ from typing import Any, TypeVar
 from airflow.sdk import BaseHook
 from airflow.sdk.log import mask_secret
 
-from airflow_provider_mcp.client.auth.credentials import Credentials, ProvidedToken, TokenProvider
-from airflow_provider_mcp.client.auth.oauth import OAuth
+from airflow_provider_mcp.client.auth.credentials import Credentials, OnDemand, ProvidedToken, TokenProvider
 from airflow_provider_mcp.client.connection import ConnectionFields, read_settings
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
 from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.failures import Subject
-from airflow_provider_mcp.hooks.grant_store import VariableGrantStore
 from airflow_provider_mcp.hooks.loop_thread import LoopThread, ask_airflow
 from airflow_provider_mcp.hooks.sessions import AsyncSession, BlockingCalls, BlockingSession, Work
 from airflow_provider_mcp.provider_info import CONN_TYPE, FORM_BEHAVIOUR, FORM_FIELDS, HOOK_NAME
@@ -147,13 +145,20 @@ class MCPHook(BlockingCalls, BaseHook):
         given = {field.name: getattr(connection, field.name) for field in fields(ConnectionFields)}
         return replace(ConnectionFields(**given), conn_id=self.mcp_conn_id)
 
+    def _oauth(self) -> Credentials:
+        # Imported here, like all that most calls never need: each task is a new process.
+        from airflow_provider_mcp.client.auth.oauth import OAuth
+        from airflow_provider_mcp.hooks.grant_store import VariableGrantStore
+
+        return OAuth(self._settings, VariableGrantStore(self.mcp_conn_id))
+
     def _credentials(self) -> Credentials:
         provider, settings = self.token_provider, self._settings
         if provider is None:
+            if settings.oauth:
+                return self._oauth()
             has_header = settings.authorization or "authorization" in map(str.lower, settings.headers)
-            if has_header and not settings.oauth:
-                return Credentials(settings.authorization)
-            return OAuth(settings, VariableGrantStore(self.mcp_conn_id))
+            return Credentials(settings.authorization) if has_header else OnDemand(self._oauth)
 
         async def masked_token() -> str:
             # The callback may well ask Airflow for a Variable or a connection.

@@ -137,9 +137,8 @@ class MCPBaseOperator(BaseOperator):
             # By name, so that the arguments are not rendered.
             varying = (getattr(self, name, None) for name in ("mapped_arguments", "arguments", "uri", "tool"))
             label = label_of(next(filter(None, varying), ""), secrets)
-            context.update(
-                {"mcp_label": f"{context['ti'].map_index}: {label}", "map_index_template": "{{ mcp_label }}"}
-            )  # type: ignore[typeddict-unknown-key]
+            context["mcp_label"] = f"{context['ti'].map_index}: {label}"  # type: ignore[typeddict-unknown-key]
+            context["map_index_template"] = "{{ mcp_label }}"
 
     def _came_from_upstream(self, name: str, context: Context) -> bool:
         """Airflow would render the data that ``expand_kwargs`` takes from another task."""

@@ -10,7 +10,7 @@ from airflow_provider_mcp.client.tool_call import ToolCall
 from airflow_provider_mcp.client.trace import Trace
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPOutcomeUnknownError
 from airflow_provider_mcp.hooks.caller import Caller
-from airflow_provider_mcp.hooks.failures import Subject, reworded
+from airflow_provider_mcp.hooks.failures import reworded
 from airflow_provider_mcp.hooks.journal import Journal
 from airflow_provider_mcp.hooks.masking import Preview, masked_text
 from airflow_provider_mcp.hooks.mcp import positive
@@ -92,14 +92,14 @@ class MCPBatchOperator(MCPCallOperator):
         record = CallRecord("batch", subject)
         with self._recorded(context, record) as outcome:
             record.given_arguments = items = self._arguments(context)
-            journal = Journal(task and task.state)
+            journal = Journal(task.state if task else None)
             progress, earlier = (
                 BatchProgress(journal, len(items)),
                 journal.read() if task and task.has_retries else [],
             )
             try:
                 if items:
-                    self.hook._run(lambda caller: self._run(caller, subject, items, progress, earlier))
+                    self.hook._run(lambda caller: self._run(caller, record, items, progress, earlier))
             except BaseException:
                 if progress.values and self.do_xcom_push:
                     context["ti"].xcom_push(PARTIAL_KEY, progress.results())
@@ -122,9 +122,14 @@ class MCPBatchOperator(MCPCallOperator):
         return list(items)
 
     async def _run(
-        self, caller: Caller, subject: Subject, items: list[Any], progress: BatchProgress, earlier: list[Any]
+        self,
+        caller: Caller,
+        record: CallRecord,
+        items: list[Any],
+        progress: BatchProgress,
+        earlier: list[Any],
     ) -> None:
-        files, shaping = FileStore(self.files_path), self._shaping()
+        subject, files, shaping = record.subject, FileStore(self.files_path), self._shaping()
 
         async def keep(result: ToolResult) -> tuple[Any, list[dict[str, Any]]]:
             has_files = not all(map(text_holder, result.content))
@@ -141,7 +146,8 @@ class MCPBatchOperator(MCPCallOperator):
             first, task = calls[0].call.trace, RunningTask.current()
             subject.trace.server, subject.trace.protocol = first.server, first.protocol
             subject.trace.idempotent, is_write = first.idempotent, not first.idempotent
-            progress.resume(earlier, [call.arguments for call in calls.values()], is_write=is_write)
+            record.given_arguments = [call.arguments for call in calls.values()]
+            progress.resume(earlier, record.given_arguments, is_write=is_write)
         self.log.info("Calling tool %r for %d of %d items.", self.tool, len(progress.pending()), len(items))
         run = BatchRun(
             caller=caller,

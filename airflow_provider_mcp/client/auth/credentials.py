@@ -31,6 +31,24 @@ class Credentials:
         return False
 
 
+class OnDemand(Credentials):
+    """No credentials until a 401, so that an open server costs no look for a stored sign-in."""
+
+    def __init__(self, make: Callable[[], Credentials]) -> None:
+        super().__init__()
+        self._make = make
+        self._made: Credentials | None = None
+
+    async def authorization(self) -> str | None:
+        return await self._made.authorization() if self._made else None
+
+    async def renew(self, rejected: str | None, refusal: httpx.Response, renewals: int) -> bool:
+        self._made = self._made or self._make()
+        is_renewed = await self._made.renew(rejected, refusal, renewals)
+        self.advice = self._made.advice
+        return is_renewed
+
+
 class ProvidedToken(Credentials):
     """A bearer token from a callback, which is asked once and again after a 401."""
 

@@ -26,7 +26,14 @@ with DAG("killed_batch"):
     )
 
 with DAG("troubled", default_args={"mcp_conn_id": "sdk"}):
-    MCPToolOperator(task_id="refused", tool="refuse", idempotent=True, retries=1, retry_delay=0)
+    MCPToolOperator(
+        task_id="refused",
+        tool="refuse",
+        arguments={"table": "orders", "limit": 100},
+        idempotent=True,
+        retries=1,
+        retry_delay=0,
+    )
     MCPToolOperator(
         task_id="script", tool="say", arguments={"text": "<script>window.hacked = 1</script><b>x</b>"}
     )

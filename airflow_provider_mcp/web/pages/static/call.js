@@ -19,7 +19,7 @@ const facts = (entries) =>
   h("dl", {}, entries.filter(([, value]) => value != null).map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, [value]))));
 
 function part(record, name, title) {
-  const note = record.truncated.includes(name) && h("p", { class: "muted" }, "Shortened here.", name === "result" && " The XCom tab has all of it.");
+  const note = record.truncated.includes(name) && h("p", { class: "muted" }, "Shortened here.", name === "result" && " The XCom return_value has all of it.");
   return record[name] != null && section(title, valueView(record[name], name), note);
 }
 

@@ -5,7 +5,8 @@ import { airflowLink, badge, button, duration, fill, h, load, moment, notice, pl
 const PERIODS = [[24, "Last 24 hours"], [1, "Last hour"], [168, "Last 7 days"], [720, "Last 30 days"]];
 const STATUSES = [["", "Any status"], ["failed", "Failed"], ["success", "Success"], ["waiting", "Waiting"]];
 
-const clipped = (text) => h("span", { class: "clipped", title: text }, text);
+// The row already names the tool and the connection.
+const clipped = (text) => h("span", { class: "clipped", title: text }, text.replace(/^Tool '.*?' on connection '.*?': /, ""));
 
 function chart({ chart: buckets, calls, failures }) {
   const most = Math.max(...buckets.map(([count]) => count));

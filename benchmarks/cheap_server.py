@@ -1,0 +1,102 @@
+"""An MCP server that costs next to nothing, so that the client is what is measured: ``... PORT``."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import re
+import sys
+import time
+import uuid
+from functools import cache
+from typing import Any
+
+NUMBER = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+READ_ONLY = {"readOnlyHint": True}
+COMPLETE = {"resultType": "complete"}
+CACHING = {"ttlMs": 0, "cacheScope": "private"}
+TASK_SECONDS = 8
+
+connections = 0
+task_ends: dict[str, float] = {}
+
+
+@cache
+def tools(extra: int) -> bytes:
+    named = [
+        {"name": "echo", "inputSchema": NUMBER, "outputSchema": NUMBER, "annotations": READ_ONLY},
+        {"name": "write", "inputSchema": NUMBER, "outputSchema": NUMBER},
+        *({"name": name, "inputSchema": NUMBER} for name in ("text", "rows", "task", "connections")),
+        *({"name": f"tool_{number}", "inputSchema": NUMBER} for number in range(extra)),
+    ]
+    return json.dumps({"tools": named} | COMPLETE | CACHING).encode()
+
+
+@cache
+def large(kind: str, size: int) -> bytes:
+    if kind == "text":
+        return json.dumps(
+            {"content": [{"type": "text", "text": "A line of text.\n" * (size // 17)}]} | COMPLETE
+        ).encode()
+    rows = [{"id": number, "note": "x" * 470} for number in range(size // 500)]
+    return json.dumps({"content": [], "structuredContent": {"rows": rows}} | COMPLETE).encode()
+
+
+def result_of(method: str, params: dict[str, Any], path: str) -> bytes:
+    result: dict[str, Any] = {}
+    if method == "server/discover":
+        result = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}} | CACHING
+    elif method == "tools/list":
+        return tools(int(path.partition("tools=")[2] or 0))
+    elif method == "tasks/get":
+        status = "completed" if time.time() > task_ends[params["taskId"]] else "working"
+        result = {
+            "taskId": params["taskId"],
+            "status": status,
+            "pollIntervalMs": 1000,
+            "result": {"content": []},
+        }
+    elif params["name"] in ("text", "rows"):
+        return large(params["name"], params["arguments"]["n"])
+    elif params["name"] == "task":
+        task_ends[task_id := uuid.uuid4().hex] = time.time() + TASK_SECONDS
+        result = {"resultType": "task", "taskId": task_id, "status": "working"}
+    else:
+        value = {"n": connections} if params["name"] == "connections" else params["arguments"]
+        result = {"content": [], "structuredContent": value}
+    return json.dumps(COMPLETE | result).encode()
+
+
+async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    global connections
+    connections += 1
+    try:
+        while True:
+            head = await reader.readuntil(b"\r\n\r\n")
+            message = json.loads(
+                await reader.readexactly(int(re.findall(rb"(?i)content-length: (\d+)", head)[0]))
+            )
+            path = head.split()[1].decode()
+            result = result_of(message["method"], message.get("params", {}), path)
+            parts = [b'{"jsonrpc":"2.0","id":%b,"result":' % json.dumps(message["id"]).encode(), result, b"}"]
+            kind = b"application/json"
+            if "sse" in path:
+                kind, parts = b"text/event-stream", [b"data: ", *parts, b"\n\n"]
+            start = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ncontent-length: %d\r\n\r\n" % (
+                kind,
+                sum(map(len, parts)),
+            )
+            whole = memoryview(b"".join([start, *parts]))
+            for offset in range(0, len(whole), 2**20):
+                writer.write(whole[offset : offset + 2**20])
+                await writer.drain()
+    except (asyncio.IncompleteReadError, ConnectionError):
+        writer.close()
+
+
+async def main(port: int) -> None:
+    await (await asyncio.start_server(serve, "127.0.0.1", port, backlog=1024)).serve_forever()
+
+
+if __name__ == "__main__":
+    asyncio.run(main(int(sys.argv[1])))

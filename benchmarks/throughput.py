@@ -1,0 +1,44 @@
+"""32 calls at once on one session."""
+
+from __future__ import annotations
+
+import asyncio
+from functools import partial
+from types import SimpleNamespace
+
+from airflow_provider_mcp import MCPBatchOperator
+from benchmarks.clients import CLIENTS, connect
+from benchmarks.measuring import cheap_server, interleaved, judge, seconds, show
+
+CALLS, AT_ONCE = 3000, 32
+
+
+async def many_calls(client: str, url: str) -> None:
+    numbers = iter(range(CALLS))
+
+    async def work() -> None:
+        for n in numbers:
+            await call("echo", n)
+
+    async with CLIENTS[client](url) as call:
+        await asyncio.gather(*(work() for _ in range(AT_ONCE)))
+
+
+def batch(url: str, calls: int = CALLS) -> None:
+    """The operator's own work, with nothing stored."""
+    items = [{"n": n} for n in range(calls)]
+    task = MCPBatchOperator(
+        task_id="batch", mcp_conn_id=connect(url), tool="echo", arguments=items, concurrency=AT_ONCE
+    )
+    ti = SimpleNamespace(map_index=0, try_number=1, xcom_push=lambda key, value: None)
+    assert MCPBatchOperator.execute.__wrapped__(task, {"ti": ti, "task_state_store": None}) == items
+
+
+if __name__ == "__main__":
+    with cheap_server() as url:
+        work = {name: lambda name=name: asyncio.run(many_calls(name, url)) for name in CLIENTS}
+        work["batch operator"] = partial(batch, url)
+        rates = interleaved({name: lambda run=run: CALLS / seconds(run) for name, run in work.items()}, 5)
+    show("calls", rates, "/s")
+    judge("async_session / SDK", rates["ours"] / rates["SDK"], at_least=1.5)
+    judge("batch operator / SDK", rates["batch operator"] / rates["SDK"], at_least=1.5)
