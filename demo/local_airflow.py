@@ -94,10 +94,8 @@ class LocalAirflow(contextlib.ExitStack):
             raise RuntimeError(f"airflow {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
         return done.stdout
 
-    def serve(self, name: str, *arguments: str, env: Mapping[str, str] | None = None) -> Service:
-        service = Service(
-            [*AIRFLOW, *arguments], self.home / f"{name}.log", self.env | dict(env or {}), self.home
-        )
+    def serve(self, name: str, *arguments: str) -> Service:
+        service = Service([*AIRFLOW, *arguments], self.home / f"{name}.log", self.env, self.home)
         self.services[name] = self.enter_context(service)
         return service
 

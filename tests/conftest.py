@@ -27,6 +27,11 @@ ERAS = ("2025-11-25", "2026-07-28")
 _conn_numbers = itertools.count()
 
 
+def pytest_itemcollected(item):
+    if (folder := item.path.parent.name) in ("peers", "cluster", "installed"):
+        item.add_marker(folder)
+
+
 @pytest.fixture
 def connect(monkeypatch):
     """Define a connection and return its id. Keywords that are no field of a connection are its extras."""

@@ -51,11 +51,12 @@ def test_stateless_server_changes_nothing(run_dag, conn, server):
     assert (run_dag(sharing_dag(conn)).state, sessions_of(server, "write")) == ("success", [None] * 4)
 
 
-def test_stdio_is_refused_with_the_reason(run_dag, connect, caplog):
+def test_stdio_is_refused_with_the_reason(run_dag, connect):
+    errors = []
     with (
-        new_dag() as dag,
+        new_dag(default_args={"on_failure_callback": lambda task: errors.append(task["exception"])}) as dag,
         shared_session(connect(command=sys.executable, args=[str(SERVERS / "sdk_server.py")])),
     ):
         task(lambda: None, task_id="inside")()
     assert run_dag(dag).state == "failed"
-    assert "a stdio session ends with the process that opened it" in caplog.text
+    assert "a stdio session ends with the process that opened it" in str(errors[0])

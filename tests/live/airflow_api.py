@@ -28,8 +28,9 @@ class LiveRun:
     def get(self, tail="", **query):
         return self.api.get(self.path + tail, params=query).raise_for_status().json()
 
-    def wait(self):
-        return wait_for(lambda: (state := self.get()["state"]) in ENDED and state, f"{self.dag_id} to end")
+    def wait(self, seconds=90):
+        what = f"{self.dag_id} to end"
+        return wait_for(lambda: (state := self.get()["state"]) in ENDED and state, what, seconds)
 
     def instance(self, task_id):
         return self.get(f"/taskInstances/{task_id}")
@@ -118,6 +119,10 @@ class LiveAirflow:
         fields = {"connection_id": conn_id, "conn_type": "mcp_server", "host": host, "password": password}
         self.api.post("/connections", json=fields | {"extra": json.dumps(extra)}).raise_for_status()
         return conn_id
+
+    def add_model(self, conn_id, model):
+        fields = model.connection | {"connection_id": conn_id, "extra": json.dumps(model.extra)}
+        self.api.post("/connections", json=fields).raise_for_status()
 
 
 @contextlib.contextmanager

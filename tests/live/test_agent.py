@@ -11,8 +11,7 @@ from tests.servers.model import Model
 @pytest.fixture(scope="module")
 def airflow(live):
     with Model() as model:
-        fields = model.connection | {"connection_id": "llm", "extra": json.dumps(model.extra)}
-        live.api.post("/connections", json=fields).raise_for_status()
+        live.add_model("llm", model)
         yield live
         live.api.delete("/connections/llm")
 

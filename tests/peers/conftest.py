@@ -8,11 +8,6 @@ from demo.processes import Service, free_port
 from tests.peers.programs import NODE_ENV, node_program, program
 
 
-def pytest_itemcollected(item):
-    if Path(__file__).parent in item.path.parents:
-        item.add_marker("peers")
-
-
 @contextlib.contextmanager
 def everything(transport, folder):
     port = free_port()
