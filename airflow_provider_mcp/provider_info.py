@@ -20,6 +20,7 @@ CONFIG_OPTIONS = {
         "Seconds after which a sync call gives a job's id in place of the result.",
     ),
     "max_request_bytes": ("integer", "10485760", "The largest request that the MCP endpoint reads."),
+    "max_queued_runs": ("integer", "100", "A DAG with this many queued runs refuses further calls."),
     "allowed_origins": (
         "string",
         "",

@@ -33,7 +33,7 @@ def login(options: argparse.Namespace, out: TextIO) -> None:
         if settings.transport == "stdio" or settings.authorization:
             raise MCPConfigError("login is for an HTTP connection that has no token or password of its own.")
         store.read()  # Fails now, and not after the person has signed in.
-        grant = asyncio.run(_sign_in(settings, options))
+        grant = asyncio.run(_sign_in(settings, store, options))
         asyncio.run(store.save(grant))
         if (grant.access_token or "") not in (store.read() or ""):
             raise MCPConfigError(f"a secrets backend hides the Variable {store.key!r}. Remove it there.")
@@ -44,7 +44,7 @@ def login(options: argparse.Namespace, out: TextIO) -> None:
     write_text(out, f"Signed in at {grant.issuer}. The tokens are in the Variable {store.key!r}.")
 
 
-async def _sign_in(settings: Settings, options: argparse.Namespace) -> Grant:
+async def _sign_in(settings: Settings, store: VariableGrantStore, options: argparse.Namespace) -> Grant:
     loop = asyncio.get_running_loop()
     replies: asyncio.Queue[dict[str, str]] = asyncio.Queue()
 
@@ -78,7 +78,7 @@ async def _sign_in(settings: Settings, options: argparse.Namespace) -> Grant:
         raise MCPConfigError(f"port {options.port} cannot be used: {error}") from None
     try:
         redirect_uri = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/callback"
-        return await sign_in(settings, redirect_uri, options.scope, visit)
+        return await sign_in(settings, store, redirect_uri, options.scope, visit)
     finally:
         listener.close()
 

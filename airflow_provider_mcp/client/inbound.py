@@ -9,7 +9,7 @@ import time
 from airflow_provider_mcp.client.faults import INTERNAL_ERROR, METHOD_NOT_FOUND
 from airflow_provider_mcp.client.questions import ELICIT, NeedsPerson, Questions, Unanswered
 from airflow_provider_mcp.client.secrets import Secrets
-from airflow_provider_mcp.client.wire import META_PREFIX, Message, as_object
+from airflow_provider_mcp.client.wire import RELATED_TASK, Message, as_object
 
 log = logging.getLogger(__name__)
 
@@ -65,13 +65,15 @@ def respond_to(request: Message, candidates: list[Questions]) -> Message | None:
         log.warning("The server asked a question, and it is not clear for which call. It gets no answer.")
         return {"error": {"code": INTERNAL_ERROR, "message": "The question belongs to no single call."}}
     question = as_object(request.get("params"))
+    task = as_object(question.get("_meta")).get(RELATED_TASK)
     # A task lives on without this process, and so does its question.
-    if candidates[0].asks_person and META_PREFIX + "related-task" in as_object(question.get("_meta")):
+    if candidates[0].asks_person and task:
         candidates[0].unanswered = NeedsPerson({json.dumps(request["id"]): question})
         return None
     try:
-        return {"result": candidates[0].reply(question)}
+        result = candidates[0].reply(question)
     except Unanswered as error:
         for questions in candidates:
             questions.unanswered = error
-        return {"result": {"action": "cancel"}}
+        result = {"action": "cancel"}
+    return {"result": result | ({"_meta": {RELATED_TASK: task}} if task else {})}

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 CLIENT_INFO = {"name": "airflow-provider-mcp", "version": __version__}
 CAPABILITIES: Message = {"elicitation": {"form": {}}}
-_STATELESS_META = {
+STATELESS_META = {
     META_PREFIX + "clientInfo": CLIENT_INFO,
     META_PREFIX + "clientCapabilities": CAPABILITIES | {"extensions": {TASKS_EXTENSION: {}}},
     META_PREFIX + "logLevel": "info",
@@ -61,11 +61,13 @@ class Link:
         self.transport = make_transport(self._receive)
         self._notifications = Notifications(secrets)
         self._ids = itertools.count(1)
+        self._takes_requests = True
         self._asking: dict[Exchange, Questions] = {}
         self._replies: set[asyncio.Task[None]] = set()
 
     def settle(self, peer: Peer) -> None:
         self.peer = peer
+        self._takes_requests = not peer.is_stateless
         self.transport.protocol_version = peer.protocol_version
         self.transport.session_id = peer.session_id
 
@@ -83,12 +85,12 @@ class Link:
             meta["progressToken"] = request_id
         sent_headers = {}
         if version in STATELESS_VERSIONS:
-            meta |= _STATELESS_META | {META_PREFIX + "protocolVersion": version}
+            meta |= STATELESS_META | {META_PREFIX + "protocolVersion": version}
             sent_headers = standard_headers(version, method, params) | (headers or {})
         body = encode(
             {"id": request_id, "method": method, "params": params | ({"_meta": meta} if meta else {})}
         )
-        return Exchange(request_id, body, sent_headers)
+        return Exchange(request_id, body, sent_headers, starts_task="task" in params)
 
     async def ask(self, exchange: Exchange) -> Message:
         """Return the result of a request that is never cancelled at the server."""
@@ -106,7 +108,8 @@ class Link:
             return await self.ask(exchange)
         except asyncio.CancelledError:
             # For a stateless HTTP server, the closed stream is the cancellation.
-            if exchange.sent and not (self.peer.is_stateless and self.transport.is_streamable_http):
+            is_cancelled = self.peer.is_stateless and self.transport.is_streamable_http
+            if exchange.sent and not is_cancelled and not exchange.starts_task:
                 with suppress(MCPError, TimeoutError):
                     async with asyncio.timeout(_CANCEL_SECONDS):
                         await self.notify("notifications/cancelled", {"requestId": exchange.id})
@@ -126,6 +129,9 @@ class Link:
     def _receive(self, message: Message, exchange: Exchange | None) -> None:
         if message.get("id") is None:
             self._notifications.log(message)
+            return
+        if not self._takes_requests:
+            log.warning("The server sent a request, which MCP %s does not allow.", self.peer.protocol_version)
             return
         candidates = [self._asking[exchange]] if exchange in self._asking else list(self._asking.values())
         if (response := respond_to(message, candidates)) is None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from airflow_provider_mcp.client.connection import HEADER_NAME
 from airflow_provider_mcp.client.wire import as_object
-from airflow_provider_mcp.exceptions import MCPProtocolError
+from airflow_provider_mcp.exceptions import MCPArgumentError, MCPProtocolError
 
 Path = tuple[str, ...]
 
@@ -17,6 +17,7 @@ _KEYWORD = "x-mcp-header"
 _NAME_FIELDS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _NAME_FIELDS |= dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId")
 _PLAIN = re.compile(r"([\x21-\x7e]([\x20-\x7e]*[\x21-\x7e])?)?")
+_MAX_INTEGER = 2**53 - 1
 _DATA_KEYWORDS = ("default", "const", "enum", "examples")
 _NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 
@@ -55,8 +56,15 @@ def argument_headers(mirrored: dict[str, Path], arguments: dict[str, Any]) -> di
             value = as_object(value).get(key)
         if isinstance(value, bool):
             headers[header] = str(value).lower()
+        elif isinstance(value, str):
+            headers[header] = _encoded(value)
         elif value is not None:
-            headers[header] = _encoded(value) if isinstance(value, str) else str(int(value))
+            if abs(value) > _MAX_INTEGER:
+                raise MCPArgumentError(
+                    f"argument {'.'.join(path)!r} also goes into a header, where MCP allows no integer "
+                    f"beyond ±{_MAX_INTEGER:,}."
+                )
+            headers[header] = str(int(value))
     return headers
 
 

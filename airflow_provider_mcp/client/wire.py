@@ -16,6 +16,7 @@ STATELESS_VERSIONS = ("2026-07-28",)
 HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 META_PREFIX = "io.modelcontextprotocol/"
 TASKS_EXTENSION = META_PREFIX + "tasks"
+RELATED_TASK = META_PREFIX + "related-task"
 MAX_NESTING = 256
 
 # Unlike json.dumps, msgspec can write a Decimal as a bare number with all its digits.

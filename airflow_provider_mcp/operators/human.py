@@ -12,10 +12,11 @@ from airflow_provider_mcp.operators.form import escape_markdown, param_of, plain
 from airflow_provider_mcp.schema.outline import outline
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 
-ACCEPT, DECLINE = "Accept", "Decline"
+# The protocol's three actions.
+OPTIONS = ["Accept", "Decline", "Cancel"]
 
 
-def post_form(ti: Any, tool: str, asked: dict[str, Message]) -> None:
+def post_form(ti: Any, conn_id: str, tool: str, asked: dict[str, Message]) -> None:
     from airflow.sdk.execution_time import task_runner
     from airflow.sdk.execution_time.comms import CreateHITLDetailPayload
 
@@ -29,8 +30,8 @@ def post_form(ti: Any, tool: str, asked: dict[str, Message]) -> None:
     body = "\n\n".join(escape_markdown(str(question.get("message", ""))) for question in asked.values())
     form = CreateHITLDetailPayload(
         ti_id=ti.id,
-        options=[ACCEPT, DECLINE],
-        subject=plain_text(f"Tool {tool} asks"),
+        options=OPTIONS,
+        subject=plain_text(f"Tool {tool} on connection {conn_id} asks"),
         body=body,
         assigned_users=[],
         params=params,
@@ -55,14 +56,14 @@ def wait_for_reply(task: Any, ti: Any, method_name: str, payload: str, deadline:
     from airflow.providers.standard.triggers.hitl import HITLTrigger
 
     end = None if deadline is None else datetime.fromtimestamp(deadline, UTC)
-    trigger = HITLTrigger(ti_id=ti.id, options=[ACCEPT, DECLINE], params={}, timeout_datetime=end)
+    trigger = HITLTrigger(ti_id=ti.id, options=OPTIONS, params={}, timeout_datetime=end)
     task.defer(trigger=trigger, **resumption)
     raise AssertionError
 
 
 def responses_in(event: dict[str, Any], asked: dict[str, Message]) -> Message:
-    if event["chosen_options"] != [ACCEPT]:
-        return {key: {"action": "decline"} for key in asked}
+    if (action := event["chosen_options"][0].lower()) != "accept":
+        return {key: {"action": action} for key in asked}
     typed = event.get("params_input") or {}
     return {
         key: Questions({name: typed.get(_name(asked, key, name)) for name in fields_of(question)}).reply(

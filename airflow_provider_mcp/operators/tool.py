@@ -136,7 +136,7 @@ class MCPToolOperator(MCPCallOperator):
         if not handle.asked:
             self.defer(trigger=MCPJobTrigger(payload), method_name="execute_complete")
         with self._cancelling_on_error(handle):
-            human.post_form(context["ti"], self.tool, handle.asked)
+            human.post_form(context["ti"], self.mcp_conn_id, self.tool, handle.asked)
         self.log.info("The tool's question waits for a person, under Required Actions.")
         human.wait_for_reply(self, context["ti"], "execute_complete", payload, deadline)
 

@@ -25,6 +25,7 @@ NOTHING: Schema = {"not": {}}
 """Stands for the schema ``false``. Compare with ``is``."""
 
 _OLD_DIALECT = re.compile(r"draft-0[3-7]")
+_KNOWN_DIALECT = re.compile(r"json-schema\.org/(draft-0[3-7]|draft/(2019-09|2020-12)|schema)")
 _ONE_SCHEMA = frozenset(
     {"items", "contains", "additionalProperties", "propertyNames", "not", "if", "then", "else"}
     | {"unevaluatedItems", "unevaluatedProperties"}
@@ -97,6 +98,10 @@ class _Repair:
         self._warned: set[str] = set()
 
     def run(self) -> RepairedSchema:
+        if (dialect := self._document.get("$schema")) and not _KNOWN_DIALECT.search(str(dialect)):
+            log.warning(
+                "%s: the dialect %.200r is not supported, so it is read as 2020-12.", self._label, dialect
+            )
         root = self._refer_to(self._schema, "#")
         while self._pending:
             reference, raw, place = self._pending.pop()

@@ -6,6 +6,7 @@ from tests.cluster.backends import postgres, redis
 
 WORKERS = ("east", "west")
 SLOTS = 3
+XCOM_BACKEND = "airflow.providers.common.io.xcom.backend.XComObjectStorageBackend"
 DATABASE = "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"
 
 
@@ -22,7 +23,7 @@ class CeleryAirflow(LocalAirflow):
             "OBJECT_STORE": self.store.as_uri(),
             "AIRFLOW__CORE__EXECUTOR": "CeleryExecutor",
             "AIRFLOW__CORE__PARALLELISM": str(SLOTS * len(WORKERS)),
-            "AIRFLOW__CORE__XCOM_BACKEND": "airflow.providers.common.io.xcom.backend.XComObjectStorageBackend",
+            "AIRFLOW__CORE__XCOM_BACKEND": XCOM_BACKEND,
             "AIRFLOW__COMMON_IO__XCOM_OBJECTSTORAGE_PATH": (self.store / "xcom").as_uri(),
             "AIRFLOW__COMMON_IO__XCOM_OBJECTSTORAGE_THRESHOLD": "200000",
             "AIRFLOW__CELERY__BROKER_URL": broker,

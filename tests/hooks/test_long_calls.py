@@ -11,8 +11,10 @@ from airflow_provider_mcp.exceptions import (
     MCPOutputError,
     MCPToolError,
 )
+from demo.processes import wait_for
 from tests.conftest import ERAS
-from tests.servers.jobs import FORMS, POLLING, Jobs
+from tests.servers.jobs import FORMS, POLLING, QUESTION, Jobs
+from tests.servers.scripted import structured
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -55,6 +57,31 @@ def test_question_in_a_task_is_answered_once_though_it_stays_listed(conn, server
     server.gate = lambda request: jobs.is_poll(request) and setattr(jobs, "end", next(statuses))
     MCPHook(conn).call_tool("long", answers={"n": "2"})
     assert jobs.updates == [{"count": {"action": "accept", "content": {"n": 2}}}]
+
+
+def test_answer_inside_an_old_task_names_the_task(conn, server):
+    jobs = Jobs(server, "session", polls=0)
+    jobs.end, meta = "input_required", {"io.modelcontextprotocol/related-task": {"taskId": "job-1"}}
+
+    def ask(request):
+        request.start_stream()
+        request.event(
+            QUESTION | {"jsonrpc": "2.0", "id": "q", "params": QUESTION["params"] | {"_meta": meta}}
+        )
+        (answer,) = wait_for(lambda: server.seen("POST"), "the answer")
+        request.event(request.response(structured(answer.message["result"])))
+
+    server.script("tasks/result", ask)
+    answer = MCPHook(conn).call_tool("long", answers={"n": 2}).value
+    assert answer == {"action": "accept", "content": {"n": 2}, "_meta": meta}
+
+
+def test_request_for_an_old_task_is_not_cancelled_by_notification(conn, server):
+    Jobs(server, "session")
+    server.script("tools/call", lambda request: request.hang())
+    with pytest.raises(MCPOutcomeUnknownError):
+        MCPHook(conn, call_timeout=1).call_tool("long")
+    assert server.seen("notifications/cancelled") == []
 
 
 def test_task_whose_question_has_no_answer_is_cancelled(conn, server):

@@ -106,6 +106,26 @@ def test_secret_is_withheld_from_a_doubtful_issuer(machine, authority, metadata,
     assert authority.forms == []
 
 
+def test_client_stays_with_its_first_issuer_until_another_is_named(machine, connect, server, cli):
+    conn = machine()
+    MCPHook(conn).list_tools()
+    with Authority(server) as newcomer:
+        with pytest.raises(MCPAuthError, match="now names the issuer"):
+            MCPHook(conn).list_tools()
+        assert "now names the issuer" in cli("login", conn)[2]
+        assert newcomer.forms == []
+        connect(server.url, conn_id=conn, login=CLIENT, password=SECRET, oauth={"issuer": newcomer.origin})
+        assert MCPHook(conn).list_tools()
+
+
+def test_request_that_provokes_the_challenge_is_well_formed(machine, server):
+    MCPHook(machine()).list_tools()
+    first = server.requests[0]
+    assert (first.headers["authorization"], first.headers["mcp-method"]) == (None, "tools/list")
+    version = first.params["_meta"]["io.modelcontextprotocol/protocolVersion"]
+    assert first.headers["mcp-protocol-version"] == version
+
+
 def test_misspelt_option_is_an_error(machine):
     with pytest.raises(MCPConfigError, match="Did you mean 'issuer'"):
         MCPHook(machine(isuer="https://ours.example")).list_tools()

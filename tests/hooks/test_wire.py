@@ -7,7 +7,7 @@ import logging
 import pytest
 
 from airflow_provider_mcp import MCPHook
-from airflow_provider_mcp.exceptions import MCPConfigError, MCPProtocolError
+from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPProtocolError
 from demo.processes import wait_for
 from tests.servers.scripted import text
 
@@ -54,6 +54,30 @@ def test_tool_with_an_invalid_header_rule_is_left_out_and_says_why(server, conn)
     assert [tool.name for tool in MCPHook(conn).list_tools()] == ["write", "read"]
     with pytest.raises(MCPConfigError, match="'N' is not on a string, integer or boolean"):
         MCPHook(conn).call_tool("odd")
+
+
+def test_integer_that_a_header_cannot_hold_is_not_sent(server, conn):
+    server.stateless = True
+    server.add_tool("write", schema={"properties": {"n": {"type": "integer", "x-mcp-header": "N"}}})
+    MCPHook(conn).call_tool("write", {"n": 2**53 - 1})
+    with pytest.raises(MCPArgumentError, match="argument 'n' also goes into a header"):
+        MCPHook(conn).call_tool("write", {"n": -(2**53)})
+    assert server.executions["write"] == 1
+
+
+def test_request_of_a_stateless_server_gets_no_response(server, conn, caplog):
+    def ping_then_answer(request):
+        request.start_stream()
+        request.event({"jsonrpc": "2.0", "id": "p", "method": "ping"})
+        request.event(request.response(request.execute()))
+
+    server.stateless = True
+    server.script("tools/call", ping_then_answer)
+    with MCPHook(conn).session() as session:
+        session.call_tool("write")
+        session.call_tool("write")
+    assert all("method" in request.message for request in server.requests)
+    assert "does not allow" in caplog.text
 
 
 def test_header_mismatch_lists_again_and_calls_once(server, conn):

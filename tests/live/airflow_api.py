@@ -140,6 +140,7 @@ def running_airflow(home, sdk_url):
         "AIRFLOW__METRICS__METRICS_ALLOW_LIST": r"^mcp\.\w+\.sdk\.(say|refuse)",
         "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
         "AIRFLOW__MCP_PROVIDER__SYNC_TIMEOUT": "20",
+        "AIRFLOW__MCP_PROVIDER__MAX_QUEUED_RUNS": "3",
         "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "3",
         "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
     }

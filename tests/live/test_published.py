@@ -12,12 +12,14 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from airflow_provider_mcp import MCPHook
+from airflow_provider_mcp.client.link import STATELESS_META
+from airflow_provider_mcp.client.mirrored_headers import standard_headers
 from airflow_provider_mcp.exceptions import MCPOutcomeUnknownError, MCPToolError
 from demo.processes import wait_for
 from tests.conftest import ERAS
 from tests.live.airflow_api import LiveRun
 
-OLD = "2025-11-25"
+OLD, NEW = ERAS
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -194,6 +196,35 @@ def test_made_up_job_does_not_reach_an_unpublished_dag(hook, live):
     for tool in ("get_job_status", "get_job_result", "cancel_job"):
         with pytest.raises(MCPToolError, match="there is no job"):
             hook().call_tool(tool, {"job_id": f"unpublished/{run['dag_run_id']}/{'a' * 32}"})
+
+
+def test_job_id_cannot_be_made_from_a_run_id(hook):
+    old = hook(OLD)
+    run = old.call_tool("echo_reused", {"text": "ten"}).value["job_id"].rpartition("/")[0]
+    with pytest.raises(MCPToolError, match="there is no job"):
+        old.call_tool("get_job_status", {"job_id": f"{run}/{'a' * 32}"})
+
+
+def test_calls_are_refused_while_many_runs_wait(hook, live):
+    old, slow = hook(OLD), {"text": "a", "seconds": 100}
+    jobs = [old.call_tool("one_at_a_time", slow).value]
+    wait_for(lambda: run_of(live, jobs[0]).get()["state"] == "running", "the first run")
+    jobs += [old.call_tool("one_at_a_time", slow).value for _ in range(3)]
+    with pytest.raises(MCPToolError, match="it is busy: 3 runs are waiting"):
+        old.call_tool("one_at_a_time", slow)
+    assert len(live.runs_of("one_at_a_time")) == 4
+    for job in reversed(jobs):
+        old.call_tool("cancel_job", {"job_id": job["job_id"]})
+
+
+def test_task_methods_say_that_their_result_is_complete(hook, live):
+    job_id = hook(OLD).call_tool("echo_reused", {"text": "ten"}).value["job_id"]
+    meta = STATELESS_META | {"io.modelcontextprotocol/protocolVersion": NEW}
+    for method in ("tasks/get", "tasks/update", "tasks/cancel"):
+        params = {"taskId": job_id, "inputResponses": {}, "_meta": meta}
+        headers = standard_headers(NEW, method, params) | {"accept": "application/json, text/event-stream"}
+        body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        assert '"resultType":"complete"' in live.api.post(live.mcp_url, json=body, headers=headers).text
 
 
 def test_requests_without_a_token_from_another_site_or_too_large_are_refused(live):

@@ -8,7 +8,8 @@ from airflow_provider_mcp import MCPHook
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from demo.processes import wait_for
 from tests.peers.programs import NODE_ENV, node_program
-from tests.servers.scripted import structured
+from tests.servers.jobs import QUESTION
+from tests.servers.scripted import ScriptedServer, structured
 
 READ_ONLY = {"readOnlyHint": True}
 
@@ -112,6 +113,22 @@ def test_person_answers_a_plain_call(airflow):
     form = run.answer("call", "Accept", approver="Ada", copies=3)
     assert (form["body"], form["params"]["copies"]["value"]) == ("Who approves this order?", 2)
     assert (run.wait(), run.value("call")) == ("success", {"item": "paper", "approver": "Ada", "copies": 3})
+
+
+@pytest.mark.parametrize("option", ["Decline", "Cancel"])
+def test_person_refuses(airflow, option):
+    def ask_once(request):
+        question = {"resultType": "input_required", "inputRequests": {"count": QUESTION}}
+        replies = request.params.get("inputResponses")
+        return structured(replies) if replies else question
+
+    with ScriptedServer() as server:
+        server.stateless, server.methods = True, {"tools/call": ask_once}
+        run = airflow.trigger(
+            "asking", conn=airflow.add_connection(option, server.url), tool="write", arguments={}
+        )
+        assert run.answer("call", option, n=1)["subject"] == f"Tool write on connection {option} asks"
+        assert (run.wait(), run.value("call")) == ("success", {"count": {"action": option.lower()}})
 
 
 def test_person_answers_inside_a_task_of_the_extension(airflow):

@@ -189,3 +189,9 @@ def test_endless_chain_of_references_costs_a_warning(caplog):
     chain = {str(link): {"$ref": f"#/$defs/{link + 1}"} for link in range(2000)}
     assert faults({"$ref": "#/$defs/0", "$defs": {**chain, "2000": STRING}}, 1) == []
     assert "nested too deeply" in caplog.text
+
+
+def test_unknown_dialect_is_named_and_the_schema_still_applies(caplog):
+    checker = SchemaChecker({"$schema": "https://example.com/own", "type": "integer"}, label="Demo schema")
+    assert not checker.is_valid("a")
+    assert "the dialect 'https://example.com/own' is not supported" in caplog.text

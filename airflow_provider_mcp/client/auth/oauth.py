@@ -93,20 +93,23 @@ class OAuth(Credentials):
                     await asyncio.gather(work, return_exceptions=True)
 
     async def _obtain(self) -> None:
-        options, grant = self._options, self._grant
+        options, grant, is_first_use = self._options, self._grant, False
         if grant is None or grant.refresh_token or not options.has_client_credentials:
             grant = await self._stored() or grant
             if grant and self._is_new(grant):
                 return await self._use(grant)
         if grant is None and (options.refresh_token or options.has_client_credentials):
             grant = new_grant(self._settings, options, await discover(self._settings, options))
+            is_first_use = await check_issuer(self._settings, self._store, grant.issuer)
             grant = replace(grant, refresh_token=options.refresh_token, seed=self._seed)
         if grant and grant.refresh_token:
             return await self._use(await self._refreshed(grant))
         if grant and options.has_client_credentials:
             form = {"grant_type": "client_credentials", "scope": grant.scope}
-            grant = await with_new_tokens(self._settings, grant, **form)
-            return await self._use(replace(grant, refresh_token=None))
+            granted = await with_new_tokens(self._settings, grant, **form)
+            if is_first_use:
+                await self._store.save(grant)  # It has no token, and only notes the issuer.
+            return await self._use(replace(granted, refresh_token=None))
         if grant or self._settings.oauth:
             cause = "the sign-in has expired" if grant else "nobody has signed in to this server"
             raise MCPAuthError(f"{cause}. Run: {self._login}")
@@ -128,7 +131,7 @@ class OAuth(Credentials):
 
     async def _stored(self) -> Grant | None:
         grant = await self._store.load()
-        if grant is None or not is_for(grant, self._settings) or grant.seed != self._seed:
+        if not (grant and grant.access_token and is_for(grant, self._settings) and grant.seed == self._seed):
             return None
         await self._hide(grant)
         return grant
@@ -152,6 +155,26 @@ class OAuth(Credentials):
             if secret and secret not in self._settings.secrets.credentials:
                 self._settings.secrets.add(secret)
                 await self._store.hide(secret)
+
+
+async def check_issuer(settings: Settings, store: GrantStore, issuer: str) -> bool:
+    """Keep a client that the user registered to its first issuer. True if that is still to be noted."""
+    options = settings.oauth or OAuthOptions()
+    if options.issuer or options.token_url or not options.client_id:
+        return False
+    try:
+        earlier = await store.load()
+    except StoreUnreadable:
+        return False
+    if earlier is None or not is_for(earlier, settings):
+        return True
+    if earlier.issuer != issuer:
+        raise MCPAuthError(
+            f"the server now names the issuer {issuer[:200]!r}, and the client belongs to "
+            f"{earlier.issuer!r}. No credentials were sent. If the new one is right, set the oauth option "
+            "'issuer' to it."
+        )
+    return False
 
 
 def is_for(grant: Grant, settings: Settings) -> bool:

@@ -12,8 +12,8 @@ import httpx
 
 from airflow_provider_mcp.client.auth.discovery import Authority, discover, joined_scopes
 from airflow_provider_mcp.client.auth.fetching import checked_url, fetch
-from airflow_provider_mcp.client.auth.grant import Grant, new_grant, with_new_tokens
-from airflow_provider_mcp.client.auth.oauth import seed_of
+from airflow_provider_mcp.client.auth.grant import Grant, GrantStore, new_grant, with_new_tokens
+from airflow_provider_mcp.client.auth.oauth import check_issuer, seed_of
 from airflow_provider_mcp.client.auth.options import OAuthOptions
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.exceptions import MCPAuthError
@@ -22,9 +22,12 @@ from airflow_provider_mcp.exceptions import MCPAuthError
 Visit = Callable[[str], Awaitable[dict[str, str]]]
 
 
-async def sign_in(settings: Settings, redirect_uri: str, more_scope: str, visit: Visit) -> Grant:
+async def sign_in(
+    settings: Settings, store: GrantStore, redirect_uri: str, more_scope: str, visit: Visit
+) -> Grant:
     options = settings.oauth or OAuthOptions()
     authority = await discover(settings, replace(options, token_url=None))
+    await check_issuer(settings, store, authority.issuer)
     page = checked_url(settings, authority.metadata.get("authorization_endpoint"), "authorization endpoint")
     if "S256" not in authority.offers("code_challenge_methods_supported"):
         raise MCPAuthError(f"{authority.issuer} does not offer PKCE with S256, which MCP requires.")

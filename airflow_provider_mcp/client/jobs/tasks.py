@@ -11,7 +11,7 @@ from airflow_provider_mcp.client.jobs.job import Job, Status
 from airflow_provider_mcp.client.link import Peer
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.session import Request
-from airflow_provider_mcp.client.wire import Message, as_object
+from airflow_provider_mcp.client.wire import RELATED_TASK, Message, as_object
 from airflow_provider_mcp.exceptions import MCPConnectionError, MCPProtocolError, MCPToolError
 from airflow_provider_mcp.schema.tool import Tool
 
@@ -89,8 +89,9 @@ class SessionTask(ExtensionTask):
 
     async def answer(self, status: Status, questions: Questions) -> None:
         if questions.responses:
+            meta = {"_meta": {RELATED_TASK: {"taskId": self.handle.id}}}
             for request_id, response in questions.take_responses().items():
-                await self.session.respond(request_id, response)
+                await self.session.respond(request_id, response | meta)
             await asyncio.sleep(self.handle.interval)
             return
         # The questions arrive while tasks/result is open, which would stay so until the task ends.

@@ -17,13 +17,14 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import httpx
-from airflow import settings
+from airflow import configuration, settings
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
 from airflow.models import DagRun, Log
 from airflow.utils.session import create_session
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPToolError
+from airflow_provider_mcp.provider_info import CONFIG_SECTION
 from airflow_provider_mcp.web.access import Visitor
 from airflow_provider_mcp.web.serving.published import PublishedDag
 
@@ -61,6 +62,7 @@ async def start(visitor: Visitor, dag: PublishedDag, conf: dict[str, Any], ticke
         async with _turn:
             run_id, exists = await asyncio.to_thread(_choose_run, dag, conf)
             if not exists:
+                await asyncio.to_thread(_check_room, dag)
                 body = {"dag_run_id": run_id, "logical_date": None, "conf": conf}
                 reply = await visitor.call_api("POST", f"/dags/{dag.dag_id}/dagRuns", body)
                 if reply.status_code == httpx.codes.CONFLICT:
@@ -113,6 +115,16 @@ def _choose_run(dag: PublishedDag, conf: dict[str, Any]) -> tuple[str, bool]:
     if is_usable and number.isdecimal() and _canonical(last.conf) == _canonical(conf):
         return last.run_id, True
     return f"{prefix}{int(number) + 1 if number.isdecimal() else 1}", False
+
+
+def _check_room(dag: PublishedDag) -> None:
+    query = select(func.count()).where(DagRun.dag_id == dag.dag_id, DagRun.state == "queued")
+    with create_session() as session:
+        waiting = session.scalar(query) or 0
+    if waiting >= configuration.conf.getint(CONFIG_SECTION, "max_queued_runs"):
+        raise MCPToolError(
+            f"it is busy: {waiting} runs are waiting to start. Nothing was started. Try later."
+        )
 
 
 def _canonical(conf: Any) -> str:

@@ -5,6 +5,8 @@ from airflow.sdk import DAG, ObjectStoragePath, task
 from airflow_provider_mcp import JobPolling, MCPBatchOperator, MCPToolOperator, shared_session
 
 MACROS = {"worker": os.environ.get("WORKER")}
+# As templates, since Airflow cannot store a DAG that holds them as literals.
+AWKWARD = {"text": "a{{ '%c' % 0 }}b", "n": "{{ 2 ** 70 }}"}
 JOB = JobPolling(
     status_tool="job_status",
     status_arguments="{job: job}",
@@ -29,8 +31,8 @@ def read(value):
 
 
 with DAG("awkward", default_args={"mcp_conn_id": "scripted", "queue": "east", "retries": 1}):
-    read(MCPToolOperator(task_id="call", tool="awkward", arguments={"text": "a\0b", "n": 2**70}).output)
-    MCPBatchOperator(task_id="batch", tool="awkward", arguments=[{"text": "a\0b"}] * 2)
+    read(MCPToolOperator(task_id="call", tool="awkward", arguments=AWKWARD).output)
+    MCPBatchOperator(task_id="batch", tool="awkward", arguments=[AWKWARD] * 2)
     MCPToolOperator(task_id="refused", tool="awkward_error", retries=1, retry_delay=0, idempotent=True)
 
 with DAG("large", default_args={"mcp_conn_id": "scripted", "queue": "east"}):

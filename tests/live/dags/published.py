@@ -29,6 +29,9 @@ for dag_id, options in KINDS.items():
     with DAG(dag_id, description="Says it back.", params=PARAMS, is_paused_upon_creation="paused" in dag_id):
         publish_as_tool(echo(), **options)
 
+with DAG("one_at_a_time", description="Says it back.", params=PARAMS, max_active_runs=1):
+    publish_as_tool(echo(), mode="async")
+
 with DAG("unpublished", params=PARAMS):
     echo()
 
