@@ -46,21 +46,21 @@ __all__ = [
 
 # Every Airflow process imports this package to discover it, so nothing is loaded before it is used.
 _HOMES = {
-    "MCPBatchOperator": "operators.batch",
-    "MCPAgentToolset": "agent.toolset",
-    "MCPAgentOperator": "agent.operator",
-    "geojson_param": "authoring.publishing",
-    "publish_as_tool": "authoring.publishing",
-    "shared_session": "authoring.shared_session",
-    "MCPToolSensor": "sensors.tool",
     "JobPolling": "client.jobs.polling",
+    "MCPAgentOperator": "agent.operator",
+    "MCPAgentToolset": "agent.toolset",
+    "MCPBatchOperator": "operators.batch",
     "MCPHook": "hooks.mcp",
     "MCPResourceOperator": "operators.resource",
     "MCPToolOperator": "operators.tool",
+    "MCPToolSensor": "sensors.tool",
     "MCPTools": "authoring.tools",
-    "build_dags": "authoring.dag_factory",
     "Tool": "schema.tool",
     "ToolResult": "results.tool_result",
+    "build_dags": "authoring.dag_factory",
+    "geojson_param": "authoring.publishing",
+    "publish_as_tool": "authoring.publishing",
+    "shared_session": "authoring.shared_session",
 }
 
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, TypeVar
 
+from asgiref.sync import sync_to_async
+
 T = TypeVar("T")
 
 _CLEANUP_SECONDS = 15.0
@@ -82,4 +84,6 @@ async def ask_airflow(request: Callable[..., T], *args: Any) -> T:
         with _airflow_channel:
             return request(*args)
 
-    return await asyncio.to_thread(alone)
+    # Not asyncio.to_thread, and never cut short: the triggerer of Airflow 3.1 dies unless its channel is
+    # used from its own loop, to which asgiref leads back, and each answer is read.
+    return await asyncio.shield(sync_to_async(alone, thread_sensitive=False)())

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 from typing import Any
 
 from airflow.sdk import Variable
 
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
@@ -19,11 +22,17 @@ class _VariableStore:
 
     def __init__(self, ti: Any) -> None:
         self._owner = f"{ti.dag_id} {ti.task_id} {ti.run_id} {ti.map_index}"
+        self._has_written = False
 
     def get(self, key: str) -> Any:
         return json.loads(Variable.get(self._name(key), default=None) or "null")
 
     def set(self, key: str, value: Any) -> None:
+        if not self._has_written:
+            self._has_written = True
+            log.info(
+                "The task state store needs Airflow 3.3, so the notes for retries are kept in Variables."
+            )
         Variable.set(self._name(key), json.dumps(value), description=f"Kept for the retries of {self._owner}")
 
     def delete(self, key: str) -> None:

@@ -19,7 +19,7 @@ from airflow_provider_mcp.operators.record import CallRecord, push_record
 from airflow_provider_mcp.operators.saved_job import SavedJob
 from airflow_provider_mcp.triggers.base import read_payload, write_payload
 from airflow_provider_mcp.triggers.job import MCPJobTrigger
-from airflow_provider_mcp.version_compat import AirflowFailException, conf
+from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, AirflowFailException, conf
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg
@@ -134,6 +134,8 @@ class MCPToolOperator(MCPCallOperator):
         )
         push_record(context, record, is_waiting=True)
         if not handle.asked:
+            if not AIRFLOW_V_3_3_PLUS:
+                self.log.info("Cancelling the job when a person stops a deferred task needs Airflow 3.3.")
             self.defer(trigger=MCPJobTrigger(payload), method_name="execute_complete")
         with self._cancelling_on_error(handle):
             human.post_form(context["ti"], self.mcp_conn_id, self.tool, handle.asked)

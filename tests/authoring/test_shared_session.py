@@ -1,8 +1,10 @@
 import sys
 
+import pytest
 from airflow.sdk import task
 
 from airflow_provider_mcp import MCPHook, MCPToolOperator, shared_session
+from airflow_provider_mcp.exceptions import MCPConfigError
 from tests.conftest import SERVERS
 from tests.dag_runs import new_dag
 from tests.servers.scripted import text
@@ -51,12 +53,7 @@ def test_stateless_server_changes_nothing(run_dag, conn, server):
     assert (run_dag(sharing_dag(conn)).state, sessions_of(server, "write")) == ("success", [None] * 4)
 
 
-def test_stdio_is_refused_with_the_reason(run_dag, connect):
-    errors = []
-    with (
-        new_dag(default_args={"on_failure_callback": lambda task: errors.append(task["exception"])}) as dag,
-        shared_session(connect(command=sys.executable, args=[str(SERVERS / "sdk_server.py")])),
-    ):
-        task(lambda: None, task_id="inside")()
-    assert run_dag(dag).state == "failed"
-    assert "a stdio session ends with the process that opened it" in str(errors[0])
+def test_stdio_is_refused_with_the_reason(connect):
+    conn = connect(command=sys.executable, args=[str(SERVERS / "sdk_server.py")])
+    with pytest.raises(MCPConfigError, match="a stdio session ends with the process that opened it"):
+        sharing_dag(conn).get_task("open_mcp_session").execute({})

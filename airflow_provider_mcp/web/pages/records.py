@@ -9,7 +9,7 @@ from typing import Any
 from airflow.models.xcom import XComModel
 from airflow.sdk.execution_time.xcom import XCom
 from airflow.utils.session import create_session
-from sqlalchemy import case, select
+from sqlalchemy import String, case, cast, select
 
 from airflow_provider_mcp.operators.link import task_page
 from airflow_provider_mcp.operators.output import RECORD_KEY
@@ -41,7 +41,7 @@ def summaries(visitor: Visitor, since: datetime) -> Sequence[Any]:
     """Only a few fields of each record leave the database, and the whole of those that need a closer look."""
     is_plain = (
         (_text("status") == "success")
-        & (_xcom.value["try_number"].as_integer() == 1)
+        & (cast(_text("try_number"), String) == "1")  # As text: any task can push an XCom under our key.
         & _text("kind").not_in(("batch", "agent"))
     )
     query = select(

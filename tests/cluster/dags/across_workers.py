@@ -33,6 +33,7 @@ def read(value):
 with DAG("awkward", default_args={"mcp_conn_id": "scripted", "queue": "east", "retries": 1}):
     read(MCPToolOperator(task_id="call", tool="awkward", arguments=AWKWARD).output)
     MCPBatchOperator(task_id="batch", tool="awkward", arguments=[AWKWARD] * 2)
+    task(lambda ti: ti.xcom_push("mcp_call", {"status": "success", "try_number": "x"}), task_id="foreign")()
     MCPToolOperator(task_id="refused", tool="awkward_error", retries=1, retry_delay=0, idempotent=True)
 
 with DAG("large", default_args={"mcp_conn_id": "scripted", "queue": "east"}):

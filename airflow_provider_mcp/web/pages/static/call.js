@@ -54,7 +54,11 @@ function attemptsPart(record) {
       return hasFailed ? cells.with(1, badge("failed")).with(4, "The server answered; see the error above.") : cells;
     }),
   ];
-  return rows.length > 0 && section("Attempts", table(["Attempt", "Status", "Started", "Duration", "Outcome"], rows));
+  const lacksTries = record.try_number > 1 && !record.earlier_tries;
+  return [
+    rows.length > 0 && section("Attempts", table(["Attempt", "Status", "Started", "Duration", "Outcome"], rows)),
+    lacksTries && h("p", { class: "muted" }, "Showing earlier tries needs Airflow 3.3. They are in the task's logs."),
+  ];
 }
 
 export async function callView(task) {

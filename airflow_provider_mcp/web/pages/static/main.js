@@ -35,6 +35,7 @@ function tabs(views) {
 
 followTheme();
 const main = document.querySelector("main");
-const query = Object.fromEntries(new URLSearchParams(location.search));
+// Airflow 3.1 does not encode the "+" of a run's id.
+const query = Object.fromEntries(new URLSearchParams(location.search.replaceAll("+", "%2B")));
 if (query.task_id) show(main, () => callView(query));
 else fill(main, tabs([["Health", healthView], ["Test console", consoleView]]));
