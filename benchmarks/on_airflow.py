@@ -54,7 +54,7 @@ def health(api: httpx.Client) -> None:
         found = database.execute(
             "SELECT dag_run_id, run_id, value FROM xcom WHERE dag_id='mapped' AND key='mcp_call'"
         )
-        run_key, run_id, text = found.fetchone()
+        run_key, run_id, text = found.fetchall()[0]
         record, now, rows = json.loads(text), time.time(), []
         for number in range(RECORDS):
             at = datetime.fromtimestamp(now - number * 0.8, UTC)

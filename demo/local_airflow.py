@@ -55,17 +55,24 @@ class LocalAirflow(contextlib.ExitStack):
     """An API server, a scheduler, a DAG processor and a triggerer."""
 
     def __init__(
-        self, home: Path, dags_folder: Path, env: Mapping[str, str], *, path_prefix: str = ""
+        self,
+        home: Path,
+        dags_folder: Path,
+        env: Mapping[str, str],
+        *,
+        path_prefix: str = "",
+        python: Path = Path(sys.executable),
     ) -> None:
         super().__init__()
         self.home = home
+        self.command = [str(python), "-m", "airflow"]
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}{path_prefix}"
         self.password = secrets.token_urlsafe(9)
         self.services: dict[str, Service] = {}
         self.env = foreign_environment() | airflow_settings(home, dags_folder)
         self.env |= {
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}",
             "AIRFLOW__API__BASE_URL": self.url + "/",
             "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{self.url}/execution/",
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(f"{name}:{name}" for name in USERS),
@@ -89,13 +96,15 @@ class LocalAirflow(contextlib.ExitStack):
         return self
 
     def run(self, *arguments: str) -> str:
-        done = subprocess.run([*AIRFLOW, *arguments], env=self.env, capture_output=True, text=True)
+        done = subprocess.run(
+            [*self.command, *arguments], env=self.env, cwd=self.home, capture_output=True, text=True
+        )
         if done.returncode:
             raise RuntimeError(f"airflow {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
         return done.stdout
 
     def serve(self, name: str, *arguments: str) -> Service:
-        service = Service([*AIRFLOW, *arguments], self.home / f"{name}.log", self.env, self.home)
+        service = Service([*self.command, *arguments], self.home / f"{name}.log", self.env, self.home)
         self.services[name] = self.enter_context(service)
         return service
 

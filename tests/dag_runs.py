@@ -1,5 +1,6 @@
 """Runs a DAG that a test has built through Airflow's own task runner, API and database."""
 
+import functools
 import itertools
 import os
 import subprocess
@@ -7,11 +8,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from airflow.sdk import DAG
+from airflow.sdk.execution_time import supervisor
 
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_2_PLUS
 from demo.local_airflow import AIRFLOW
 
 _dag_numbers = itertools.count()
+# Airflow 3.1 builds its API anew for each task, which takes seconds.
+supervisor.in_process_api_server = functools.cache(supervisor.in_process_api_server)
 
 
 def new_dag(dag_id=None, **options):

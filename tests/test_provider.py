@@ -1,8 +1,13 @@
+import importlib.metadata
 import json
+import re
 import subprocess
 import sys
 
 from demo.local_airflow import AIRFLOW
+
+# Not the path of a checkout, which may hold the package's name.
+OURS = r"airflow_provider_mcp|'airflow-provider-mcp'|mcp_server|mcp_provider|'mcp'|MCPHook|MCPPlugin"
 
 
 def test_airflow_lists_the_provider():
@@ -10,6 +15,25 @@ def test_airflow_lists_the_provider():
         [*AIRFLOW, "providers", "list", "-o", "plain"], capture_output=True, text=True, check=True
     )
     assert "airflow-provider-mcp" in listed.stdout
+
+
+def warnings_at_discovery(python, **where):
+    """What Airflow warns of about an MCP provider while it loads hooks, forms, links and plugins."""
+    script = (
+        "from airflow.providers_manager import ProvidersManager; from airflow import plugins_manager; "
+        "manager = ProvidersManager(); manager.connection_form_widgets, manager.extra_links_class_names; "
+        "plugins_manager.get_plugin_info(); "
+        "print([hook.package_name for name, hook in manager.hooks.items() if name.startswith('mcp')])"
+    )
+    command = [python, "-W", "default", "-c", script]
+    said = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, **where).splitlines()
+    assert any(line.startswith("[") and "'airflow-provider-mcp'" in line for line in said), said
+    return [line for line in said if re.search("(?i)warning|error", line) and re.search(OURS, line)]
+
+
+def test_common_ai_beside_it_causes_no_warning():
+    assert importlib.metadata.version("apache-airflow-providers-common-ai")
+    assert warnings_at_discovery(sys.executable) == []
 
 
 def test_discovery_loads_nothing_but_the_providers_info():

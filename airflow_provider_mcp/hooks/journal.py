@@ -21,6 +21,7 @@ class Journal:
         self._state = state
         self._number, self._page = 0, ""
         self._unwritten: list[str] = []
+        self._added = self._written = 0
         self._writing = asyncio.Lock()
         self.size = 0
 
@@ -40,11 +41,14 @@ class Journal:
         line = "\n" + json.dumps(entry, separators=(",", ":"))
         self.size += len(line)
         self._unwritten.append(line)
+        self._added += 1
 
     async def flush(self) -> None:
         """Store all that was added. Those who wait while one write is under way share the next."""
+        wanted = self._added
         async with self._writing:
-            if lines := len(self._unwritten):
+            if self._written < wanted:
+                lines = len(self._unwritten)
                 text = self._page + "".join(self._unwritten)
                 # Never cut short, so that no late write replaces a newer one.
                 writing = asyncio.create_task(ask_airflow(self._write, text, lines))
@@ -58,4 +62,5 @@ class Journal:
         for offset, page in enumerate(pages if self._state else ()):
             self._state.set(f"mcp_batch_{self._number + offset}", page)  # type: ignore[union-attr]
         self._number, self._page = self._number + len(pages) - 1, pages[-1]
+        self._written += lines
         del self._unwritten[:lines]

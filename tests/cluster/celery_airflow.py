@@ -1,6 +1,6 @@
 """Airflow as it runs in production, on one machine."""
 
-from demo.local_airflow import AIRFLOW, LocalAirflow
+from demo.local_airflow import LocalAirflow
 from demo.processes import Service, free_port, wait_for
 from tests.cluster.backends import postgres, redis
 
@@ -56,6 +56,6 @@ class CeleryAirflow(LocalAirflow):
         if api_url:
             del env[DATABASE]
             env |= {"WORKER": name, "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{api_url}/execution/"}
-        service = Service([*AIRFLOW, *arguments], self.home / f"{name}.log", env, home)
+        service = Service([*self.command, *arguments], self.home / f"{name}.log", env, home)
         self.services[name] = self.enter_context(service)
         return service

@@ -20,7 +20,7 @@ CLEAR_ERRORS = (
 
 @pytest.mark.timeout(1800)
 def test_no_write_runs_twice_and_each_task_ends_with_a_result_or_a_clear_error(
-    cluster, ledger_server, tmp_path
+    cluster, ledger_server, tmp_path, capsys
 ):
     def ledger():
         return [json.loads(line) for line in (tmp_path / "ledger").read_text().splitlines()]
@@ -59,7 +59,8 @@ def test_no_write_runs_twice_and_each_task_ends_with_a_result_or_a_clear_error(
             assert (error["type"], bool(cause)) == ("MCPOutcomeUnknownError", True), record
             assert "Check its effect, then clear the task" in error["message"]
             endings[cause] += 1
-    print(f"\n{WRITES} writes, {len(executions)} ran once, none twice. Tasks: {dict(endings)}")
+    with capsys.disabled():
+        print(f"\n{WRITES} writes, {len(executions)} ran once, none twice. Tasks: {dict(endings)}")
     # The faults did strike calls in flight, and most calls outlived them.
     assert endings["has already sent this call"]
     assert endings["broke before the answer"] or endings["ended its stream"]

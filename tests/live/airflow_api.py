@@ -99,12 +99,12 @@ class LiveAirflow:
         assert run.is_success, run.text
         return LiveRun(self.api, dag_id, run.json()["dag_run_id"])
 
-    def command(self, *arguments):
-        """Run airflow-mcp as someone on Airflow's own machine would."""
-        done = subprocess.run(
-            ["airflow-mcp", *arguments], env=self.airflow.env, capture_output=True, text=True
-        )
+    def shell(self, script, **variables):
+        """Run commands as someone on Airflow's own machine would."""
+        where = {"env": self.airflow.env | variables, "cwd": self.airflow.home}
+        done = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, **where)
         assert done.returncode == 0, done.stderr
+        return done.stdout
 
     def metrics(self):
         with contextlib.suppress(BlockingIOError):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from airflow_provider_mcp import MCPHook
+from tests.samples import samples
 from tests.servers.model import Model
 
 
@@ -24,7 +25,7 @@ def test_answer_comes_through_the_wait_route_and_the_frozen_dag_agrees(airflow):
     assert steps == [("start_forecast", None), ("add", None), ("multiply", 1250), ("add", 1260)]
     assert 'Step 3: multiply({"a": 50, "b": 25}) gave 1250' in run.log("solve")
 
-    airflow.command("freeze", "math_agent", "solve", "-o", airflow.airflow.home / "dags" / "frozen_sum.py")
+    airflow.shell(samples("freeze")[0].code)
     for conf, expected in (({}, 1260), ({"multiply_a": 3, "multiply_b": 4, "add_a": 5}, 17)):
         frozen = airflow.trigger("frozen_sum", **conf)
         assert (frozen.wait(), frozen.value("add")) == ("success", expected)

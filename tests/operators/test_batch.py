@@ -3,6 +3,7 @@ import sys
 import threading
 import time
 from datetime import date, timedelta
+from types import SimpleNamespace
 
 import pytest
 from airflow.sdk import task
@@ -130,7 +131,7 @@ def test_rate_limit_spaces_the_starts(batch, monkeypatch):
 
 
 def test_one_429_pauses_every_lane(batch, server, monkeypatch):
-    order, second_is_in = [], threading.Event()
+    second_is_in, warned = threading.Event(), threading.Event()
 
     def throttle(request):
         second_is_in.wait(30)
@@ -140,18 +141,31 @@ def test_one_429_pauses_every_lane(batch, server, monkeypatch):
         if arguments["n"] == 1:
             second_is_in.set()
             warned.wait(30)
-        order.append(time.monotonic())
         return structured(arguments)
 
-    warned = threading.Event()
-    monkeypatch.setattr(
-        "airflow_provider_mcp.client.session.log.warning",
-        lambda *_: order.append(time.monotonic()) or warned.set(),
-    )
+    monkeypatch.setattr("airflow_provider_mcp.client.session.log.warning", lambda *_: warned.set())
     server.add_tool("write", answer)
     once_at(server, 0, throttle)
     assert batch(concurrency=2).value("batch") == ITEMS
-    assert order[2] >= order[0] + 0.9
+    # Left alone, the other lane would have sent all the rest before the first item came again.
+    assert server.calls[-1] != ("write", {"n": 0})
+
+
+def test_lanes_share_the_writes_of_their_notes():
+    writes = []
+    notes = journal.Journal(SimpleNamespace(set=lambda key, page: writes.append(page)))
+
+    async def lane(number):
+        for step in range(10):
+            notes.add("sent", number, step)
+            await notes.flush()
+            assert f'["sent",{number},{step}]' in writes[-1]
+
+    async def run():
+        await asyncio.gather(*map(lane, range(32)))
+
+    asyncio.run(run())
+    assert len(writes) <= 21
 
 
 @pytest.mark.parametrize("options", [{"concurrency": 0}, {"rate_limit": "fast"}, {"on_error": "skip"}])

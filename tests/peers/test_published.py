@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from airflow_provider_mcp import MCPHook
 from tests.peers.programs import NODE_ENV, PEERS, node_program
+from tests.samples import samples
 
 COMMON = (
     "tools-list",
@@ -52,3 +54,11 @@ def test_server_scenario(live, tmp_path, revision, scenario):
     checks = re.findall(r"\[([\w-]+) *\] \S*?(SUCCESS|FAILURE)", done.stdout)
     assert {name for name, outcome in checks if outcome == "FAILURE"} <= NOT_APPLICABLE, done.stdout
     assert "SUCCESS" in dict(checks).values(), done.stdout + done.stderr
+
+
+def test_guides_script_gives_a_header_that_works(live, connect):
+    login = {"AIRFLOW_URL": live.url, "AIRFLOW_USER": "admin", "AIRFLOW_PASSWORD": live.airflow.password}
+    headers = live.shell(samples("#!/bin/sh")[0].code, **login)
+    assert "get_job_status" in [
+        tool.name for tool in MCPHook(connect(live.mcp_url, headers=headers)).list_tools()
+    ]

@@ -21,12 +21,12 @@ def page(live, sign_in):
 
 
 def choose(page, name, choice):
-    page.locator(f"#element_{name}").click()
+    page.locator(f"#element_{name}, [id='select:element_{name}']").click()
     page.get_by_role("option", name=choice, exact=True).click()
 
 
 def type_json(page, name, text):
-    page.locator(f"#element_{name} .monaco-editor").first.click()
+    page.locator(f"#element_{name}").locator(".monaco-editor, .cm-content").first.click()
     page.keyboard.press("Control+A")
     page.keyboard.press("Delete")
     page.keyboard.insert_text(text)

@@ -1,0 +1,144 @@
+"""
+What users have stored must open in every later release.
+
+The files in version_1 are never edited. A new format gets a folder of its own.
+"""
+
+import asyncio
+import itertools
+import json
+import pkgutil
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from airflow.sdk import BaseOperator, task
+
+from airflow_provider_mcp import MCPBatchOperator, MCPToolOperator, MCPTools, MCPToolSensor, publish_as_tool
+from airflow_provider_mcp.hooks.grant_store import VariableGrantStore
+from airflow_provider_mcp.hooks.task_state import TaskState
+from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
+from airflow_provider_mcp.web.pages.health import Health
+from airflow_provider_mcp.web.serving.published import PublishedDag
+from tests.dag_runs import new_dag, serialized
+from tests.servers.jobs import FORMS, Jobs
+from tests.servers.scripted import structured, text
+
+FOLDER = Path(__file__).with_name("version_1")
+VARYING = ("started_at", "duration", "median_duration", "deadline", "session_id", "earlier_tries")
+
+
+def stored(name):
+    return json.loads((FOLDER / f"{name}.json").read_text())
+
+
+def steady(value):
+    if isinstance(value, dict):
+        return {key: ... if key in VARYING else steady(member) for key, member in value.items()}
+    return list(map(steady, value)) if isinstance(value, list) else value
+
+
+@pytest.fixture
+def dag(connect, server):
+    return new_dag(default_args={"mcp_conn_id": connect(server.url, conn_id="stored")})
+
+
+def test_catalog_opens_whole_and_is_written_the_same():
+    path = FOLDER / "catalog.json"
+    assert MCPTools("stored", catalog=path).get_weather.tool.read_only
+    assert catalog_text(read_catalog(path)) == path.read_text()
+
+
+def test_records_are_written_the_same(dag, run_dag, server):
+    server.add_tool("refuse", lambda _: text("no") | {"isError": True})
+    with dag:
+        MCPToolOperator(task_id="tool", tool="write", arguments={"n": 1})
+        MCPToolOperator(task_id="failed", tool="refuse", arguments={"n": 1})
+        MCPBatchOperator(task_id="batch", tool="write", arguments=[{"n": 1}])
+    run = run_dag(dag)
+    for name in dag.task_ids:
+        assert steady(run.record(name)) == steady(stored("mcp_call")[name])
+
+
+def test_records_are_counted_and_frozen(dag, cli, tmp_path):
+    health = Health(datetime(2026, 1, 2, tzinfo=UTC), timedelta(days=1))
+    health.count((*[None] * 5, record) for record in stored("mcp_call").values())
+    figures = [(tool["tool"], tool["calls"], tool["failures"], tool["p50"]) for tool in health.tools()]
+    assert figures == [("refuse", 1, 1, 0.5), ("write", 3, 0, 0.5)]
+    (tmp_path / "record.json").write_text(json.dumps(stored("mcp_call")["agent"]))
+    assert cli("freeze", tmp_path / "record.json", "-o", tmp_path / "frozen.py")[0] == 0
+    assert ".write(" in (tmp_path / "frozen.py").read_text()
+
+
+def test_published_settings_open_whole_and_are_written_the_same():
+    with new_dag("greet", description="Greets.") as dag:
+        answer = task(lambda: None, task_id="greeting")()["text"]
+        publish_as_tool(
+            answer, mode="async", reuse_for=timedelta(minutes=1), output_schema={"type": "string"}
+        )
+    assert (json.loads(dag.default_args["mcp_tool"]), dag.tags) == (stored("published"), {"mcp-tool"})
+    settings = PublishedDag.from_serialized(serialized(dag)["dag"], "").settings
+    assert asdict(settings) | {"version": 1} == stored("published")
+
+
+@pytest.fixture
+def defers_as_stored(monkeypatch):
+    """Make a task wait on a stored trigger in place of its own, and return the list of its own."""
+
+    def replace(operator, name):
+        own, saved = [], stored("triggers")[name]
+
+        def defer(self, *, trigger, method_name):
+            path, keywords = trigger.serialize()
+            own.append({"class": path, "method": method_name, "payload": json.loads(keywords["payload"])})
+            trigger = pkgutil.resolve_name(saved["class"])(payload=json.dumps(saved["payload"]))
+            BaseOperator.defer(self, trigger=trigger, method_name=saved["method"])
+
+        monkeypatch.setattr(operator, "defer", defer)
+        return own
+
+    return replace
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_deferred_job_resumes_and_is_written_the_same(dag, run_dag, server, defers_as_stored, form):
+    jobs, own = Jobs(server, form), defers_as_stored(MCPToolOperator, form)
+    server.sessions.add("stored-session")
+    with dag:
+        MCPToolOperator(task_id="call", tool="long", arguments={"a": 1}, deferrable=True, **jobs.options)
+    assert (run_dag(dag).value("call"), server.executions["long"]) == ({"a": 1}, 1)
+    assert steady(own) == [steady(stored("triggers")[form])]
+
+
+def test_deferred_sensor_resumes_and_is_written_the_same(dag, run_dag, server, defers_as_stored):
+    counts, own = itertools.count(), defers_as_stored(MCPToolSensor, "sensor")
+    server.add_tool("count", lambda _: structured({"n": next(counts)}), annotations={"readOnlyHint": True})
+    options = {"until": "n > `2`", "poke_interval": 0.05, "timeout": 60, "deferrable": True}
+    with dag:
+        MCPToolSensor(task_id="wait", tool="count", arguments={"a": 1}, **options)
+    assert run_dag(dag).value("wait") == {"n": 4}
+    assert steady(own) == [steady(stored("triggers")["sensor"])]
+
+
+def test_state_of_an_earlier_try_keeps_writes_from_running_again(dag, run_dag, server):
+    def after(key):
+        return {"retries": 1, "pre_execute": lambda task: TaskState(task)._store.set(key, states[key])}
+
+    states, items = stored("task_state"), [{"n": n} for n in range(3)]
+    Jobs(server, "extension").arguments["job-1"] = {"a": 1}
+    with dag:
+        MCPToolOperator(task_id="write", tool="write", **after("mcp_writes"))
+        MCPToolOperator(task_id="job", tool="long", **after("mcp_job"))
+        MCPBatchOperator(
+            task_id="batch", tool="write", arguments=items, on_error="collect", **after("mcp_batch_0")
+        )
+    run = run_dag(dag)
+    assert "has already sent this call" in run.error("write")
+    assert (run.value("job"), run.value("batch")) == ({"a": 1}, [{"n": 0}, None, {"n": 2}])
+    assert server.calls == [("write", {"n": 2})]
+
+
+def test_sign_in_opens_whole(monkeypatch):
+    monkeypatch.setenv("AIRFLOW_VAR_MCP_OAUTH_SECRET_STORED", json.dumps(stored("sign_in")))
+    assert asdict(asyncio.run(VariableGrantStore("stored").load())) | {"version": 1} == stored("sign_in")

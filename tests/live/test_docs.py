@@ -1,0 +1,21 @@
+"""The DAGs of the README and the docs, saved into the folder of a running Airflow."""
+
+from demo.processes import wait_for
+from tests.samples import samples
+
+
+def test_each_sample_dag_succeeds(live):
+    files = {f"sample_{number}_{sample.page}.py": sample for number, sample in enumerate(samples("dag"))}
+    for name, sample in files.items():
+        (live.airflow.home / "dags" / name).write_text(sample.code)
+
+    def parsed():
+        assert live.api.get("/importErrors").json()["import_errors"] == []
+        dags = live.api.get("/dags", params={"limit": 100}).json()["dags"]
+        ours = {dag["dag_id"]: dag["relative_fileloc"] for dag in dags if dag["relative_fileloc"] in files}
+        return set(ours.values()) == set(files) and ours
+
+    runs = {dag_id: live.trigger(dag_id) for dag_id in wait_for(parsed, "the samples to be parsed")}
+    assert {dag_id: run.wait() for dag_id, run in runs.items()} == dict.fromkeys(runs, "success")
+    assert runs["dress_for"].value("advice", "advice") == "a T-shirt"
+    assert runs["conditions"].value("oslo") == "Light rain"
