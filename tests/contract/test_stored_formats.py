@@ -63,7 +63,7 @@ def test_records_are_written_the_same(dag, run_dag, server):
 
 def test_records_are_counted_and_frozen(dag, cli, tmp_path):
     health = Health(datetime(2026, 1, 2, tzinfo=UTC), timedelta(days=1))
-    health.count((*[None] * 5, record) for record in stored("mcp_call").values())
+    health.count((*[None] * 4, record) for record in stored("mcp_call").values())
     figures = [(tool["tool"], tool["calls"], tool["failures"], tool["p50"]) for tool in health.tools()]
     assert figures == [("refuse", 1, 1, 0.5), ("write", 3, 0, 0.5)]
     (tmp_path / "record.json").write_text(json.dumps(stored("mcp_call")["agent"]))

@@ -95,7 +95,10 @@ class LiveAirflow:
 
     def trigger(self, dag_id, **conf):
         self.wait_for_dag(dag_id)
-        run = self.api.post(f"/dags/{dag_id}/dagRuns", json={"logical_date": None, "conf": conf})
+        for _ in range(3):  # On SQLite, Airflow sometimes answers 500 while tasks are writing.
+            run = self.api.post(f"/dags/{dag_id}/dagRuns", json={"logical_date": None, "conf": conf})
+            if run.status_code != 500:
+                break
         assert run.is_success, run.text
         return LiveRun(self.api, dag_id, run.json()["dag_run_id"])
 

@@ -36,7 +36,7 @@ class Health:
         self._since = since.isoformat()
 
     def count(self, rows: Iterable[Any]) -> None:
-        for _, conn_id, tool, started_at, duration, record in rows:
+        for conn_id, tool, started_at, duration, record in rows:
             try:
                 if record is None:
                     self._add(conn_id, tool, started_at, duration)

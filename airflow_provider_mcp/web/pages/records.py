@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -24,8 +24,13 @@ def _text(*path: str) -> Any:
     return _xcom.value[path if len(path) > 1 else path[0]].as_string()
 
 
-def _visible(visitor: Visitor, dag_ids: set[str]) -> set[str]:
-    return {dag_id for dag_id in dag_ids & visitor.readable_dag_ids() if visitor.may_see_results(dag_id)}
+def _visible(visitor: Visitor, since: datetime) -> tuple[Any, ...]:
+    """The conditions for the period's records that the visitor may read."""
+    in_period = (_xcom.key == RECORD_KEY, _xcom.timestamp >= since)
+    with create_session() as session:
+        dag_ids = set(session.scalars(select(_xcom.dag_id).where(*in_period).distinct()))
+    readable = filter(visitor.may_see_results, dag_ids & visitor.readable_dag_ids())
+    return (*in_period, _xcom.dag_id.in_(list(readable)))
 
 
 def record_of(dag_id: str, run_id: str, task_id: str, map_index: int) -> Any:
@@ -37,7 +42,7 @@ def record_of(dag_id: str, run_id: str, task_id: str, map_index: int) -> Any:
     return row and XCom.deserialize_value(row)
 
 
-def summaries(visitor: Visitor, since: datetime) -> Sequence[Any]:
+def summaries(visitor: Visitor, since: datetime) -> Iterator[Any]:
     """Only a few fields of each record leave the database, and the whole of those that need a closer look."""
     is_plain = (
         (_text("status") == "success")
@@ -45,30 +50,24 @@ def summaries(visitor: Visitor, since: datetime) -> Sequence[Any]:
         & _text("kind").not_in(("batch", "agent"))
     )
     query = select(
-        _xcom.dag_id,
         _text("conn_id"),
         _text("tool"),
         _text("started_at"),
         _text("duration"),
         case((is_plain, None), else_=_xcom.value),
-    ).where(_xcom.key == RECORD_KEY, _xcom.timestamp >= since)
+    ).where(*_visible(visitor, since))
     with create_session() as session:
-        rows = session.connection().execute(query).all()
-    visible = _visible(visitor, {row[0] for row in rows})
-    return [row for row in rows if row[0] in visible]
+        yield from session.connection().execute(query)
 
 
 def recent(visitor: Visitor, since: datetime, filters: dict[str, str], page: int) -> dict[str, Any]:
-    in_period = (_xcom.key == RECORD_KEY, _xcom.timestamp >= since)
-    query = select(_xcom.dag_id, _xcom.run_id, _xcom.task_id, _xcom.map_index, _xcom.value).where(*in_period)
+    query = select(_xcom.dag_id, _xcom.run_id, _xcom.task_id, _xcom.map_index, _xcom.value)
     for name, wanted in filters.items():
         if wanted:
             query = query.where(
                 _xcom.dag_id.contains(wanted, autoescape=True) if name == "dag_id" else _text(name) == wanted
             )
-    with create_session() as session:
-        dag_ids = set(session.scalars(select(_xcom.dag_id).where(*in_period).distinct()))
-    query = query.where(_xcom.dag_id.in_(_visible(visitor, dag_ids))).order_by(_xcom.timestamp.desc())
+    query = query.where(*_visible(visitor, since)).order_by(_xcom.timestamp.desc())
     with create_session() as session:
         rows = session.execute(query.offset(page * PAGE_SIZE).limit(PAGE_SIZE + 1)).all()
     shown = ("conn_id", "tool", "kind", "status", "started_at", "duration", "error")
