@@ -54,26 +54,6 @@ def flatten(node: object, root: Schema) -> Schema:
     return flat
 
 
-def top_level_properties(schema: Schema) -> dict[str, Schema]:
-    """The declared arguments or output fields in the server's order, each one flattened."""
-    declared = flatten(schema, schema).get("properties")
-    if not isinstance(declared, dict):
-        return {}
-    return {
-        name: flatten(node, schema)
-        for name, node in declared.items()
-        if isinstance(node, dict) or node is True
-    }
-
-
-def top_level_required(schema: Schema) -> list[str]:
-    """The names that must always be present."""
-    names = flatten(schema, schema).get("required")
-    if not isinstance(names, list):
-        return []
-    return list(dict.fromkeys(name for name in names if isinstance(name, str)))
-
-
 def _find(root: object, marks: dict[str, str]) -> Schema | None:
     pending = [root]
     while pending:

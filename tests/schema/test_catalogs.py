@@ -10,7 +10,7 @@ from jsonschema import Draft7Validator
 from airflow_provider_mcp.exceptions import MCPArgumentError
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.checker import SchemaChecker
-from airflow_provider_mcp.schema.references import top_level_properties, top_level_required
+from airflow_provider_mcp.schema.outline import outline
 from airflow_provider_mcp.schema.tool import Tool, read_tools
 
 
@@ -31,7 +31,7 @@ def test_every_tool_survives_a_round_trip(tools):
 
 def test_every_tool_names_its_missing_arguments(tools):
     for tool in tools:
-        if required := top_level_required(tool.input_schema):
+        if required := [field.name for field in outline(tool.input_schema) if field.required]:
             with pytest.raises(MCPArgumentError) as caught:
                 ArgumentPreparer(tool).prepare({})
             assert all(f"argument {name!r} is required" in str(caught.value) for name in required), tool.name
@@ -44,7 +44,7 @@ def test_every_tool_sends_valid_arguments_or_refuses_them(tools):
         sound = schema_of_schemas.is_valid(tool.input_schema)
         for value in ("1", None, "[{}]"):
             try:
-                prepared = preparer.prepare(dict.fromkeys(top_level_properties(tool.input_schema), value))
+                prepared = preparer.prepare({field.name: value for field in outline(tool.input_schema)})
             except MCPArgumentError:
                 continue
             assert not sound or Draft7Validator(tool.input_schema).is_valid(prepared), tool.name
