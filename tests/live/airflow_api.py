@@ -20,6 +20,18 @@ from tests.servers.scripted import ScriptedServer
 ENDED = ("success", "failed")
 
 
+class PatientTransport(httpx.HTTPTransport):
+    """On SQLite, Airflow's own API sometimes answers a write with 500 while tasks are writing."""
+
+    def handle_request(self, request):
+        may_repeat = request.method != "GET" and "/api/v2/" in request.url.path
+        for _ in range(2 * may_repeat):
+            if (reply := super().handle_request(request)).status_code != 500:
+                return reply
+            reply.close()
+        return super().handle_request(request)
+
+
 class LiveRun:
     def __init__(self, api, dag_id, run_id):
         self.api, self.dag_id, self.run_id = api, dag_id, run_id
@@ -83,8 +95,10 @@ class LiveAirflow:
         self.mcp_url = f"{self.url}/mcp-provider/mcp"
         headers = {"authorization": f"Bearer {self.token}"}
         # A new connection each time, so that none is closed under a request.
-        limits = httpx.Limits(max_keepalive_connections=0)
-        self.api = httpx.Client(base_url=f"{self.url}/api/v2", headers=headers, timeout=60, limits=limits)
+        transport = PatientTransport(limits=httpx.Limits(max_keepalive_connections=0))
+        self.api = httpx.Client(
+            base_url=f"{self.url}/api/v2", headers=headers, timeout=60, transport=transport
+        )
 
     def wait_for_dag(self, dag_id):
         def is_parsed():
@@ -95,10 +109,7 @@ class LiveAirflow:
 
     def trigger(self, dag_id, **conf):
         self.wait_for_dag(dag_id)
-        for _ in range(3):  # On SQLite, Airflow sometimes answers 500 while tasks are writing.
-            run = self.api.post(f"/dags/{dag_id}/dagRuns", json={"logical_date": None, "conf": conf})
-            if run.status_code != 500:
-                break
+        run = self.api.post(f"/dags/{dag_id}/dagRuns", json={"logical_date": None, "conf": conf})
         assert run.is_success, run.text
         return LiveRun(self.api, dag_id, run.json()["dag_run_id"])
 

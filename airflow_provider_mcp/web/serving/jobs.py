@@ -33,6 +33,7 @@ UNFINISHED = ("queued", "running")
 
 _JOB_ID = re.compile(r"([^/]+)/(mcp__[0-9a-f]{32}(?:__\d+)?)/([0-9a-f]{32})")
 _MAX_RACES = 5
+_MAX_ATTEMPTS = 3
 # On SQLite, two writes through the REST API at once lock the database until other components give up.
 _turn = asyncio.Lock() if str(settings.SQL_ALCHEMY_CONN).startswith("sqlite") else nullcontext()
 
@@ -64,10 +65,12 @@ async def start(visitor: Visitor, dag: PublishedDag, conf: dict[str, Any], ticke
             if not exists:
                 await asyncio.to_thread(_check_room, dag)
                 body = {"dag_run_id": run_id, "logical_date": None, "conf": conf}
-                reply = await visitor.call_api("POST", f"/dags/{dag.dag_id}/dagRuns", body)
-                if reply.status_code == httpx.codes.CONFLICT:
+                reply = await _write(visitor, "POST", f"/dags/{dag.dag_id}/dagRuns", body)
+                if reply.status_code != httpx.codes.CONFLICT:
+                    _check(reply, "start the run")
+                # A random id can only have been taken by this call's own earlier attempt.
+                elif dag.settings.reuse_seconds is not None:
                     continue
-                _check(reply, "start the run")
         job = Job(dag.dag_id, run_id, ticket)
         await asyncio.to_thread(_note, CALLED, job, visitor)
         return job
@@ -80,7 +83,7 @@ async def cancel(visitor: Visitor, job: Job) -> bool:
         return False
     path = f"/dags/{job.dag_id}/dagRuns/{job.run_id}"
     async with _turn:
-        _check(await visitor.call_api("PATCH", path, {"state": "failed"}), "stop the run")
+        _check(await _write(visitor, "PATCH", path, {"state": "failed"}), "stop the run")
     return True
 
 
@@ -151,6 +154,15 @@ def _note(event: str, job: Job, visitor: Visitor) -> None:
     extra = json.dumps({"ticket": job.ticket})
     with create_session() as session:
         session.add(Log(event, owner=visitor.name, dag_id=job.dag_id, run_id=job.run_id, extra=extra))
+
+
+async def _write(visitor: Visitor, method: str, path: str, body: dict[str, Any]) -> httpx.Response:
+    """Airflow answers 500 when its database is locked. A repeat is safe, since it names the same run."""
+    for _ in range(_MAX_ATTEMPTS):
+        reply = await visitor.call_api(method, path, body)
+        if reply.status_code != httpx.codes.INTERNAL_SERVER_ERROR:
+            break
+    return reply
 
 
 def _check(reply: httpx.Response, action: str) -> None:
