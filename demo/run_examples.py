@@ -25,7 +25,7 @@ def run_all(home: Path) -> None:
         raise SystemExit("\n".join(bag.import_errors.values()))
     report = []
     for dag_id, dag in sorted(bag.dags.items()):
-        if "demo" not in dag.tags:
+        if "example" not in dag.tags:
             continue
         run = dag.test()
         with create_session() as session:

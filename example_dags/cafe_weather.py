@@ -7,7 +7,7 @@ from airflow_provider_mcp import MCPTools, parsers, publish_as_tool
 geo = MCPTools("demo", catalog="demo.mcp.json")  # Written by: airflow-mcp lock demo
 
 
-@dag(tags=["demo"])
+@dag(tags=["example"])
 def cafe_weather(address: str = "Sol, Madrid"):
     """The weather in the cities near an address."""
     place = geo.geocode(address=address)

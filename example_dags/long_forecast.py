@@ -17,7 +17,7 @@ FORECAST_JOB = JobPolling(
 )
 
 
-@dag(tags=["demo"], default_args={"mcp_conn_id": "demo", "deferrable": True})
+@dag(tags=["example"], default_args={"mcp_conn_id": "demo", "deferrable": True})
 def long_forecast(city: str = "Madrid"):
     """A forecast for a city, once it is warm there."""
     warm = MCPToolSensor(

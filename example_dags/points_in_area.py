@@ -50,7 +50,7 @@ with DAG(
         "points": geojson_param(CITIES, "The points to test."),
         "limit": 100,
     },
-    tags=["demo"],
+    tags=["example"],
 ):
 
     @task

@@ -5,7 +5,7 @@ from airflow.sdk import dag
 from airflow_provider_mcp import MCPToolOperator, parsers
 
 
-@dag(tags=["demo"])
+@dag(tags=["example"])
 def weather_advice(city: str = "New York"):
     """What to wear in a city today."""
     weather = MCPToolOperator(

@@ -5,7 +5,7 @@ from airflow.sdk import dag, task
 from airflow_provider_mcp import MCPHook, MCPResourceOperator, MCPToolOperator, parsers
 
 
-@dag(tags=["demo"])
+@dag(tags=["example"])
 def weather_everywhere():
     """What to wear in the coldest of three cities."""
     cities = MCPResourceOperator(
