@@ -9,7 +9,10 @@ import pytest
 from airflow_provider_mcp.exceptions import MCPToolError
 from airflow_provider_mcp.web.serving import jobs
 
-pytestmark = pytest.mark.usefixtures("run_dag")
+
+@pytest.fixture(autouse=True)
+def database_and_settings(run_dag, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__MCP_PROVIDER__MAX_QUEUED_RUNS", "1")
 
 
 def start(*statuses):
