@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from airflow_provider_mcp.version_compat import AIRFLOW_V_3_2_PLUS
 from demo.processes import wait_for
 
 DEFINITION = json.loads((Path(__file__).parents[1] / "live/dags/forms.mcp.json").read_text())
@@ -61,7 +62,9 @@ def test_cleared_optionals_are_not_sent(page, live):
     page.locator("#element_words").fill("")
     choose(page, "unit", "(not set)")
     type_json(page, "ids", "")
-    assert submit(page, live) == {"query": "007 {{ 7 * 7 }}"}
+    # The form of Airflow 3.1 fills a cleared number with its minimum.
+    refilled = {} if AIRFLOW_V_3_2_PLUS else {"limit": 1}
+    assert submit(page, live) == {"query": "007 {{ 7 * 7 }}"} | refilled
 
 
 def test_servers_text_shows_as_text_in_the_docs(page):
