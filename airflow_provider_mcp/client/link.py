@@ -32,12 +32,16 @@ log = logging.getLogger(__name__)
 
 CLIENT_INFO = {"name": "airflow-provider-mcp", "version": __version__}
 CAPABILITIES: Message = {"elicitation": {"form": {}}}
-STATELESS_META = {
+_STATELESS_META = {
     META_PREFIX + "clientInfo": CLIENT_INFO,
     META_PREFIX + "clientCapabilities": CAPABILITIES | {"extensions": {TASKS_EXTENSION: {}}},
     META_PREFIX + "logLevel": "info",
 }
 _CANCEL_SECONDS = 2.0
+
+
+def stateless_meta(version: str) -> Message:
+    return _STATELESS_META | {META_PREFIX + "protocolVersion": version}
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ class Link:
             meta["progressToken"] = request_id
         sent_headers = {}
         if version in STATELESS_VERSIONS:
-            meta |= STATELESS_META | {META_PREFIX + "protocolVersion": version}
+            meta |= stateless_meta(version)
             sent_headers = standard_headers(version, method, params) | (headers or {})
         body = encode(
             {"id": request_id, "method": method, "params": params | ({"_meta": meta} if meta else {})}

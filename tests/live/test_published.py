@@ -12,7 +12,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from airflow_provider_mcp import MCPHook
-from airflow_provider_mcp.client.link import STATELESS_META
+from airflow_provider_mcp.client.link import stateless_meta
 from airflow_provider_mcp.client.mirrored_headers import standard_headers
 from airflow_provider_mcp.exceptions import MCPOutcomeUnknownError, MCPToolError
 from demo.processes import wait_for
@@ -219,7 +219,7 @@ def test_calls_are_refused_while_many_runs_wait(hook, live):
 
 def test_task_methods_say_that_their_result_is_complete(hook, live):
     job_id = hook(OLD).call_tool("echo_reused", {"text": "ten"}).value["job_id"]
-    meta = STATELESS_META | {"io.modelcontextprotocol/protocolVersion": NEW}
+    meta = stateless_meta(NEW)
     for method in ("tasks/get", "tasks/update", "tasks/cancel"):
         params = {"taskId": job_id, "inputResponses": {}, "_meta": meta}
         headers = standard_headers(NEW, method, params) | {"accept": "application/json, text/event-stream"}

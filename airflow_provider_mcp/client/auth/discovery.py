@@ -11,10 +11,10 @@ import httpx
 
 from airflow_provider_mcp.client.auth.fetching import checked_url, fetch
 from airflow_provider_mcp.client.auth.options import OAuthOptions
-from airflow_provider_mcp.client.link import STATELESS_META
+from airflow_provider_mcp.client.link import stateless_meta
 from airflow_provider_mcp.client.mirrored_headers import standard_headers
 from airflow_provider_mcp.client.settings import Settings
-from airflow_provider_mcp.client.wire import META_PREFIX, STATELESS_VERSIONS, Message
+from airflow_provider_mcp.client.wire import STATELESS_VERSIONS, Message
 from airflow_provider_mcp.exceptions import MCPAuthError
 
 _PARAMETER = re.compile(r'(?<![\w-])([\w-]+) *= *(?:"((?:[^"\\]|\\.)*)"|([^\s,]*))')
@@ -70,8 +70,12 @@ async def _provoke_challenge(settings: Settings) -> dict[str, str]:
     if settings.transport == "sse":
         return challenge_of((await fetch(settings, "GET", settings.url, headers=headers)).headers)
     version = STATELESS_VERSIONS[0]
-    meta = STATELESS_META | {META_PREFIX + "protocolVersion": version}
-    listing = {"jsonrpc": "2.0", "id": 0, "method": "tools/list", "params": {"_meta": meta}}
+    listing = {
+        "jsonrpc": "2.0",
+        "id": 0,
+        "method": "tools/list",
+        "params": {"_meta": stateless_meta(version)},
+    }
     headers |= standard_headers(version, "tools/list", {})
     return challenge_of((await fetch(settings, "POST", settings.url, headers=headers, json=listing)).headers)
 

@@ -81,8 +81,8 @@ class Calls:
         for offer in await self._offers() if job else ():
             if job and offer.dag.dag_id == job.dag_id:
                 is_allowed = await asyncio.to_thread(self._visitor.may_see_results, job.dag_id)
-                is_issued = job.ticket in await asyncio.to_thread(jobs.tickets_of, job, jobs.CALLED)
-                if is_allowed and is_issued and (progress := await asyncio.to_thread(runs.progress_of, job)):
+                tickets = await asyncio.to_thread(jobs.tickets_of, job, jobs.CALLED) if is_allowed else ()
+                if job.ticket in tickets and (progress := await asyncio.to_thread(runs.progress_of, job)):
                     return offer.dag, job, progress
         raise NotFound(f"there is no job {str(job_id)[:400]!r}.")
 
