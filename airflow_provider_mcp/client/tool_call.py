@@ -60,6 +60,7 @@ class ToolCall:
                 listed.tool, listed.preparer, call.arguments, hints=call.idempotent is None
             )
         self.arguments = call.trace.arguments = listed.preparer.prepare(call.arguments)
+        self._headers = argument_headers(listed.mirrored, self.arguments)
 
     @classmethod
     async def prepare(cls, session: Session, index: ToolIndex, call: Call) -> ToolCall:
@@ -84,6 +85,7 @@ class ToolCall:
         # The tool's definition has changed since it was listed.
         await self._index.refresh()
         self._listed = await self._index.find(self.call.tool)
+        self._headers = argument_headers(self._listed.mirrored, self.arguments)
         return await self._send()
 
     def read(self, raw: Message) -> ToolResult:
@@ -97,7 +99,7 @@ class ToolCall:
             "tools/call",
             {"name": call.tool, "arguments": self.arguments, "_meta": call.meta, **as_task},
             repeatable=bool(call.trace.idempotent),
-            headers=argument_headers(self._listed.mirrored, self.arguments),
+            headers=self._headers,
             questions=call.questions,
             trace=call.trace,
         )

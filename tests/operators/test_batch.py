@@ -172,3 +172,11 @@ def test_lanes_share_the_writes_of_their_notes():
 def test_option_that_cannot_work_fails_when_the_dag_is_parsed(batch, options):
     with pytest.raises(MCPConfigError, match=next(iter(options))):
         batch(**options)
+
+
+def test_integer_that_a_header_cannot_hold_is_found_before_the_first_call(batch, server):
+    server.stateless = True
+    server.add_tool("write", schema={"properties": {"n": {"type": "integer", "x-mcp-header": "N"}}})
+    run = batch(arguments=[{"n": 1}, {"n": 2**53}], concurrency=1)
+    assert server.calls == []
+    assert "item 1: argument 'n' also goes into a header" in run.error("batch")
