@@ -5,6 +5,7 @@ The files in version_1 are never edited. A new format gets a folder of its own.
 """
 
 import asyncio
+import inspect
 import itertools
 import json
 import pkgutil
@@ -15,10 +16,19 @@ from pathlib import Path
 import pytest
 from airflow.sdk import BaseOperator, task
 
-from airflow_provider_mcp import MCPBatchOperator, MCPToolOperator, MCPTools, MCPToolSensor, publish_as_tool
+from airflow_provider_mcp import (
+    MCPBatchOperator,
+    MCPToolOperator,
+    MCPTools,
+    MCPToolSensor,
+    publish_as_tool,
+    shared_session,
+)
+from airflow_provider_mcp.authoring.shared_session import OpenSessionOperator
 from airflow_provider_mcp.hooks.grant_store import VariableGrantStore
 from airflow_provider_mcp.hooks.task_state import TaskState
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
+from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.serving.published import PublishedDag
 from tests.dag_runs import new_dag, serialized
@@ -137,6 +147,39 @@ def test_state_of_an_earlier_try_keeps_writes_from_running_again(dag, run_dag, s
     assert "has already sent this call" in run.error("write")
     assert (run.value("job"), run.value("batch")) == ({"a": 1}, [{"n": 0}, None, {"n": 2}])
     assert server.calls == [("write", {"n": 2})]
+
+
+def test_shared_session_is_joined_and_written_the_same(dag, run_dag, server, monkeypatch):
+    own, execute = [], inspect.unwrap(OpenSessionOperator.execute)
+
+    def open_as_stored(self, context):
+        own.append(execute(self, context))
+        return stored("shared_session")
+
+    monkeypatch.setattr(OpenSessionOperator, "execute", open_as_stored)
+    server.sessions.add("stored-session")
+    with dag, shared_session("stored"):
+        MCPToolOperator(task_id="call", tool="read")
+    assert run_dag(dag).state == "success"
+    assert server.seen("tools/call")[0].headers["mcp-session-id"] == "stored-session"
+    assert steady(own) == [steady(stored("shared_session"))]
+
+
+@pytest.mark.skipif(not AIRFLOW_V_3_3_PLUS, reason="The task state store came with Airflow 3.3.")
+def test_failed_tries_open_whole_and_are_written_the_same(dag, run_dag, server):
+    own = []
+
+    def replace_them(context):
+        if context["ti"].try_number == 2:
+            own.append(context["task_state_store"].get("mcp_tries"))
+            context["task_state_store"].set("mcp_tries", stored("mcp_tries"))
+
+    server.script("tools/call", lambda request: request.answer(text("no") | {"isError": True}))
+    with dag:
+        MCPToolOperator(task_id="call", tool="read", retries=1, pre_execute=replace_them)
+    tries = json.loads(stored("mcp_tries")["tries"])
+    assert run_dag(dag).record("call")["earlier_tries"] == tries
+    assert (own[0]["version"], steady(json.loads(own[0]["tries"]))) == (1, steady(tries))
 
 
 def test_sign_in_opens_whole(monkeypatch):
