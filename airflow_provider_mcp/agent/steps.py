@@ -12,30 +12,30 @@ from pydantic_ai.messages import ModelMessage, RetryPromptPart, ToolCallPart, To
 
 from airflow_provider_mcp.agent.menu import Choice
 from airflow_provider_mcp.client.secrets import Secrets
-from airflow_provider_mcp.hooks.failures import Subject
-from airflow_provider_mcp.hooks.masking import Preview, masked_text
-from airflow_provider_mcp.hooks.running_task import RunningTask
+from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.operators.record import CallRecord, push_record
 from airflow_provider_mcp.results.json_text import container_or_text
+from airflow_provider_mcp.runtime.masking import Preview, masked_text
+from airflow_provider_mcp.runtime.task_try import TaskTry
 
 log = logging.getLogger(__name__)
 
-_of_task: WeakKeyDictionary[RunningTask, Steps] = WeakKeyDictionary()
+_of_task: WeakKeyDictionary[TaskTry, Steps] = WeakKeyDictionary()
 
 
 class Steps:
     """One for each try of a task, whatever the number of its toolsets."""
 
-    def __init__(self, task: RunningTask | None) -> None:
+    def __init__(self, task: TaskTry | None) -> None:
         self.secrets = Secrets()
         self.conn_ids: dict[str, None] = {}
         self._context = task and task.context
-        self._record = CallRecord("agent", Subject("", "agent", secrets=self.secrets))
+        self._record = CallRecord("agent", ErrorScope("", "agent", secrets=self.secrets))
         self._steps: dict[str, dict[str, Any]] = {}
 
     @classmethod
     def current(cls) -> Steps:
-        task = RunningTask.current()
+        task = TaskTry.current()
         return _of_task.setdefault(task, cls(task)) if task else cls(None)
 
     def begin(self, call_id: str, conn_id: str | None, tool: str) -> None:
@@ -88,6 +88,6 @@ class Steps:
 
     def push(self, **ending: Any) -> None:
         if self._context:
-            self._record.subject.conn_id = ", ".join(self.conn_ids)
+            self._record.scope.conn_id = ", ".join(self.conn_ids)
             self._record.details["steps"] = [step for step in self._steps.values() if "status" in step]
             push_record(self._context, self._record, **ending)

@@ -18,11 +18,11 @@ from airflow_provider_mcp.agent.steps import Steps
 from airflow_provider_mcp.client.tool_call import Call
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPToolError
 from airflow_provider_mcp.hooks.caller import Caller
-from airflow_provider_mcp.hooks.failures import Subject
-from airflow_provider_mcp.hooks.loop_thread import ask_airflow
+from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.storable import make_storable
+from airflow_provider_mcp.runtime.loop_thread import ask_airflow
 
 DEFAULT_MAX_RESULT_CHARS = 20_000
 _MAX_CORRECTIONS = 8
@@ -80,7 +80,7 @@ class MCPAgentToolset(AirflowToolset):
                     self._steps.conn_ids[conn_id] = None
                     choices += [Choice(conn_id, tool) for tool in await caller.tools()]
                     self._steps.secrets.include(caller.secrets)
-                with Subject(", ".join(self.mcp_conn_ids)).failures():
+                with ErrorScope(", ".join(self.mcp_conn_ids)).failures():
                     self._menu = menu_of(choices, self.allowed_tools)
                 self._sessions = stack.pop_all()
         self._users += 1

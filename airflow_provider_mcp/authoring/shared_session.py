@@ -11,10 +11,10 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.bases.decorator import get_unique_task_id
 from airflow.sdk.definitions._internal.contextmanager import DagContext
 
-from airflow_provider_mcp.client.link import Peer
+from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.caller import Caller
-from airflow_provider_mcp.hooks.failures import Subject
+from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CONN_ID, MCPHook
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class OpenSessionOperator(_SessionOperator):
     def peer(self, context: Context) -> dict[str, Any] | None:
         opened = self.output.resolve(context)
         if not opened:
-            with Subject(self.mcp_conn_id).failures():
+            with ErrorScope(self.mcp_conn_id).failures():
                 raise MCPConfigError(f"the shared session is not open. Run the task {self.task_id!r} first.")
         peer: dict[str, Any] | None = opened["peer"]
         return peer

@@ -14,7 +14,7 @@ from airflow_provider_mcp.cli.options import PARSERS
 from airflow_provider_mcp.cli.output import write_json, write_text
 from airflow_provider_mcp.cli.target import hook_for
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.hooks.failures import Subject
+from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.operators.files import FileStore
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import make_storable
@@ -35,7 +35,7 @@ def call_tool(options: argparse.Namespace, out: TextIO) -> None:
         validate_output=not options.no_validate_output,
         answers=options.answer and _named(options.answer),
     )
-    with Subject(hook.mcp_conn_id, options.tool, secrets=hook._settings.secrets).failures():
+    with ErrorScope(hook.mcp_conn_id, options.tool, secrets=hook._settings.secrets).failures():
         for entry in files.keep(result):
             log.info("File: %s", json.dumps(entry))
         value, changes = make_storable(shaping.apply(result))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_provider_mcp.client.secrets import MASK
-from airflow_provider_mcp.hooks.masking import CUT
+from airflow_provider_mcp.runtime.masking import CUT
 
 _RESERVED = {"DAG", "Param", "MCPTools", "dag", *keyword.kwlist, *dir(builtins)}
 _HEAD = """\

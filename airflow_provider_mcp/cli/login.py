@@ -20,8 +20,8 @@ from airflow_provider_mcp.client.auth.grant import Grant
 from airflow_provider_mcp.client.auth.sign_in import sign_in
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError
-from airflow_provider_mcp.hooks.failures import Subject
-from airflow_provider_mcp.hooks.grant_store import VariableGrantStore
+from airflow_provider_mcp.hooks.failures import ErrorScope
+from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
 
 _PAGE = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nGo back to the terminal."
 
@@ -29,7 +29,7 @@ _PAGE = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r
 def login(options: argparse.Namespace, out: TextIO) -> None:
     hook = hook_for(options)
     settings, store = hook._settings, VariableGrantStore(hook.mcp_conn_id)
-    with Subject(hook.mcp_conn_id, secrets=settings.secrets).failures():
+    with ErrorScope(hook.mcp_conn_id, secrets=settings.secrets).failures():
         if settings.transport == "stdio" or settings.authorization:
             raise MCPConfigError("login is for an HTTP connection that has no token or password of its own.")
         store.read()  # Fails now, and not after the person has signed in.

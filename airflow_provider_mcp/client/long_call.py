@@ -113,7 +113,7 @@ class LongCall:
     async def _wait(self, job: Job) -> Message | ToolResult:
         call = self._call
         while True:
-            status = await job.news(call.deadline, once=call.may_defer)
+            status = await job.poll(call.deadline, once=call.may_defer)
             if status.state == "ended":
                 return await job.outcome(status)
             if call.deadline is not None and time.time() >= call.deadline:

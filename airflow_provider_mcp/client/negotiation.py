@@ -6,8 +6,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from airflow_provider_mcp.client.channel import CAPABILITIES, CLIENT_INFO, Channel, Peer
 from airflow_provider_mcp.client.faults import UNSUPPORTED_VERSION, Forbidden, Rejected, RpcError, Unreachable
-from airflow_provider_mcp.client.link import CAPABILITIES, CLIENT_INFO, Link, Peer
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, META_PREFIX, STATELESS_VERSIONS, as_object
 from airflow_provider_mcp.exceptions import (
@@ -23,15 +23,15 @@ _NO_ENDPOINT = (400, 404, 405)
 
 
 class Negotiation:
-    def __init__(self, settings: Settings, new_link: Callable[[str], Link], seconds: float) -> None:
+    def __init__(self, settings: Settings, new_channel: Callable[[str], Channel], seconds: float) -> None:
         self._settings = settings
-        self._new_link = new_link
+        self._new_channel = new_channel
         self._seconds = seconds
         self._patience = min(_PROBE_SECONDS, seconds / 3)
         self._handshake_version = settings.protocol_version or HANDSHAKE_VERSIONS[0]
         self._forbidden: Forbidden | None = None
 
-    async def connect(self) -> Link:
+    async def connect(self) -> Channel:
         try:
             async with asyncio.timeout(self._seconds):
                 return await self._connect()
@@ -44,7 +44,7 @@ class Negotiation:
             is_stdio = self._settings.transport == "stdio"
             raise (Unreachable if is_stdio else MCPConnectionError)(str(error)) from None
 
-    async def _connect(self) -> Link:
+    async def _connect(self) -> Channel:
         transport, pinned = self._settings.transport, self._settings.protocol_version
         if pinned in STATELESS_VERSIONS:
             return await self._over(transport, self._discover_pinned)
@@ -62,7 +62,7 @@ class Negotiation:
                 return await self._fall_back_to_sse(error)
             raise self._refused(error) from None
 
-    async def _fall_back_to_sse(self, refusal: Rejected | RpcError) -> Link:
+    async def _fall_back_to_sse(self, refusal: Rejected | RpcError) -> Channel:
         if refusal.status in _NO_ENDPOINT:
             try:
                 async with asyncio.timeout(self._seconds / 2):
@@ -84,40 +84,40 @@ class Negotiation:
             f"but {cause.rstrip('.')}. Remove it to have the version detected."
         )
 
-    async def _over(self, transport: str, greet: Callable[[Link], Awaitable[None]]) -> Link:
-        link = self._new_link(transport)
+    async def _over(self, transport: str, greet: Callable[[Channel], Awaitable[None]]) -> Channel:
+        channel = self._new_channel(transport)
         try:
-            await link.transport.open()
-            await greet(link)
+            await channel.transport.open()
+            await greet(channel)
         except BaseException:
-            await link.close()
+            await channel.close()
             raise
-        return link
+        return channel
 
-    async def _either(self, link: Link) -> None:
-        probe = asyncio.create_task(self._probe(link))
+    async def _either(self, channel: Channel) -> None:
+        probe = asyncio.create_task(self._probe(channel))
         try:
             # A silent server may be an old one, or one that is still starting: let the handshake decide.
             await asyncio.wait([probe], timeout=self._patience)
             if probe.done() and (peer := probe.result()):
-                link.settle(peer)
+                channel.settle(peer)
                 return
             try:
-                await self._handshake(link)
+                await self._handshake(channel)
             except (RpcError, Rejected):
                 await asyncio.wait([probe], timeout=self._patience)
                 if self._forbidden:
                     raise self._forbidden from None
                 if not probe.done() or not (peer := probe.result()):
                     raise
-                link.settle(peer)
+                channel.settle(peer)
         finally:
             probe.cancel()
             await asyncio.gather(probe, return_exceptions=True)
 
-    async def _probe(self, link: Link) -> Peer | None:
+    async def _probe(self, channel: Channel) -> Peer | None:
         try:
-            return await self._discover(link)
+            return await self._discover(channel)
         except MCPProtocolError:
             return None
         except Forbidden as refusal:
@@ -128,25 +128,25 @@ class Negotiation:
                 raise
             return None
 
-    async def _discover_pinned(self, link: Link) -> None:
+    async def _discover_pinned(self, channel: Channel) -> None:
         try:
-            peer = await self._discover(link)
+            peer = await self._discover(channel)
         except (Rejected, RpcError) as error:
             raise self._wrong_pin(str(error)) from None
         if peer is None:
             raise self._wrong_pin("the server does not offer it")
-        link.settle(peer)
+        channel.settle(peer)
 
-    async def _discover(self, link: Link, *, may_repeat: bool = True) -> Peer | None:
+    async def _discover(self, channel: Channel, *, may_repeat: bool = True) -> Peer | None:
         version = STATELESS_VERSIONS[0]
         try:
-            result = await link.ask(link.prepare("server/discover", {}, version))
+            result = await channel.ask(channel.prepare("server/discover", {}, version))
         except RpcError as error:
             if error.code != UNSUPPORTED_VERSION:
                 raise
             offered = as_object(error.data).get("supported")
             if self._choose(offered) in STATELESS_VERSIONS and may_repeat:
-                return await self._discover(link, may_repeat=False)
+                return await self._discover(channel, may_repeat=False)
             return None
         if self._choose(result.get("supportedVersions")) != version:
             return None
@@ -165,18 +165,20 @@ class Negotiation:
             self._handshake_version = mutual
         return mutual
 
-    async def _handshake(self, link: Link) -> None:
+    async def _handshake(self, channel: Channel) -> None:
         wanted = self._handshake_version
         params = {"protocolVersion": wanted, "capabilities": CAPABILITIES, "clientInfo": CLIENT_INFO}
-        result = await link.ask(link.prepare("initialize", params, wanted))
+        result = await channel.ask(channel.prepare("initialize", params, wanted))
         version = result.get("protocolVersion")
         if self._settings.protocol_version not in (None, version):
             raise self._wrong_pin(f"the server answers with {version}")
         if version not in HANDSHAKE_VERSIONS:
             raise MCPConfigError(f"the server speaks MCP {version!r}, which this provider does not know.")
         server = self._server_name(result.get("serverInfo"))
-        link.settle(Peer(version, server, as_object(result.get("capabilities")), link.transport.session_id))
-        await link.notify("notifications/initialized")
+        channel.settle(
+            Peer(version, server, as_object(result.get("capabilities")), channel.transport.session_id)
+        )
+        await channel.notify("notifications/initialized")
 
     def _server_name(self, info: Any) -> str:
         name, version = as_object(info).get("name") or "unnamed server", as_object(info).get("version") or ""

@@ -1,4 +1,4 @@
-"""Requests that outlast passing faults: deadlines, retries and new links to the same server."""
+"""Requests that outlast passing faults: deadlines, retries and new channels to the same server."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from airflow_provider_mcp.client.auth.credentials import Credentials
+from airflow_provider_mcp.client.channel import Channel, Peer
 from airflow_provider_mcp.client.faults import (
     HEADER_MISMATCH,
     Rejected,
@@ -21,14 +22,13 @@ from airflow_provider_mcp.client.faults import (
     SharedSessionLost,
     Throttled,
 )
-from airflow_provider_mcp.client.link import Link, Peer
 from airflow_provider_mcp.client.negotiation import Negotiation
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.retry import retry_delay
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.trace import Attempt, Trace
 from airflow_provider_mcp.client.transports.base import Exchange, Receiver, Transport
-from airflow_provider_mcp.client.transports.endpoint import Endpoint
+from airflow_provider_mcp.client.transports.http_origin import HttpOrigin
 from airflow_provider_mcp.client.transports.legacy_sse import LegacySseTransport
 from airflow_provider_mcp.client.transports.stdio import StdioTransport
 from airflow_provider_mcp.client.transports.streamable_http import StreamableHttpTransport
@@ -59,40 +59,40 @@ class Session:
         self.retries = True
         self.stays_open = False
         self.is_shared = False
-        self._owns_endpoint = True
+        self._owns_origin = True
         self._credentials = credentials
-        self._link: Link | None = None
-        self._lost: list[Link] = []
+        self._channel: Channel | None = None
+        self._lost: list[Channel] = []
         self._connecting = asyncio.Lock()
         self._paused_until = 0.0
 
     def join(self, peer: Peer, *, shared: bool = False) -> None:
         """Use an HTTP session that another process opened. A shared one is never replaced or ended."""
-        self._link = self._new_link("http")
-        self._link.join(peer)
+        self._channel = self._new_channel("http")
+        self._channel.join(peer)
         self.is_shared = self.stays_open = shared
 
-    def beside(self, peer: Peer) -> Session:
+    def with_peer(self, peer: Peer) -> Session:
         """Return another process's session, on the connections of this one."""
         other = Session(self.settings, self._credentials, self.call_timeout)
-        other._endpoint, other._owns_endpoint, other.retries = self._endpoint, False, self.retries
+        other._origin, other._owns_origin, other.retries = self._origin, False, self.retries
         other.join(peer, shared=True)
         return other
 
     @property
     def transport(self) -> str:
         """The transport in use, which for ``http`` may have fallen back."""
-        is_legacy = self._link and isinstance(self._link.transport, LegacySseTransport)
+        is_legacy = self._channel and isinstance(self._channel.transport, LegacySseTransport)
         return "sse" if is_legacy else self.settings.transport
 
     async def respond(self, request_id: str, result: Message) -> None:
         """Answer a request, named by its id as JSON, that the server sent to another process."""
-        link = self._link or await self._connected()
-        await link.transport.send(encode({"id": json.loads(request_id), "result": result}))
+        channel = self._channel or await self._connected()
+        await channel.transport.send(encode({"id": json.loads(request_id), "result": result}))
 
     async def peer(self) -> Peer:
-        link = self._link or await self._retrying(self._connected, self._deadline(), repeatable=True)
-        return link.peer
+        channel = self._channel or await self._retrying(self._connected, self._deadline(), repeatable=True)
+        return channel.peer
 
     async def mirrors_headers(self) -> bool:
         return (await self.peer()).is_stateless and self.settings.transport == "http"
@@ -115,13 +115,13 @@ class Session:
 
     async def close(self) -> None:
         try:
-            for link in self._lost:
-                await link.close(end_session=False)
-            if self._link:
-                await self._link.close(end_session=not self.stays_open)
+            for channel in self._lost:
+                await channel.close(end_session=False)
+            if self._channel:
+                await self._channel.close(end_session=not self.stays_open)
         finally:
-            if self._owns_endpoint and "_endpoint" in vars(self):
-                await self._endpoint.close()
+            if self._owns_origin and "_origin" in vars(self):
+                await self._origin.close()
 
     def _deadline(self) -> float:
         return asyncio.get_running_loop().time() + self.call_timeout
@@ -148,16 +148,16 @@ class Session:
         raise AssertionError
 
     async def _attempt(self, request: Request, deadline: float) -> Message:
-        started, exchange, link = time.time(), None, None
+        started, exchange, channel = time.time(), None, None
         failure: BaseException | None = None
         try:
             try:
                 async with asyncio.timeout_at(deadline):
-                    link = await self._ready(request)
-                    exchange = link.prepare(
-                        request.method, request.params, link.peer.protocol_version, request.headers
+                    channel = await self._ready(request)
+                    exchange = channel.prepare(
+                        request.method, request.params, channel.peer.protocol_version, request.headers
                     )
-                    return await link.request(exchange, request.questions)
+                    return await channel.request(exchange, request.questions)
             except TimeoutError:
                 raise self._timed_out(exchange) from None
         except BaseException as error:
@@ -167,9 +167,9 @@ class Session:
                     "the server no longer knows the shared session, and a new one would lack its state. "
                     "Clear the task that opens it, with those downstream."
                 ) from None
-            if isinstance(error, SessionLost) and link and link is self._link:
-                self._lost.append(link)
-                self._link = None
+            if isinstance(error, SessionLost) and channel and channel is self._channel:
+                self._lost.append(channel)
+                self._channel = None
             raise
         finally:
             if trace := request.trace:
@@ -182,12 +182,12 @@ class Session:
         while (pause := self._paused_until - asyncio.get_running_loop().time()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(pause)
 
-    async def _ready(self, request: Request) -> Link:
+    async def _ready(self, request: Request) -> Channel:
         await self.pause_ended()
-        link = self._link or await self._connected()
+        channel = self._channel or await self._connected()
         if request.questions:
-            await link.transport.listen()
-        return link
+            await channel.transport.listen()
+        return channel
 
     def _timed_out(self, exchange: Exchange | None) -> MCPError:
         limit = f"call_timeout ({self.call_timeout:g} s)"
@@ -195,31 +195,31 @@ class Session:
             return MCPOutcomeUnknownError(f"no answer came within {limit}, so the request was cancelled.")
         return MCPConnectionError(f"the request could not be sent within {limit}.")
 
-    async def _connected(self) -> Link:
+    async def _connected(self) -> Channel:
         async with self._connecting:
-            if self._link is None:
+            if self._channel is None:
                 settings = self.settings
                 is_stdio = settings.transport == "stdio"
                 seconds = settings.timeout if is_stdio else min(settings.timeout, self.call_timeout)
-                self._link = await Negotiation(settings, self._new_link, seconds).connect()
-                peer = self._link.peer
+                self._channel = await Negotiation(settings, self._new_channel, seconds).connect()
+                peer = self._channel.peer
                 log.info(
                     "Connected to %s at %s (MCP %s).", peer.server, settings.address, peer.protocol_version
                 )
-            return self._link
+            return self._channel
 
-    def _new_link(self, kind: str) -> Link:
+    def _new_channel(self, kind: str) -> Channel:
         def make_transport(receive: Receiver) -> Transport:
             if kind == "stdio":
                 return StdioTransport(self.settings, receive)
             over_http = LegacySseTransport if kind == "sse" else StreamableHttpTransport
-            return over_http(self.settings, receive, self._endpoint)
+            return over_http(self.settings, receive, self._origin)
 
-        return Link(make_transport, self.settings.secrets)
+        return Channel(make_transport, self.settings.secrets)
 
     @cached_property
-    def _endpoint(self) -> Endpoint:
-        return Endpoint(self.settings, self._credentials)
+    def _origin(self) -> HttpOrigin:
+        return HttpOrigin(self.settings, self._credentials)
 
 
 def _was_turned_away(failure: BaseException | None) -> bool:

@@ -1,1 +1,1 @@
-"""The client as Airflow tasks use it: connections, masking, and errors that steer retries."""
+"""From an Airflow connection to MCP sessions, which are the only way to the wire."""

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
+from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.client.jobs.handle import Handle
-from airflow_provider_mcp.client.link import Peer
 from airflow_provider_mcp.client.listing import list_all
 from airflow_provider_mcp.client.long_call import LongCall, job_of
 from airflow_provider_mcp.client.rounds import request_to_the_end
@@ -18,11 +18,11 @@ from airflow_provider_mcp.client.tool_call import Call, ToolCall
 from airflow_provider_mcp.client.tool_index import ToolIndex
 from airflow_provider_mcp.client.trace import Trace
 from airflow_provider_mcp.client.wire import Message
-from airflow_provider_mcp.hooks.failures import Subject
-from airflow_provider_mcp.hooks.masking import Preview, masked_text
-from airflow_provider_mcp.hooks.running_task import RunningTask
-from airflow_provider_mcp.hooks.telemetry import Telemetry
+from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result
+from airflow_provider_mcp.runtime.masking import Preview, masked_text
+from airflow_provider_mcp.runtime.task_try import TaskTry
+from airflow_provider_mcp.runtime.telemetry import Telemetry
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool
 
@@ -42,12 +42,12 @@ class Caller:
         self.conn_id = session.settings.conn_id
         self.secrets = session.settings.secrets
         self.telemetry = Telemetry(self.conn_id)
-        self._task = RunningTask.current()
+        self._task = TaskTry.current()
         if shared := self._task and self._task.shared_session(self.conn_id):
             session.join(Peer(**shared), shared=True)
 
-    def about(self, name: str | None = None, noun: str = "Tool", trace: Trace | None = None) -> Subject:
-        return Subject(self.conn_id, name, noun, self.secrets, trace or Trace())
+    def about(self, name: str | None = None, noun: str = "Tool", trace: Trace | None = None) -> ErrorScope:
+        return ErrorScope(self.conn_id, name, noun, self.secrets, trace or Trace())
 
     async def tools(self) -> list[Tool]:
         with self.about().failures():
@@ -82,16 +82,16 @@ class Caller:
             self.session.join(Peer(**handle.peer))
 
     async def resource(self, uri: str, trace: Trace | None = None) -> ToolResult:
-        subject = self.about(uri, "Resource", trace)
-        with subject.failures():
+        scope = self.about(uri, "Resource", trace)
+        with scope.failures():
             log.info("Reading resource %r on connection %r.", masked_text(uri, self.secrets), self.conn_id)
-            return read_resource_result(await self._read("resources/read", {"uri": uri}, subject.trace))
+            return read_resource_result(await self._read("resources/read", {"uri": uri}, scope.trace))
 
     async def prompt(self, name: str, arguments: Mapping[str, Any] | None) -> Message:
-        subject = self.about(name, "Prompt")
-        with subject.failures():
+        scope = self.about(name, "Prompt")
+        with scope.failures():
             params = {"name": name, "arguments": ArgumentPreparer(_PROMPT).prepare(arguments)}
-            result = await self._read("prompts/get", params, subject.trace)
+            result = await self._read("prompts/get", params, scope.trace)
             return {"description": result.get("description"), "messages": result.get("messages") or []}
 
     async def _read(self, method: str, params: Message, trace: Trace) -> Message:

@@ -15,9 +15,9 @@ from airflow_provider_mcp.client.faults import JobUnreachable, SharedSessionLost
 from airflow_provider_mcp.client.questions import Unanswered
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.client.trace import Trace
-from airflow_provider_mcp.hooks.loop_thread import Stopped
-from airflow_provider_mcp.hooks.masking import masked_text
-from airflow_provider_mcp.hooks.running_task import RunningTask
+from airflow_provider_mcp.runtime.loop_thread import Stopped
+from airflow_provider_mcp.runtime.masking import masked_text
+from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.version_compat import AirflowFailException, AirflowTaskTimeout
 
 MAX_MESSAGE = 6000
@@ -42,7 +42,7 @@ _NEVER_PASSING = (
 
 
 @dataclass
-class Subject:
+class ErrorScope:
     """What an error is about."""
 
     conn_id: str
@@ -86,7 +86,7 @@ class Subject:
             message += gap + NOT_REPEATED
         elif not is_final and self._has_written():
             is_final = True
-            if (task := RunningTask.current()) and task.has_retries:
+            if (task := TaskTry.current()) and task.has_retries:
                 message += gap + "The task is not retried, since it has called a tool that is not idempotent."
         worded: exceptions.MCPError = (_FINAL[kind.__name__] if is_final else kind)(message)
         worded.is_worded = True  # type: ignore[attr-defined]
@@ -94,7 +94,7 @@ class Subject:
         return worded
 
     def _has_written(self) -> bool:
-        task = RunningTask.current()
+        task = TaskTry.current()
         return self.trace.may_have_written or bool(task and task.has_written)
 
     def _interrupted(self, cause: str) -> exceptions.MCPError:

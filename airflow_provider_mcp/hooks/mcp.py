@@ -20,10 +20,10 @@ from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
 from airflow_provider_mcp.hooks.caller import Caller
-from airflow_provider_mcp.hooks.failures import Subject
-from airflow_provider_mcp.hooks.loop_thread import LoopThread, ask_airflow
+from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.sessions import AsyncSession, BlockingCalls, BlockingSession, Work
 from airflow_provider_mcp.provider_info import CONN_TYPE, FORM_BEHAVIOUR, FORM_FIELDS, HOOK_NAME
+from airflow_provider_mcp.runtime.loop_thread import LoopThread, ask_airflow
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_2_PLUS, AirflowNotFoundException
 
 T = TypeVar("T")
@@ -129,7 +129,7 @@ class MCPHook(BlockingCalls, BaseHook):
 
     @cached_property
     def _settings(self) -> Settings:
-        with Subject(self.mcp_conn_id).failures():
+        with ErrorScope(self.mcp_conn_id).failures():
             settings = read_settings(self._connection_fields())
         for credential in settings.secrets.credentials:
             mask_secret(credential)
@@ -148,7 +148,7 @@ class MCPHook(BlockingCalls, BaseHook):
     def _oauth(self) -> Credentials:
         # Imported here, like all that most calls never need: each task is a new process.
         from airflow_provider_mcp.client.auth.oauth import OAuth
-        from airflow_provider_mcp.hooks.grant_store import VariableGrantStore
+        from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
 
         return OAuth(self._settings, VariableGrantStore(self.mcp_conn_id))
 

@@ -9,8 +9,8 @@ from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.tool_call import Call
 from airflow_provider_mcp.hooks.caller import Caller
-from airflow_provider_mcp.hooks.loop_thread import LoopThread
 from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.runtime.loop_thread import LoopThread
 from airflow_provider_mcp.schema.tool import Tool
 
 T = TypeVar("T")

@@ -14,9 +14,7 @@ from airflow.sdk import BaseOperator, XComArg
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
-from airflow_provider_mcp.hooks.failures import Subject
-from airflow_provider_mcp.hooks.loop_thread import LoopThread
-from airflow_provider_mcp.hooks.masking import label_of
+from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive
 from airflow_provider_mcp.operators import templating
 from airflow_provider_mcp.operators.link import MCPCallLink
@@ -24,6 +22,8 @@ from airflow_provider_mcp.operators.output import FILES_KEY, RECORD_KEY, MCPOutp
 from airflow_provider_mcp.operators.record import CallRecord, push_record
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import field_keys, make_storable
+from airflow_provider_mcp.runtime.loop_thread import LoopThread
+from airflow_provider_mcp.runtime.masking import label_of
 from airflow_provider_mcp.version_compat import AirflowTaskTimeout
 
 if TYPE_CHECKING:
@@ -156,8 +156,8 @@ class MCPBaseOperator(BaseOperator):
         shown, rendered = self._unshowable.get(name, (None, None))
         return rendered if getattr(self, name) is shown else getattr(self, name)
 
-    def _subject(self, name: str, noun: str = "Tool") -> Subject:
-        return Subject(self.mcp_conn_id, name, noun)
+    def _error_scope(self, name: str, noun: str = "Tool") -> ErrorScope:
+        return ErrorScope(self.mcp_conn_id, name, noun)
 
     @contextmanager
     def _recorded(self, context: Context, record: CallRecord) -> Iterator[Outcome]:
@@ -165,8 +165,8 @@ class MCPBaseOperator(BaseOperator):
         self.multiple_outputs = False
         outcome = Outcome()
         try:
-            with record.subject.failures():
-                record.subject.secrets = self.hook._settings.secrets
+            with record.scope.failures():
+                record.scope.secrets = self.hook._settings.secrets
                 yield outcome
                 if not outcome.is_waiting:
                     self._store(context, outcome)

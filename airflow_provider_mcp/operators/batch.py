@@ -11,10 +11,7 @@ from airflow_provider_mcp.client.trace import Trace
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPOutcomeUnknownError
 from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.failures import reworded
-from airflow_provider_mcp.hooks.journal import Journal
-from airflow_provider_mcp.hooks.masking import Preview, masked_text
 from airflow_provider_mcp.hooks.mcp import positive
-from airflow_provider_mcp.hooks.running_task import RunningTask
 from airflow_provider_mcp.operators.batch_progress import BatchProgress
 from airflow_provider_mcp.operators.batch_run import BatchRun
 from airflow_provider_mcp.operators.call import MCPCallOperator
@@ -24,6 +21,9 @@ from airflow_provider_mcp.operators.record import CallRecord
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.results.tool_result import ToolResult, text_holder
+from airflow_provider_mcp.runtime.journal import Journal
+from airflow_provider_mcp.runtime.masking import Preview, masked_text
+from airflow_provider_mcp.runtime.task_try import TaskTry
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg
@@ -88,8 +88,8 @@ class MCPBatchOperator(MCPCallOperator):
             raise MCPConfigError(f"on_error must be 'fail' or 'collect', got {options['on_error']!r}.")
 
     def execute(self, context: Context) -> Any:
-        subject, task = self._subject(self.tool), RunningTask.current()
-        record = CallRecord("batch", subject)
+        scope, task = self._error_scope(self.tool), TaskTry.current()
+        record = CallRecord("batch", scope)
         with self._recorded(context, record) as outcome:
             record.given_arguments = items = self._arguments(context)
             journal = Journal(task.state if task else None)
@@ -129,7 +129,7 @@ class MCPBatchOperator(MCPCallOperator):
         progress: BatchProgress,
         earlier: list[Any],
     ) -> None:
-        subject, files, shaping = record.subject, FileStore(self.files_path), self._shaping()
+        scope, files, shaping = record.scope, FileStore(self.files_path), self._shaping()
 
         async def keep(result: ToolResult) -> tuple[Any, list[dict[str, Any]]]:
             has_files = not all(map(text_holder, result.content))
@@ -141,11 +141,11 @@ class MCPBatchOperator(MCPCallOperator):
             return value, kept
 
         warned: list[bool] = []
-        with subject.failures():
+        with scope.failures():
             calls = await self._prepared(caller, items)
-            first, task = calls[0].call.trace, RunningTask.current()
-            subject.trace.server, subject.trace.protocol = first.server, first.protocol
-            subject.trace.idempotent, is_write = first.idempotent, not first.idempotent
+            first, task = calls[0].call.trace, TaskTry.current()
+            scope.trace.server, scope.trace.protocol = first.server, first.protocol
+            scope.trace.idempotent, is_write = first.idempotent, not first.idempotent
             record.given_arguments = [call.arguments for call in calls.values()]
             progress.resume(earlier, record.given_arguments, is_write=is_write)
         self.log.info("Calling tool %r for %d of %d items.", self.tool, len(progress.pending()), len(items))
@@ -164,7 +164,7 @@ class MCPBatchOperator(MCPCallOperator):
             raise reworded(run.stopped_by[1], f"Item {run.stopped_by[0]} stopped the batch; {counts}. ")
         if progress.failures and self.on_error == "fail":
             first_index = min(progress.failures)
-            with subject.failures():
+            with scope.failures():
                 raise MCPOutcomeUnknownError(
                     f"{counts}. Item {first_index}: {progress.failures[first_index]['message']}"
                 )
@@ -189,7 +189,7 @@ class MCPBatchOperator(MCPCallOperator):
     def _report(
         self, context: Context, record: CallRecord, items: list[Any], progress: BatchProgress
     ) -> None:
-        failures, secrets = make_storable(progress.listed_failures())[0], record.subject.secrets
+        failures, secrets = make_storable(progress.listed_failures())[0], record.scope.secrets
         shown = [
             failure | {"arguments": Preview(items[failure["index"]], secrets, characters=300).value}
             for failure in failures[:_RECORDED_FAILURES]

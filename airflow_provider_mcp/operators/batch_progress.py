@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from airflow_provider_mcp.exceptions import MCPOutcomeUnknownError
-from airflow_provider_mcp.hooks.journal import Journal
+from airflow_provider_mcp.runtime.journal import Journal
 from airflow_provider_mcp.version_compat import serde
 
 MAX_KEPT_CHARACTERS = 32 * 1024 * 1024

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPError
-from airflow_provider_mcp.hooks.failures import MAX_MESSAGE, Subject
-from airflow_provider_mcp.hooks.masking import Preview, masked_text
+from airflow_provider_mcp.hooks.failures import MAX_MESSAGE, ErrorScope
 from airflow_provider_mcp.operators.earlier_tries import carry_tries
 from airflow_provider_mcp.operators.output import RECORD_KEY
 from airflow_provider_mcp.results.storable import make_storable
+from airflow_provider_mcp.runtime.masking import Preview, masked_text
 from airflow_provider_mcp.version_compat import AirflowFailException
 
 log = logging.getLogger(__name__)
@@ -22,9 +22,9 @@ MAX_ATTEMPTS = 20
 
 
 class CallRecord:
-    def __init__(self, kind: str, subject: Subject, arguments: Any = None) -> None:
+    def __init__(self, kind: str, scope: ErrorScope, arguments: Any = None) -> None:
         self.kind = kind
-        self.subject = subject
+        self.scope = scope
         self.details: dict[str, Any] = {}
         self.given_arguments = arguments
         self._before: dict[str, Any] = {}
@@ -33,8 +33,8 @@ class CallRecord:
         """Keep what the record said before the task was deferred. Templates may render otherwise now."""
         if waiting:
             self._before = waiting
-            self.subject.trace.started = datetime.fromisoformat(waiting["started_at"]).timestamp()
-            self.subject.trace.server, self.subject.trace.protocol = waiting["server"], waiting["protocol"]
+            self.scope.trace.started = datetime.fromisoformat(waiting["started_at"]).timestamp()
+            self.scope.trace.server, self.scope.trace.protocol = waiting["server"], waiting["protocol"]
 
     def to_json(
         self,
@@ -44,16 +44,16 @@ class CallRecord:
         error: BaseException | None = None,
         is_waiting: bool = False,
     ) -> dict[str, Any]:
-        subject, trace = self.subject, self.subject.trace
+        scope, trace = self.scope, self.scope.trace
         given = self.given_arguments if trace.arguments is None else trace.arguments
         given = self._before.get("arguments", given)
-        arguments, shown = Preview(given, subject.secrets), Preview(result, subject.secrets)
+        arguments, shown = Preview(given, scope.secrets), Preview(result, scope.secrets)
         arguments.is_cut |= "arguments" in self._before.get("truncated", ())
         record: dict[str, Any] = {
             "version": FORMAT_VERSION,
             "kind": self.kind,
-            "conn_id": subject.conn_id,
-            "tool": self._masked(str(subject.name), 500),
+            "conn_id": scope.conn_id,
+            "tool": self._masked(str(scope.name), 500),
             "server": trace.server,
             "protocol": trace.protocol,
             "try_number": try_number,
@@ -91,7 +91,7 @@ class CallRecord:
         }
 
     def _masked(self, text: str, limit: int) -> str:
-        return masked_text(text, self.subject.secrets, self.subject.trace.arguments)[:limit]
+        return masked_text(text, self.scope.secrets, self.scope.trace.arguments)[:limit]
 
 
 def push_record(context: Any, record: CallRecord, **ending: Any) -> None:

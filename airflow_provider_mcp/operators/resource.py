@@ -35,10 +35,10 @@ class MCPResourceOperator(MCPBaseOperator):
 
     def execute(self, context: Context) -> Any:
         uri = str(self.uri)
-        subject = self._subject(uri, "Resource")
-        with self._recorded(context, CallRecord("resource", subject)) as outcome:
+        scope = self._error_scope(uri, "Resource")
+        with self._recorded(context, CallRecord("resource", scope)) as outcome:
             files = FileStore(self.files_path)
-            result = self.hook._run(lambda caller: caller.resource(uri, subject.trace))
+            result = self.hook._run(lambda caller: caller.resource(uri, scope.trace))
             outcome.files = files.keep(result)
             outcome.value = Shaping(self.parser, self.select).apply(result)
         return outcome.value

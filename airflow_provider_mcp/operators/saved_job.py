@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager
 from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.client.trace import Trace
 from airflow_provider_mcp.exceptions import MCPError
-from airflow_provider_mcp.hooks.loop_thread import ask_airflow
-from airflow_provider_mcp.hooks.running_task import RunningTask
+from airflow_provider_mcp.runtime.loop_thread import ask_airflow
+from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.version_compat import AirflowTaskTimeout
 
 JOB_KEY = "mcp_job"
@@ -19,7 +19,7 @@ class SavedJob(AbstractContextManager["SavedJob"]):
     """The note is struck out when the job has failed or been cancelled, so that no retry waits for it."""
 
     def __init__(self, trace: Trace) -> None:
-        task = RunningTask.current()
+        task = TaskTry.current()
         self._state = task.state if task and task.has_retries else None
         self._trace = trace
         saved = self._state and self._state.get(JOB_KEY)

@@ -89,12 +89,12 @@ class MCPToolOperator(MCPCallOperator):
     def _go_on(
         self, context: Context, handle: Handle | None, deadline: float | None, reply: Any = None
     ) -> Any:
-        subject = self._subject(self.tool)
-        record = CallRecord("tool", subject, self.arguments)
+        scope = self._error_scope(self.tool)
+        record = CallRecord("tool", scope, self.arguments)
         if handle:
             record.go_on_from(self._waiting_record(context))
-        with self._recorded(context, record) as outcome, SavedJob(subject.trace) as saved:
-            call = self._new_call(self._arguments(context), subject.trace)
+        with self._recorded(context, record) as outcome, SavedJob(scope.trace) as saved:
+            call = self._new_call(self._arguments(context), scope.trace)
             record.given_arguments = call.arguments
             answers = self._rendered("answers")
             call.questions = Questions(asks_person=True) if answers == "human" else Questions(answers)

@@ -13,12 +13,12 @@ from airflow.sdk import BaseSensorOperator, PokeReturnValue
 from airflow_provider_mcp.client.tool_call import Call
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.caller import Caller
-from airflow_provider_mcp.hooks.masking import Preview
 from airflow_provider_mcp.operators.call import MCPCallOperator
 from airflow_provider_mcp.operators.record import CallRecord
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.runtime.masking import Preview
 from airflow_provider_mcp.triggers.base import read_payload, write_payload
 from airflow_provider_mcp.triggers.sensor import MCPSensorTrigger, digest_of
 from airflow_provider_mcp.version_compat import AirflowSensorTimeout, conf
@@ -85,10 +85,10 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
         return inspect.unwrap(BaseSensorOperator.execute)(self, context)
 
     def poke(self, context: Context) -> PokeReturnValue:
-        subject = self._subject(self.tool)
-        record = CallRecord("sensor", subject, self.arguments)
+        scope = self._error_scope(self.tool)
+        record = CallRecord("sensor", scope, self.arguments)
         with self._recorded(context, record) as outcome:
-            call = self._new_call(self._arguments(context), subject.trace)
+            call = self._new_call(self._arguments(context), scope.trace)
             result, peer = self.hook._run(lambda caller: self._look(caller, call))
             value = Shaping(self.parser, None, self.fail_if).apply(result)
             outcome.is_waiting = not Expression(self.until, option="until").holds(value)

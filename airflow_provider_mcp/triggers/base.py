@@ -12,12 +12,12 @@ from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-from airflow_provider_mcp.client.link import Peer
+from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.tool_index import ToolIndex
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.hooks.masking import masked_text
+from airflow_provider_mcp.runtime.masking import masked_text
 from airflow_provider_mcp.triggers.shared_callers import shared_caller
 
 FORMAT_VERSION = 1
@@ -75,7 +75,7 @@ class PollingTrigger(BaseTrigger):
                 if peer is None:
                     yield session, shared.caller.index, shared.turn
                 else:
-                    joined = session.beside(Peer(**peer))
+                    joined = session.with_peer(Peer(**peer))
                     try:
                         yield joined, ToolIndex(joined), shared.turn
                     finally:

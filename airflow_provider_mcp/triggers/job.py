@@ -15,7 +15,7 @@ class MCPJobTrigger(PollingTrigger):
         handle = Handle(**fields["handle"])
         async with self._session(fields, handle.peer) as (session, index, turn):
             await asyncio.sleep(handle.interval)  # The worker has only just asked.
-            await job_of(session, index, handle, validate_output=fields["validate_output"]).news(
+            await job_of(session, index, handle, validate_output=fields["validate_output"]).poll(
                 None, turn=turn
             )
 

@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from airflow_provider_mcp.hooks.caller import Caller
-from airflow_provider_mcp.hooks.loop_thread import ask_airflow
 from airflow_provider_mcp.hooks.mcp import MCPHook
+from airflow_provider_mcp.runtime.loop_thread import ask_airflow
 
 MAX_POLLS_AT_ONCE = 8
 # After this, new triggers read the Airflow connection again.

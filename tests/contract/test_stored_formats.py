@@ -25,8 +25,8 @@ from airflow_provider_mcp import (
     shared_session,
 )
 from airflow_provider_mcp.authoring.shared_session import OpenSessionOperator
-from airflow_provider_mcp.hooks.grant_store import VariableGrantStore
-from airflow_provider_mcp.hooks.task_state import TaskState
+from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
+from airflow_provider_mcp.runtime.task_state import TaskState
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.web.pages.health import Health

@@ -24,7 +24,7 @@ def test_retries_and_errors_are_tagged_where_the_backend_has_tags(
     conn, server, monkeypatch, mocker, quick_retries
 ):
     monkeypatch.setenv("AIRFLOW__METRICS__STATSD_DATADOG_ENABLED", "True")
-    stats = mocker.patch("airflow_provider_mcp.hooks.telemetry.Stats")
+    stats = mocker.patch("airflow_provider_mcp.runtime.telemetry.Stats")
     server.script("tools/call", BEFORE_RUNNING["429"], BEFORE_RUNNING["429"], AFTER_RUNNING["500"])
     with pytest.raises(MCPOutcomeUnknownError):
         MCPHook(conn).call_tool("write")

@@ -12,7 +12,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from airflow_provider_mcp import MCPHook
-from airflow_provider_mcp.client.link import stateless_meta
+from airflow_provider_mcp.client.channel import stateless_meta
 from airflow_provider_mcp.client.mirrored_headers import standard_headers
 from airflow_provider_mcp.exceptions import MCPOutcomeUnknownError, MCPToolError
 from demo.processes import wait_for

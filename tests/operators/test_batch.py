@@ -10,7 +10,7 @@ from airflow.sdk import task
 
 from airflow_provider_mcp import MCPBatchOperator, parsers
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.hooks import journal
+from airflow_provider_mcp.runtime import journal
 from tests.conftest import SERVERS
 from tests.dag_runs import new_dag
 from tests.servers.faults import AFTER_RUNNING

@@ -11,7 +11,7 @@ import httpx
 
 from airflow_provider_mcp.client.auth.fetching import checked_url, fetch
 from airflow_provider_mcp.client.auth.options import OAuthOptions
-from airflow_provider_mcp.client.link import stateless_meta
+from airflow_provider_mcp.client.channel import stateless_meta
 from airflow_provider_mcp.client.mirrored_headers import standard_headers
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.wire import STATELESS_VERSIONS, Message

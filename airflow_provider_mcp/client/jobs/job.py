@@ -65,7 +65,7 @@ class Job(ABC):
         else:
             log.info("Cancelled the %s.", self.handle)
 
-    async def news(
+    async def poll(
         self,
         deadline: float | None,
         *,

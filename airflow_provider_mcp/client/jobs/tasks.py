@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 from typing import Any
 
+from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.client.faults import INTERNAL_ERROR, INVALID_PARAMS, Rejected, RpcError
 from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.client.jobs.job import Job, Status
-from airflow_provider_mcp.client.link import Peer
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.session import Request
 from airflow_provider_mcp.client.wire import RELATED_TASK, Message, as_object

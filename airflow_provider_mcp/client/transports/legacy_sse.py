@@ -11,16 +11,16 @@ from airflow_provider_mcp.client.faults import Rejected, SessionLost
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.transports.base import Receiver
 from airflow_provider_mcp.client.transports.duplex import DuplexTransport
-from airflow_provider_mcp.client.transports.endpoint import Endpoint
+from airflow_provider_mcp.client.transports.http_origin import HttpOrigin
 from airflow_provider_mcp.client.transports.refusals import not_mcp
 from airflow_provider_mcp.client.transports.reply import EVENT_STREAM
 from airflow_provider_mcp.exceptions import MCPError, MCPOutcomeUnknownError
 
 
 class LegacySseTransport(DuplexTransport):
-    def __init__(self, settings: Settings, receive: Receiver, endpoint: Endpoint) -> None:
+    def __init__(self, settings: Settings, receive: Receiver, origin: HttpOrigin) -> None:
         super().__init__(settings, receive)
-        self._endpoint = endpoint
+        self._origin = origin
         self._reader: asyncio.Task[None] | None = None
         self._post_url: httpx.URL | None = None
         self._opened = asyncio.Event()
@@ -34,7 +34,7 @@ class LegacySseTransport(DuplexTransport):
     async def send(self, body: bytes) -> None:
         try:
             headers = {"content-type": "application/json"}
-            async with self._endpoint.open("POST", headers, body, url=self._post_url) as reply:
+            async with self._origin.open("POST", headers, body, url=self._post_url) as reply:
                 await reply.text()
         except Rejected as error:
             if error.status in (404, 410):
@@ -49,7 +49,7 @@ class LegacySseTransport(DuplexTransport):
     async def _read(self) -> None:
         address = self._settings.address
         try:
-            async with self._endpoint.open("GET", {"accept": EVENT_STREAM}) as reply:
+            async with self._origin.open("GET", {"accept": EVENT_STREAM}) as reply:
                 if reply.content_type != EVENT_STREAM:
                     raise not_mcp(
                         reply, self._settings.secrets.scrub(await reply.text(first=100_000)), address
@@ -57,10 +57,8 @@ class LegacySseTransport(DuplexTransport):
                 async with aclosing(reply.events()) as events:
                     async for event in events:
                         if event.event == "endpoint" and self._post_url is None:
-                            base, named = self._endpoint.url, event.data.strip()
-                            self._post_url = self._endpoint.on_own_origin(
-                                base, named, "wants messages sent to"
-                            )
+                            base, named = self._origin.url, event.data.strip()
+                            self._post_url = self._origin.on_own_origin(base, named, "wants messages sent to")
                             self._opened.set()
                         else:
                             self._take(event.data)

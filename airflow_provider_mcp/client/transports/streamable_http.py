@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.transports.base import Exchange, Receiver, Transport
-from airflow_provider_mcp.client.transports.endpoint import Endpoint
+from airflow_provider_mcp.client.transports.http_origin import HttpOrigin
 from airflow_provider_mcp.client.transports.network import NETWORK_ERRORS
 from airflow_provider_mcp.client.transports.refusals import not_mcp
 from airflow_provider_mcp.client.transports.reply import EVENT_STREAM, Reply
@@ -36,10 +36,10 @@ class _Position:
 class StreamableHttpTransport(Transport):
     is_streamable_http = True
 
-    def __init__(self, settings: Settings, receive: Receiver, endpoint: Endpoint) -> None:
+    def __init__(self, settings: Settings, receive: Receiver, origin: HttpOrigin) -> None:
         self._settings = settings
         self._receive = receive
-        self._endpoint = endpoint
+        self._origin = origin
         self._listener: asyncio.Task[None] | None = None
         self._listening = asyncio.Event()
 
@@ -50,7 +50,7 @@ class StreamableHttpTransport(Transport):
         position = _Position()
         headers = self._headers(_POST_HEADERS) | exchange.headers
         try:
-            async with self._endpoint.open("POST", headers, exchange.body, exchange=exchange) as reply:
+            async with self._origin.open("POST", headers, exchange.body, exchange=exchange) as reply:
                 if self.protocol_version is None and "mcp-method" not in headers:
                     self.session_id = reply.headers.get("mcp-session-id")
                 if reply.content_type != EVENT_STREAM:
@@ -64,7 +64,7 @@ class StreamableHttpTransport(Transport):
             return await self._resume(exchange, position, cut)
 
     async def send(self, body: bytes) -> None:
-        async with self._endpoint.open("POST", self._headers(_POST_HEADERS), body) as reply:
+        async with self._origin.open("POST", self._headers(_POST_HEADERS), body) as reply:
             if reply.content_type != EVENT_STREAM:
                 await reply.text()  # Read to its end, the connection can be used again.
 
@@ -82,7 +82,7 @@ class StreamableHttpTransport(Transport):
         if end_session and self.session_id:
             # A server may refuse this, and will then expire the session by itself.
             with suppress(MCPError, TimeoutError):
-                async with asyncio.timeout(_DELETE_SECONDS), self._endpoint.open("DELETE", self._headers({})):
+                async with asyncio.timeout(_DELETE_SECONDS), self._origin.open("DELETE", self._headers({})):
                     pass
 
     def _headers(self, base: dict[str, str]) -> dict[str, str]:
@@ -129,7 +129,7 @@ class StreamableHttpTransport(Transport):
         headers = self._headers({"accept": EVENT_STREAM})
         if position.event_id.isascii() and position.event_id:
             headers["last-event-id"] = position.event_id
-        async with self._endpoint.open("GET", headers) as reply:
+        async with self._origin.open("GET", headers) as reply:
             self._listening.set()
             if reply.content_type != EVENT_STREAM:
                 raise MCPOutcomeUnknownError("the server offers no stream.")

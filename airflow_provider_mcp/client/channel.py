@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import json
 import logging
 import random
 from collections.abc import Callable
@@ -12,14 +13,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_provider_mcp import __version__
-from airflow_provider_mcp.client.faults import RpcError
-from airflow_provider_mcp.client.inbound import Notifications, respond_to
+from airflow_provider_mcp.client.faults import INTERNAL_ERROR, METHOD_NOT_FOUND, RpcError
 from airflow_provider_mcp.client.mirrored_headers import standard_headers
-from airflow_provider_mcp.client.questions import Questions
+from airflow_provider_mcp.client.questions import ELICIT, NeedsPerson, Questions, Unanswered
 from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.client.server_log import ServerLog
 from airflow_provider_mcp.client.transports.base import Exchange, Receiver, Transport
 from airflow_provider_mcp.client.wire import (
     META_PREFIX,
+    RELATED_TASK,
     STATELESS_VERSIONS,
     TASKS_EXTENSION,
     Message,
@@ -58,12 +60,12 @@ class Peer:
         return self.protocol_version in STATELESS_VERSIONS
 
 
-class Link:
+class Channel:
     peer: Peer
 
     def __init__(self, make_transport: Callable[[Receiver], Transport], secrets: Secrets) -> None:
         self.transport = make_transport(self._receive)
-        self._notifications = Notifications(secrets)
+        self._log = ServerLog(secrets)
         self._ids = itertools.count(1)
         self._takes_requests = True
         self._asking: dict[Exchange, Questions] = {}
@@ -132,13 +134,13 @@ class Link:
 
     def _receive(self, message: Message, exchange: Exchange | None) -> None:
         if message.get("id") is None:
-            self._notifications.log(message)
+            self._log.notification(message)
             return
         if not self._takes_requests:
             log.warning("The server sent a request, which MCP %s does not allow.", self.peer.protocol_version)
             return
         candidates = [self._asking[exchange]] if exchange in self._asking else list(self._asking.values())
-        if (response := respond_to(message, candidates)) is None:
+        if (response := _response_to(message, candidates)) is None:
             return
         reply = asyncio.create_task(self._reply(message, response))
         self._replies.add(reply)
@@ -149,3 +151,31 @@ class Link:
             await self.transport.send(encode({"id": request["id"], **response}))
         except MCPError as error:
             log.warning("Could not answer the server's request: %s", error)
+
+
+def _response_to(request: Message, candidates: list[Questions]) -> Message | None:
+    """
+    Return the response to a server's request, or None if a person will give it later.
+
+    ``candidates`` are the calls that it may belong to.
+    """
+    if request["method"] == "ping":
+        return {"result": {}}
+    if request["method"] != ELICIT:
+        return {"error": {"code": METHOD_NOT_FOUND, "message": "This client does not offer that method."}}
+    if not candidates or any(other.answers != candidates[0].answers for other in candidates):
+        log.warning("The server asked a question, and it is not clear for which call. It gets no answer.")
+        return {"error": {"code": INTERNAL_ERROR, "message": "The question belongs to no single call."}}
+    question = as_object(request.get("params"))
+    task = as_object(question.get("_meta")).get(RELATED_TASK)
+    # A task lives on without this process, and so does its question.
+    if candidates[0].asks_person and task:
+        candidates[0].unanswered = NeedsPerson({json.dumps(request["id"]): question})
+        return None
+    try:
+        result = candidates[0].reply(question)
+    except Unanswered as error:
+        for questions in candidates:
+            questions.unanswered = error
+        result = {"action": "cancel"}
+    return {"result": result | ({"_meta": {RELATED_TASK: task}} if task else {})}

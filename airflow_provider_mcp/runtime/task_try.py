@@ -12,16 +12,16 @@ from airflow.sdk import get_current_context
 
 from airflow_provider_mcp.client.trace import Trace
 from airflow_provider_mcp.exceptions import MCPOutcomeUnknownError
-from airflow_provider_mcp.hooks.loop_thread import LoopThread, ask_airflow
-from airflow_provider_mcp.hooks.task_state import TaskState
+from airflow_provider_mcp.runtime.loop_thread import LoopThread, ask_airflow
+from airflow_provider_mcp.runtime.task_state import TaskState
 
 WRITES_KEY = "mcp_writes"
 
 
-class RunningTask:
+class TaskTry:
     """One try of a task, shared by all the hooks that it uses."""
 
-    _latest: ClassVar[RunningTask | None] = None
+    _latest: ClassVar[TaskTry | None] = None
     _lock: ClassVar[threading.Lock] = threading.Lock()
 
     def __init__(self, context: Any) -> None:
@@ -33,7 +33,7 @@ class RunningTask:
         self._stop_calls_on_kill(context["task"])
 
     @classmethod
-    def current(cls) -> RunningTask | None:
+    def current(cls) -> TaskTry | None:
         try:
             context = get_current_context()
         except RuntimeError:

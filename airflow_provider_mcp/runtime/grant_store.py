@@ -11,7 +11,7 @@ from airflow.sdk.log import mask_secret
 
 from airflow_provider_mcp.client.auth.grant import Grant, StoreUnreadable
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.hooks.loop_thread import ask_airflow
+from airflow_provider_mcp.runtime.loop_thread import ask_airflow
 
 FORMAT_VERSION = 1
 

@@ -7,8 +7,8 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from airflow_provider_mcp.hooks.loop_thread import ask_airflow
-from airflow_provider_mcp.hooks.task_state import TaskState
+from airflow_provider_mcp.runtime.loop_thread import ask_airflow
+from airflow_provider_mcp.runtime.task_state import TaskState
 
 # Even if every character is escaped, a page fits the state store's 64 KB.
 PAGE_CHARACTERS = 30_000

@@ -27,7 +27,7 @@ _ERROR_BODY_BYTES = 64 * 1024
 _ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=2)
 
 
-class Endpoint:
+class HttpOrigin:
     """
     Each request in flight has a lane: an httpx transport with one connection.
 
