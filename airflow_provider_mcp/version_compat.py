@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from airflow import __version__ as airflow_version
-from airflow.sdk._shared.secrets_masker import redact, should_hide_value_for_key
 
 _VERSION = tuple(int(part) for part in airflow_version.split(".")[:2])
 AIRFLOW_V_3_2_PLUS = _VERSION >= (3, 2)
@@ -40,7 +39,5 @@ __all__ = [
     "AirflowTaskTimeout",
     "Stats",
     "conf",
-    "redact",
     "serde",
-    "should_hide_value_for_key",
 ]

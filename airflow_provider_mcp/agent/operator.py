@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from airflow_provider_mcp.agent.steps import Steps
 from airflow_provider_mcp.agent.toolset import DEFAULT_MAX_RESULT_CHARS, MCPAgentToolset
+from airflow_provider_mcp.airflow_private import execute_as
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID
 from airflow_provider_mcp.operators.link import MCPCallLink
 from airflow_provider_mcp.version_compat import AirflowTaskTimeout
@@ -58,8 +58,7 @@ class MCPAgentOperator(AgentOperator):
         super().__init__(toolsets=[own, *others], usage_limits=limits, **kwargs)
 
     def execute(self, context: Context) -> Any:
-        # Unwrapped, since Airflow's guard would warn of a nested task.
-        return self._recorded(lambda: inspect.unwrap(AgentOperator.execute)(self, context))
+        return self._recorded(lambda: execute_as(AgentOperator, self, context))
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
         resume = super().resume_execution

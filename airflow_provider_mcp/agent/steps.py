@@ -11,11 +11,10 @@ from weakref import WeakKeyDictionary
 from pydantic_ai.messages import ModelMessage, RetryPromptPart, ToolCallPart, ToolReturnPart, UserPromptPart
 
 from airflow_provider_mcp.agent.menu import Choice
-from airflow_provider_mcp.client.secrets import Secrets
-from airflow_provider_mcp.hooks.failures import ErrorScope
-from airflow_provider_mcp.operators.record import CallRecord, push_record
+from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.runtime.masking import Preview, masked_text
+from airflow_provider_mcp.runtime.record import CallRecord, push_record
 from airflow_provider_mcp.runtime.task_try import TaskTry
 
 log = logging.getLogger(__name__)
@@ -27,10 +26,10 @@ class Steps:
     """One for each try of a task, whatever the number of its toolsets."""
 
     def __init__(self, task: TaskTry | None) -> None:
-        self.secrets = Secrets()
         self.conn_ids: dict[str, None] = {}
         self._context = task and task.context
-        self._record = CallRecord("agent", ErrorScope("", "agent", secrets=self.secrets))
+        self._record = CallRecord("agent", "", CallState(CallSpec(tool="agent")))
+        self.secrets = self._record.secrets
         self._steps: dict[str, dict[str, Any]] = {}
 
     @classmethod
@@ -88,6 +87,6 @@ class Steps:
 
     def push(self, **ending: Any) -> None:
         if self._context:
-            self._record.scope.conn_id = ", ".join(self.conn_ids)
+            self._record.conn_id = ", ".join(self.conn_ids)
             self._record.details["steps"] = [step for step in self._steps.values() if "status" in step]
             push_record(self._context, self._record, **ending)

@@ -15,11 +15,11 @@ from pydantic_core import SchemaValidator, core_schema
 
 from airflow_provider_mcp.agent.menu import Choice, menu_of
 from airflow_provider_mcp.agent.steps import Steps
-from airflow_provider_mcp.client.tool_call import Call
+from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPToolError
-from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive
+from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.runtime.loop_thread import ask_airflow
@@ -71,25 +71,25 @@ class MCPAgentToolset(AirflowToolset):
     async def __aenter__(self) -> Self:
         if not self._users:
             self._steps = Steps.current()
-            self._callers: dict[str, Caller] = {}
+            self._sessions: dict[str, AsyncSession] = {}
             async with AsyncExitStack() as stack:
                 choices = []
                 for conn_id in dict.fromkeys(self.mcp_conn_ids):
                     hook = MCPHook(conn_id, call_timeout=self.call_timeout)
-                    caller = self._callers[conn_id] = await stack.enter_async_context(hook._open())
+                    session = self._sessions[conn_id] = await stack.enter_async_context(hook.async_session())
                     self._steps.conn_ids[conn_id] = None
-                    choices += [Choice(conn_id, tool) for tool in await caller.tools()]
-                    self._steps.secrets.include(caller.secrets)
+                    choices += [Choice(conn_id, tool) for tool in await session.list_tools()]
+                    self._steps.secrets.include(session.secrets)
                 with ErrorScope(", ".join(self.mcp_conn_ids)).failures():
                     self._menu = menu_of(choices, self.allowed_tools)
-                self._sessions = stack.pop_all()
+                self._exits = stack.pop_all()
         self._users += 1
         return self
 
     async def __aexit__(self, *exc_info: Any) -> None:
         self._users -= 1
         if not self._users:
-            await self._sessions.aclose()
+            await self._exits.aclose()
             await ask_airflow(lambda: self._steps.push(error=exc_info[1]))
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
@@ -109,25 +109,26 @@ class MCPAgentToolset(AirflowToolset):
     ) -> Any:
         if (choice := self._menu.get(name)) is None or not choice.is_allowed(self.allowed_tools):
             raise ModelRetry(f"The tool {name!r} is not allowed.")
-        call, call_id = Call(tool=choice.tool.name, arguments=tool_args), ctx.tool_call_id or uuid.uuid4().hex
-        self._steps.begin(call_id, choice.conn_id, call.tool)
+        call = CallState(CallSpec(tool=choice.tool.name, arguments=tool_args))
+        call_id = ctx.tool_call_id or uuid.uuid4().hex
+        self._steps.begin(call_id, choice.conn_id, call.spec.tool)
         try:
-            result = await self._callers[choice.conn_id].call(call)
+            result = await self._sessions[choice.conn_id].send(call)
         except BaseException as error:
-            self._steps.end(call_id, call.trace.arguments or tool_args, error=str(error) or "cancelled")
+            self._steps.end(call_id, call.arguments or tool_args, error=str(error) or "cancelled")
             # Any other error ends the loop: told of an unknown outcome, a model would repeat the write.
             if isinstance(error, (MCPArgumentError, MCPToolError)):
                 raise ModelRetry(str(error)) from None
             raise
         value = make_storable(result.value)[0]
-        self._steps.end(call_id, call.trace.arguments, result=value)
+        self._steps.end(call_id, call.arguments, result=value)
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         if len(text) <= (limit := self.max_result_chars):
             return value
         return f"{text[:limit]}\n[Cut: this is the first {limit} of {len(text)} characters.]"
 
     def _definition(self, name: str, choice: Choice) -> ToolDefinition:
-        scrub = self._callers[choice.conn_id].secrets.scrub_data
+        scrub = self._sessions[choice.conn_id].secrets.scrub_data
         return ToolDefinition(
             name=name,
             description=scrub(choice.tool.description),

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.operators.output import FILES_KEY, RECORD_KEY, RETURN_KEY, MCPOutput
+from airflow_provider_mcp.operators.output import FILES_KEY, RETURN_KEY, MCPOutput
+from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.schema.outline import field_of, outline
 from airflow_provider_mcp.schema.references import Schema, flatten
 from airflow_provider_mcp.schema.suggestions import did_you_mean

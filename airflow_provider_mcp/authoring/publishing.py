@@ -10,12 +10,12 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from airflow.sdk import Param
-from airflow.sdk.definitions.xcom_arg import PlainXComArg
 
+from airflow_provider_mcp.airflow_private import PlainXComArg
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError
+from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.schema.geojson import MEDIA_TYPE, read_feature_collection
 
-FORMAT_VERSION = 1
 # The tag lets the API server find published DAGs without reading the others.
 TAG = "mcp-tool"
 # Among a DAG's fields, only default_args carries free text into the serialized DAG.
@@ -38,13 +38,12 @@ class PublishedSettings:
     is_mapped: bool
 
     def to_text(self) -> str:
-        return json.dumps({"version": FORMAT_VERSION, **asdict(self)}, sort_keys=True)
+        return json.dumps({"version": Format.PUBLISHED_SETTINGS.version, **asdict(self)}, sort_keys=True)
 
     @classmethod
     def from_text(cls, text: str) -> PublishedSettings:
         fields = json.loads(text)
-        if fields.pop("version") > FORMAT_VERSION:
-            raise MCPConfigError("it was published by a newer release of the provider.")
+        Format.PUBLISHED_SETTINGS.check(fields.pop("version"))
         return cls(**fields)
 
 

@@ -8,19 +8,17 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
-from airflow.sdk.bases.decorator import get_unique_task_id
-from airflow.sdk.definitions._internal.contextmanager import DagContext
 
+from airflow_provider_mcp.airflow_private import current_dag, get_unique_task_id
 from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.hooks.caller import Caller
+from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CONN_ID, MCPHook
+from airflow_provider_mcp.hooks.sessions import AsyncSession
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
-
-FORMAT_VERSION = 1
 
 
 @contextmanager
@@ -30,7 +28,7 @@ def shared_session(mcp_conn_id: str = DEFAULT_CONN_ID) -> Iterator[None]:
 
     :param mcp_conn_id: An HTTP server's connection. (templated)
     """
-    dag = DagContext.get_current()
+    dag = current_dag()
     if dag is None:
         raise MCPConfigError(
             "shared_session adds tasks, so it needs a DAG. In a task, use MCPHook.session()."
@@ -61,7 +59,7 @@ class OpenSessionOperator(_SessionOperator):
     sharing_task_ids: Collection[str] = ()
 
     def execute(self, context: Context) -> dict[str, Any]:
-        return {"version": FORMAT_VERSION, "peer": MCPHook(self.mcp_conn_id)._run(self._open)}
+        return {"version": Format.SHARED_SESSION.version, "peer": MCPHook(self.mcp_conn_id).run(self._open)}
 
     def serves(self, conn_id: str, context: Context) -> bool:
         return bool(self.render_template(self.mcp_conn_id, context) == conn_id)
@@ -71,11 +69,12 @@ class OpenSessionOperator(_SessionOperator):
         if not opened:
             with ErrorScope(self.mcp_conn_id).failures():
                 raise MCPConfigError(f"the shared session is not open. Run the task {self.task_id!r} first.")
+        Format.SHARED_SESSION.check(opened["version"])
         peer: dict[str, Any] | None = opened["peer"]
         return peer
 
-    async def _open(self, caller: Caller) -> dict[str, Any] | None:
-        session = caller.session
+    async def _open(self, opened: AsyncSession) -> dict[str, Any] | None:
+        session = opened.client.session
         peer = None if session.transport == "stdio" else await session.peer()
         if peer is None or session.transport == "sse":
             raise MCPConfigError(
@@ -95,9 +94,9 @@ class CloseSessionOperator(_SessionOperator):
     opener: OpenSessionOperator
 
     def execute(self, context: Context) -> None:
-        async def close(caller: Caller) -> None:
+        async def close(opened: AsyncSession) -> None:
             if peer:
-                caller.session.join(Peer(**peer))
+                opened.client.session.join(Peer(**peer))
 
         peer = self.opener.peer(context)
-        MCPHook(self.mcp_conn_id)._run(close)
+        MCPHook(self.mcp_conn_id).run(close)

@@ -7,10 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from airflow.sdk import XComArg
-from airflow.sdk.bases.decorator import get_unique_task_id
-from airflow.sdk.definitions._internal.contextmanager import DagContext
-from airflow.sdk.definitions._internal.expandinput import DictOfListsExpandInput, is_mappable
 
+from airflow_provider_mcp.airflow_private import (
+    current_dag,
+    expand_any_names,
+    get_unique_task_id,
+    is_mappable,
+)
 from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.authoring.literals import LiteralChecker
 from airflow_provider_mcp.authoring.operators import MAPPED_PREFIX, CatalogBatchOperator, CatalogToolOperator
@@ -69,9 +72,8 @@ class ToolTask:
             self._require_list(f"expand({name}=...)", items)
             for item in items if isinstance(items, Sequence) else ():
                 self._checker.check({name: item}, complete=False)
-        mapping = DictOfListsExpandInput({MAPPED_PREFIX + name: items for name, items in lists.items()})
-        # expand() itself takes only names that the operator's constructor lists.
-        return CatalogOutput(self._partial()._expand(mapping, strict=False))
+        mapping = {MAPPED_PREFIX + name: items for name, items in lists.items()}
+        return CatalogOutput(expand_any_names(self._partial(), mapping))
 
     def expand_kwargs(self, rows: Sequence[Any] | XComArg, /) -> XComArg:
         """Add one task for each object of arguments in a list."""
@@ -108,7 +110,7 @@ class ToolTask:
 
     def _operator_options(self) -> dict[str, Any]:
         options = {"mcp_conn_id": self._conn_id, "task_id": valid_id(self.tool.name)} | self._options
-        dag: Any = options.get("dag") or DagContext.get_current()
+        dag: Any = options.get("dag") or current_dag()
         if dag is None:
             raise MCPConfigError(f"Calling {self} adds a task, so it needs a DAG. In a task, use MCPHook.")
         task_id = get_unique_task_id(options["task_id"], dag, options.get("task_group"))  # type: ignore[arg-type]

@@ -13,11 +13,11 @@ from airflow_provider_mcp import parsers
 from airflow_provider_mcp.cli.options import PARSERS
 from airflow_provider_mcp.cli.output import write_json, write_text
 from airflow_provider_mcp.cli.target import hook_for
+from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.failures import ErrorScope
-from airflow_provider_mcp.operators.files import FileStore
+from airflow_provider_mcp.operators.finish import Finisher
 from airflow_provider_mcp.results.shaping import Shaping
-from airflow_provider_mcp.results.storable import make_storable
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _TYPES = {"int": int, "float": float, "bool": bool, "str": str}
 
 def call_tool(options: argparse.Namespace, out: TextIO) -> None:
     shaping = Shaping(_parser(options), options.select, options.fail_if)
-    files = FileStore(options.files_path)
+    finisher = Finisher(shaping, options.files_path)
     hook = hook_for(options)
     result = hook.call_tool(
         options.tool,
@@ -35,12 +35,12 @@ def call_tool(options: argparse.Namespace, out: TextIO) -> None:
         validate_output=not options.no_validate_output,
         answers=options.answer and _named(options.answer),
     )
-    with ErrorScope(hook.mcp_conn_id, options.tool, secrets=hook._settings.secrets).failures():
-        for entry in files.keep(result):
-            log.info("File: %s", json.dumps(entry))
-        value, changes = make_storable(shaping.apply(result))
-    for change in changes:
-        log.warning("XCom cannot hold the result as it is: %s", change)
+    call = CallState(CallSpec(tool=options.tool))
+    with ErrorScope(hook.mcp_conn_id, call, secrets=hook.settings.secrets).failures():
+        finished = finisher.finish(result)
+    for entry in finished.files:
+        log.info("File: %s", json.dumps(entry))
+    value = finished.value
     (write_text if isinstance(value, str) and not options.json else write_json)(out, value)
 
 

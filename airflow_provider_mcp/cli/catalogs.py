@@ -19,7 +19,7 @@ BREAKING = 1
 
 def tools_without_secrets(hook: MCPHook) -> list[Tool]:
     entries = [tool.to_wire() for tool in hook.list_tools()]
-    return read_tools(hook._settings.secrets.scrub_data(entries))
+    return read_tools(hook.settings.secrets.scrub_data(entries))
 
 
 def lock(options: argparse.Namespace, out: TextIO) -> None:

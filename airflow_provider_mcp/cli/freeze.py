@@ -14,7 +14,7 @@ from airflow_provider_mcp.cli.frozen_dag import FrozenDag, successful_steps
 from airflow_provider_mcp.cli.output import write_file, write_text
 from airflow_provider_mcp.cli.target import hook_for
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.operators.output import RECORD_KEY
+from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.schema.catalog import catalog_text
 
 log = logging.getLogger(__name__)

@@ -28,7 +28,7 @@ _PAGE = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r
 
 def login(options: argparse.Namespace, out: TextIO) -> None:
     hook = hook_for(options)
-    settings, store = hook._settings, VariableGrantStore(hook.mcp_conn_id)
+    settings, store = hook.settings, VariableGrantStore(hook.mcp_conn_id)
     with ErrorScope(hook.mcp_conn_id, secrets=settings.secrets).failures():
         if settings.transport == "stdio" or settings.authorization:
             raise MCPConfigError("login is for an HTTP connection that has no token or password of its own.")

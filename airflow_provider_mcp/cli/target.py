@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
 
+from airflow_provider_mcp.airflow_private import use_the_database
 from airflow_provider_mcp.client.connection import ConnectionFields
 from airflow_provider_mcp.hooks.mcp import MCPHook
 
@@ -22,8 +22,7 @@ class _UrlHook(MCPHook):
 
 
 def hook_for(options: argparse.Namespace) -> MCPHook:
-    # Outside its servers Airflow would not look in the database.
-    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+    use_the_database()
     if "://" in options.conn:
         return _UrlHook(options.conn, options.timeout)
     return MCPHook(options.conn, call_timeout=options.timeout)

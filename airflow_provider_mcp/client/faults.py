@@ -6,6 +6,7 @@ from typing import Any
 
 from airflow_provider_mcp.exceptions import (
     MCPAuthError,
+    MCPConfigError,
     MCPConnectionError,
     MCPOutcomeUnknownError,
     MCPProtocolError,
@@ -25,6 +26,10 @@ class Throttled(MCPConnectionError):
     def __init__(self, message: str, retry_after: float | None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class NotDefined(MCPConfigError):
+    """A connection or a tool that does not exist. The message names the connection itself."""
 
 
 class SessionLost(MCPConnectionError):

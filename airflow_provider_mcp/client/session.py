@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from airflow_provider_mcp.client.auth.credentials import Credentials
+from airflow_provider_mcp.client.call import Attempt, CallState, Outcome
 from airflow_provider_mcp.client.channel import Channel, Peer
 from airflow_provider_mcp.client.faults import (
     HEADER_MISMATCH,
@@ -26,7 +27,6 @@ from airflow_provider_mcp.client.negotiation import Negotiation
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.retry import retry_delay
 from airflow_provider_mcp.client.settings import Settings
-from airflow_provider_mcp.client.trace import Attempt, Trace
 from airflow_provider_mcp.client.transports.base import Exchange, Receiver, Transport
 from airflow_provider_mcp.client.transports.http_origin import HttpOrigin
 from airflow_provider_mcp.client.transports.legacy_sse import LegacySseTransport
@@ -44,10 +44,13 @@ T = TypeVar("T")
 class Request:
     method: str
     params: Message
-    repeatable: bool = True
     headers: dict[str, str] | None = None
     questions: Questions | None = None
-    trace: Trace | None = None
+    call: CallState | None = None
+
+    @property
+    def repeatable(self) -> bool:
+        return self.call is None or bool(self.call.idempotent)
 
 
 class Session:
@@ -85,6 +88,10 @@ class Session:
         is_legacy = self._channel and isinstance(self._channel.transport, LegacySseTransport)
         return "sse" if is_legacy else self.settings.transport
 
+    @property
+    def shared_peer(self) -> Peer | None:
+        return self._channel.peer if self.is_shared and self._channel else None
+
     async def respond(self, request_id: str, result: Message) -> None:
         """Answer a request, named by its id as JSON, that the server sent to another process."""
         channel = self._channel or await self._connected()
@@ -109,7 +116,7 @@ class Session:
                 raise
             raise MCPConnectionError(str(error)) from None
         except MCPConnectionError as error:
-            if request.trace and request.trace.may_have_run:
+            if request.call and request.call.may_have_run:
                 raise MCPOutcomeUnknownError(str(error)) from None
             raise
 
@@ -172,10 +179,11 @@ class Session:
                 self._channel = None
             raise
         finally:
-            if trace := request.trace:
-                trace.may_have_run |= bool(exchange and exchange.sent and not _was_turned_away(failure))
+            if call := request.call:
+                if exchange and exchange.sent and not _was_turned_away(failure):
+                    call.outcome = Outcome.UNKNOWN
                 cause = None if failure is None else self.settings.secrets.scrub(str(failure)) or "cancelled"
-                trace.attempts.append(Attempt(started, time.time() - started, cause))
+                call.attempts.append(Attempt(started, time.time() - started, cause))
 
     async def pause_ended(self) -> None:
         """One request's 429 holds back all the others too."""

@@ -11,16 +11,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from airflow_provider_mcp import exceptions
-from airflow_provider_mcp.client.faults import JobUnreachable, SharedSessionLost
+from airflow_provider_mcp.client.call import CallState
+from airflow_provider_mcp.client.faults import JobUnreachable, NotDefined, SharedSessionLost
 from airflow_provider_mcp.client.questions import Unanswered
 from airflow_provider_mcp.client.secrets import Secrets
-from airflow_provider_mcp.client.trace import Trace
 from airflow_provider_mcp.runtime.loop_thread import Stopped
-from airflow_provider_mcp.runtime.masking import masked_text
+from airflow_provider_mcp.runtime.masking import MAX_MESSAGE, masked_text
 from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.version_compat import AirflowFailException, AirflowTaskTimeout
 
-MAX_MESSAGE = 6000
 NOT_REPEATED = (
     "The tool may have run, so it is not called again. Check its effect, "
     "then clear the task to run it again. If repeating it is safe, set idempotent=True."
@@ -46,15 +45,14 @@ class ErrorScope:
     """What an error is about."""
 
     conn_id: str
-    name: str | None = None
+    call: CallState | None = None
     noun: str = "Tool"
     secrets: Secrets = field(default_factory=Secrets)
-    trace: Trace = field(default_factory=Trace)
 
     def __str__(self) -> str:
-        if self.name is None:
+        if self.call is None:
             return f"Connection {self.conn_id!r}"
-        return f"{self.noun} {self.name!r} on connection {self.conn_id!r}"
+        return f"{self.noun} {self.call.spec.tool!r} on connection {self.conn_id!r}"
 
     @contextmanager
     def failures(self) -> Iterator[None]:
@@ -73,13 +71,17 @@ class ErrorScope:
 
     def worded(self, error: exceptions.MCPError) -> exceptions.MCPError:
         kind = next(kind for kind in type(error).__mro__ if kind in _KINDS)
-        cause = masked_text(str(error)[: 4 * MAX_MESSAGE], self.secrets, self.trace.arguments)[:MAX_MESSAGE]
+        cause = masked_text(str(error)[: 4 * MAX_MESSAGE], self.secrets, self.call and self.call.arguments)[
+            :MAX_MESSAGE
+        ]
         subject = masked_text(str(self), self.secrets)
-        message = cause if cause.startswith("Connection '") else f"{subject}: {cause}"
-        is_unknown_write = kind is exceptions.MCPOutcomeUnknownError and not self.trace.idempotent
+        message = cause if isinstance(error, NotDefined) else f"{subject}: {cause}"
+        is_unknown_write = kind is exceptions.MCPOutcomeUnknownError and not (
+            self.call and self.call.idempotent
+        )
         is_final = isinstance(error, _NEVER_PASSING) or is_unknown_write
         gap = "\n" if "\n" in cause else " "
-        if isinstance(error, JobUnreachable) and self.trace.is_job_kept:
+        if isinstance(error, JobUnreachable) and self.call and self.call.handle and self.call.save:
             is_final = False
             message += gap + "It may still be running; a retry attaches to it."
         elif is_unknown_write:
@@ -95,10 +97,10 @@ class ErrorScope:
 
     def _has_written(self) -> bool:
         task = TaskTry.current()
-        return self.trace.may_have_written or bool(task and task.has_written)
+        return bool(self.call and self.call.may_have_written) or bool(task and task.has_written)
 
     def _interrupted(self, cause: str) -> exceptions.MCPError:
-        if self.trace.may_have_run or self._has_written():
+        if (self.call and self.call.may_have_run) or self._has_written():
             return exceptions.MCPOutcomeUnknownError(f"{cause}, and the call was cancelled.")
         return exceptions.MCPConnectionError(f"{cause}, with no write under way that a retry could repeat.")
 

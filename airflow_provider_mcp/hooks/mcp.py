@@ -15,15 +15,19 @@ from airflow.sdk import BaseHook
 from airflow.sdk.log import mask_secret
 
 from airflow_provider_mcp.client.auth.credentials import Credentials, OnDemand, ProvidedToken, TokenProvider
+from airflow_provider_mcp.client.channel import Peer
+from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.connection import ConnectionFields, read_settings
+from airflow_provider_mcp.client.faults import NotDefined
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
-from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.sessions import AsyncSession, BlockingCalls, BlockingSession, Work
 from airflow_provider_mcp.provider_info import CONN_TYPE, FORM_BEHAVIOUR, FORM_FIELDS, HOOK_NAME
 from airflow_provider_mcp.runtime.loop_thread import LoopThread, ask_airflow
+from airflow_provider_mcp.runtime.task_try import TaskTry
+from airflow_provider_mcp.runtime.telemetry import Telemetry
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_2_PLUS, AirflowNotFoundException
 
 T = TypeVar("T")
@@ -64,33 +68,37 @@ class MCPHook(BlockingCalls, BaseHook):
     @contextmanager
     def session(self) -> Iterator[BlockingSession]:
         """Offer the hook's calls on one session."""
-        caller = self._new_caller()
+        session = self.new_session()
         with LoopThread() as loop:
             try:
-                yield BlockingSession(caller, loop)
+                yield BlockingSession(session, loop)
             finally:
-                loop.run(caller.session.close(), stoppable=False)
+                loop.run(session.client.session.close(), stoppable=False)
 
     @asynccontextmanager
     async def async_session(self) -> AsyncIterator[AsyncSession]:
         """Offer the hook's calls on one session, as coroutines."""
-        async with self._open() as caller:
-            yield AsyncSession(caller)
+        # In a thread: Airflow's async look-up misses the database's connections under "airflow dags test".
+        session = await ask_airflow(self.new_session)
+        try:
+            yield session
+        finally:
+            await asyncio.shield(session.client.session.close())
 
     def test_connection(self) -> tuple[bool, str]:
         """Connect and list the tools. For a stdio connection this runs its command."""
 
-        async def describe(caller: Caller) -> str:
-            caller.session.retries = False
-            peer = await caller.session.peer()
+        async def describe(session: AsyncSession) -> str:
+            session.client.session.retries = False
+            peer = await session.client.session.peer()
             has_tools = "tools" in peer.capabilities or not peer.capabilities
-            count = len(await caller.tools()) if has_tools else 0
+            count = len(await session.list_tools()) if has_tools else 0
             return (
                 f"Connected to {peer.server} (MCP {peer.protocol_version}): {count} tool{'s' * (count != 1)}."
             )
 
         try:
-            return True, self._run(describe)
+            return True, self.run(describe)
         except MCPError as error:
             return False, str(error)
 
@@ -111,24 +119,24 @@ class MCPHook(BlockingCalls, BaseHook):
         def get_ui_field_behaviour(cls) -> dict[str, Any]:
             return FORM_BEHAVIOUR
 
-    def _run(self, work: Work[T]) -> T:
+    def run(self, work: Work[T]) -> T:
         with self.session() as session:
-            return session._run(work)
+            return session.run(work)
 
-    @asynccontextmanager
-    async def _open(self) -> AsyncIterator[Caller]:
-        # In a thread: Airflow's async look-up misses the database's connections under "airflow dags test".
-        caller = await ask_airflow(self._new_caller)
-        try:
-            yield caller
-        finally:
-            await asyncio.shield(caller.session.close())
+    def new_session(self) -> AsyncSession:
+        """
+        Return a session that has not connected yet. The caller closes it.
 
-    def _new_caller(self) -> Caller:
-        return Caller(Session(self._settings, self._credentials(), self.call_timeout))
+        :meta private:
+        """
+        session, task = Session(self.settings, self._credentials(), self.call_timeout), TaskTry.current()
+        if shared := task and task.shared_session(self.mcp_conn_id):
+            session.join(Peer(**shared), shared=True)
+        return AsyncSession(Client(session, Telemetry(self.mcp_conn_id).measuring))
 
     @cached_property
-    def _settings(self) -> Settings:
+    def settings(self) -> Settings:
+        """:meta private:"""
         with ErrorScope(self.mcp_conn_id).failures():
             settings = read_settings(self._connection_fields())
         for credential in settings.secrets.credentials:
@@ -139,7 +147,7 @@ class MCPHook(BlockingCalls, BaseHook):
         try:
             connection = self.get_connection(self.mcp_conn_id)
         except AirflowNotFoundException:
-            raise MCPConfigError(
+            raise NotDefined(
                 f"Connection {self.mcp_conn_id!r} is not defined. Add it, with the type {CONN_TYPE!r}."
             ) from None
         given = {field.name: getattr(connection, field.name) for field in fields(ConnectionFields)}
@@ -150,10 +158,10 @@ class MCPHook(BlockingCalls, BaseHook):
         from airflow_provider_mcp.client.auth.oauth import OAuth
         from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
 
-        return OAuth(self._settings, VariableGrantStore(self.mcp_conn_id))
+        return OAuth(self.settings, VariableGrantStore(self.mcp_conn_id))
 
     def _credentials(self) -> Credentials:
-        provider, settings = self.token_provider, self._settings
+        provider, settings = self.token_provider, self.settings
         if provider is None:
             if settings.oauth:
                 return self._oauth()
@@ -167,7 +175,7 @@ class MCPHook(BlockingCalls, BaseHook):
             await ask_airflow(mask_secret, token)
             return token
 
-        return ProvidedToken(masked_token, self._settings.secrets)
+        return ProvidedToken(masked_token, self.settings.secrets)
 
 
 def positive(option: str, value: float) -> float:

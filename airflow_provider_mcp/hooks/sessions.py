@@ -1,31 +1,48 @@
-"""The calls that a hook and its sessions offer."""
+"""The calls that a hook and its sessions offer. ``AsyncSession.send`` is the only way to a tool."""
 
 from __future__ import annotations
 
+import logging
+import time
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import asdict
 from typing import Any, TypeVar
 
+from airflow_provider_mcp.client.call import CallSpec, CallState
+from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.questions import Questions
-from airflow_provider_mcp.client.tool_call import Call
-from airflow_provider_mcp.hooks.caller import Caller
-from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.hooks.failures import ErrorScope
+from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result
 from airflow_provider_mcp.runtime.loop_thread import LoopThread
+from airflow_provider_mcp.runtime.masking import Preview, masked_text
+from airflow_provider_mcp.runtime.task_try import TaskTry
+from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
-Work = Callable[[Caller], Coroutine[Any, Any, T]]
+Work = Callable[["AsyncSession"], Coroutine[Any, Any, T]]
+
+_LOGGED_CHARACTERS = 2000
+# A prompt's arguments are all strings.
+_PROMPT = Tool("prompt", input_schema={"type": "object", "patternProperties": {"": {"type": "string"}}})
 
 
 class AsyncSession:
     """The hook's calls on one session, as coroutines. Any number may run at once."""
 
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.conn_id, self.secrets = client.session.settings.conn_id, client.session.settings.secrets
+        self._task = TaskTry.current()
 
     async def list_tools(self) -> list[Tool]:
         """Return the server's tools."""
-        return await self._caller.tools()
+        with self.scope().failures():
+            return [listed.tool for listed in (await self.client.list_tools()).values()]
 
     async def call_tool(
         self,
@@ -47,42 +64,97 @@ class AsyncSession:
         :param answers: Values for the fields that the tool may ask for while it runs.
         :param job: How to wait for the job that the tool starts. MCP Tasks need none.
         """
-        call = Call(
-            tool=name,
-            arguments=arguments,
-            idempotent=idempotent,
-            validate_output=validate_output,
-            questions=Questions(answers),
-            job=job,
+        spec = CallSpec(
+            tool=name, arguments=arguments, idempotent=idempotent, validate_output=validate_output, job=job
         )
-        return await self._caller.call(call)
+        return await self.send(CallState(spec, Questions(answers)))
 
     async def list_resources(self) -> list[dict[str, Any]]:
         """Return the server's resources, each with its ``uri`` and ``name``."""
-        return await self._caller.entries("resources/list", "resources")
+        with self.scope().failures():
+            return await self.client.list_all("resources/list", "resources")
 
     async def read_resource(self, uri: str) -> ToolResult:
         """Return a resource's contents."""
-        return await self._caller.resource(uri)
+        return await self.read(CallState(CallSpec(tool=uri)))
 
     async def list_prompts(self) -> list[dict[str, Any]]:
         """Return the server's prompts, each with its ``name`` and ``arguments``."""
-        return await self._caller.entries("prompts/list", "prompts")
+        with self.scope().failures():
+            return await self.client.list_all("prompts/list", "prompts")
 
     async def get_prompt(self, name: str, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Return a prompt's ``description`` and ``messages``."""
-        return await self._caller.prompt(name, arguments)
+        call = CallState(CallSpec(tool=name))
+        with self.scope(call, "Prompt").failures():
+            params = {"name": name, "arguments": ArgumentPreparer(_PROMPT).prepare(arguments)}
+            result = await self.client.read("prompts/get", params, call)
+            return {"description": result.get("description"), "messages": result.get("messages") or []}
+
+    async def send(self, call: CallState, *, is_one_of_many: bool = False) -> ToolResult:
+        """
+        Take a call to its result.
+
+        :meta private:
+        """
+        tool, started = call.spec.tool, time.monotonic()
+
+        async def ready() -> None:
+            if is_one_of_many:
+                return
+            if log.isEnabledFor(logging.INFO):
+                shown = Preview(call.arguments, self.secrets, characters=_LOGGED_CHARACTERS)
+                log.info("Calling tool %r on connection %r with %s", tool, self.conn_id, shown)
+            if self._task and not call.idempotent:
+                await guard.enter_async_context(self._task.writing(self.conn_id, tool, call))
+
+        with self.scope(call).failures():
+            async with AsyncExitStack() as guard:
+                result = await self.client.send(call, ready)
+        if not is_one_of_many:
+            log.info("Tool %r answered in %.2f s.", tool, time.monotonic() - started)
+        return result
+
+    async def read(self, call: CallState) -> ToolResult:
+        """
+        Read the resource whose URI stands in the place of the call's tool.
+
+        :meta private:
+        """
+        uri = call.spec.tool
+        with self.scope(call, "Resource").failures():
+            log.info("Reading resource %r on connection %r.", masked_text(uri, self.secrets), self.conn_id)
+            return read_resource_result(await self.client.read("resources/read", {"uri": uri}, call))
+
+    @property
+    def shared_peer(self) -> dict[str, Any] | None:
+        """
+        With this, another process joins the ``shared_session`` that this one is in.
+
+        :meta private:
+        """
+        peer = self.client.session.shared_peer
+        return asdict(peer) if peer else None
+
+    def scope(self, call: CallState | None = None, noun: str = "Tool") -> ErrorScope:
+        """:meta private:"""
+        return ErrorScope(self.conn_id, call, noun, self.secrets)
 
 
 class BlockingCalls:
     """``AsyncSession``'s calls for blocking code."""
 
-    def _run(self, work: Work[T]) -> T:
+    def run(self, work: Work[T]) -> T:
+        """
+        Run a coroutine function on a session.
+
+        :meta private:
+        """
         raise NotImplementedError
 
     def list_tools(self) -> list[Tool]:
         """Return the server's tools."""
-        return self._run(lambda caller: AsyncSession(caller).list_tools())
+        return self.run(AsyncSession.list_tools)
 
     def call_tool(
         self,
@@ -93,34 +165,32 @@ class BlockingCalls:
         **options: Any,
     ) -> ToolResult:
         """Call a tool. The options are those of :meth:`AsyncSession.call_tool`."""
-        return self._run(
-            lambda caller: AsyncSession(caller).call_tool(name, arguments, idempotent=idempotent, **options)
-        )
+        return self.run(lambda session: session.call_tool(name, arguments, idempotent=idempotent, **options))
 
     def list_resources(self) -> list[dict[str, Any]]:
         """Return the server's resources, each with its ``uri`` and ``name``."""
-        return self._run(lambda caller: AsyncSession(caller).list_resources())
+        return self.run(AsyncSession.list_resources)
 
     def read_resource(self, uri: str) -> ToolResult:
         """Return a resource's contents."""
-        return self._run(lambda caller: AsyncSession(caller).read_resource(uri))
+        return self.run(lambda session: session.read_resource(uri))
 
     def list_prompts(self) -> list[dict[str, Any]]:
         """Return the server's prompts, each with its ``name`` and ``arguments``."""
-        return self._run(lambda caller: AsyncSession(caller).list_prompts())
+        return self.run(AsyncSession.list_prompts)
 
     def get_prompt(self, name: str, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Return a prompt's ``description`` and ``messages``."""
-        return self._run(lambda caller: AsyncSession(caller).get_prompt(name, arguments))
+        return self.run(lambda session: session.get_prompt(name, arguments))
 
 
 class BlockingSession(BlockingCalls):
     """The hook's calls on one session."""
 
-    def __init__(self, caller: Caller, loop: LoopThread) -> None:
-        self._caller = caller
+    def __init__(self, session: AsyncSession, loop: LoopThread) -> None:
+        self._session = session
         self._loop = loop
 
-    def _run(self, work: Work[T]) -> T:
-        with self._caller.about().failures():
-            return self._loop.run(work(self._caller))
+    def run(self, work: Work[T]) -> T:
+        with self._session.scope().failures():
+            return self._loop.run(work(self._session))

@@ -1,44 +1,37 @@
-"""What all MCP tasks share: typed templates on the way in, XCom and the record on the way out."""
+"""What all MCP tasks share: their options, their XComs and their record."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import BaseOperator, XComArg
+from airflow.sdk import XComArg
 
+from airflow_provider_mcp.airflow_private import partial_of
+from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive
-from airflow_provider_mcp.operators import templating
+from airflow_provider_mcp.operators.finish import Finished, Finisher
 from airflow_provider_mcp.operators.link import MCPCallLink
-from airflow_provider_mcp.operators.output import FILES_KEY, RECORD_KEY, MCPOutput
-from airflow_provider_mcp.operators.record import CallRecord, push_record
+from airflow_provider_mcp.operators.output import FILES_KEY, MCPOutput
+from airflow_provider_mcp.operators.rendering import TypedRendering
 from airflow_provider_mcp.results.shaping import Shaping
-from airflow_provider_mcp.results.storable import field_keys, make_storable
+from airflow_provider_mcp.results.storable import field_keys
 from airflow_provider_mcp.runtime.loop_thread import LoopThread
-from airflow_provider_mcp.runtime.masking import label_of
+from airflow_provider_mcp.runtime.record import RECORD_KEY, CallRecord, push_record
+from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.version_compat import AirflowTaskTimeout
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
-    from jinja2 import Environment
 
 
-@dataclass
-class Outcome:
-    value: Any = None
-    files: list[dict[str, Any]] = field(default_factory=list)
-    is_waiting: bool = False
-
-
-class MCPBaseOperator(BaseOperator):
+class MCPBaseOperator(TypedRendering):
     ui_color = "#e3ecf7"
     keeps_upstream_data = True
     operator_extra_links = (MCPCallLink(),)
@@ -59,7 +52,6 @@ class MCPBaseOperator(BaseOperator):
         self.call_timeout = call_timeout
         # Makes an XComArg read a null field as None. The running task pushes its fields itself.
         self.multiple_outputs = True
-        self._unshowable: dict[str, tuple[Any, Any]] = {}
         self._check_options({"parser": parser, "select": select, "call_timeout": call_timeout})
 
     @classmethod
@@ -81,7 +73,7 @@ class MCPBaseOperator(BaseOperator):
         """Prepare a mapped task. Airflow would first construct it, and so check it, when it runs."""
         with _naming(kwargs.get("task_id")):
             cls.check_options(kwargs)
-        return BaseOperator.__dict__["partial"].__get__(None, cls)(**kwargs)
+        return partial_of(cls, kwargs)
 
     @cached_property
     def hook(self) -> MCPHook:
@@ -95,103 +87,38 @@ class MCPBaseOperator(BaseOperator):
     def on_kill(self) -> None:
         LoopThread.stop_all()
 
-    def render_template(
-        self,
-        content: Any,
-        context: Context,
-        jinja_env: Environment | None = None,
-        seen_oids: set[int] | None = None,
-    ) -> Any:
-        if id(content) in (seen_oids or ()):
-            return content
-        if isinstance(content, str):
-            return templating.render(content, context, jinja_env or self.get_template_env())
-        if isinstance(content, os.PathLike) and not hasattr(content, "storage_options"):
-            return content  # Airflow 3.1 takes Path.resolve for an XComArg's.
-        return super().render_template(content, context, jinja_env, seen_oids)
-
-    def _do_render_template_fields(
-        self,
-        parent: Any,
-        template_fields: Iterable[str],
-        context: Context,
-        jinja_env: Environment,
-        seen_oids: set[int],
-    ) -> None:
-        if parent is not self:
-            super()._do_render_template_fields(parent, template_fields, context, jinja_env, seen_oids)
-            return
-        written = [name for name in template_fields if not self._came_from_upstream(name, context)]
-        super()._do_render_template_fields(self, written, context, jinja_env, seen_oids)
-        # Airflow stores the rendered fields next: they must be storable, and the secrets known by then.
-        self._unshowable = {}
-        for name in {"arguments", "mapped_arguments", "answers"}.intersection(template_fields):
-            shown, changes = make_storable(getattr(self, name))
-            if changes:
-                self._unshowable[name] = (shown, getattr(self, name))
-                setattr(self, name, shown)
-        secrets = Secrets()
-        with suppress(Exception):  # execute() reports it, with a record.
-            secrets = self.hook._settings.secrets
-        if getattr(context.get("ti"), "map_index", None) not in (None, -1) and not self.map_index_template:
-            # By name, so that the arguments are not rendered.
-            varying = (getattr(self, name, None) for name in ("mapped_arguments", "arguments", "uri", "tool"))
-            label = label_of(next(filter(None, varying), ""), secrets)
-            context["mcp_label"] = f"{context['ti'].map_index}: {label}"  # type: ignore[typeddict-unknown-key]
-            context["map_index_template"] = "{{ mcp_label }}"
-
-    def _came_from_upstream(self, name: str, context: Context) -> bool:
-        """Airflow would render the data that ``expand_kwargs`` takes from another task."""
-        mapped: Any = self.dag.task_dict.get(self.task_id) if self.get_dag() else None
-        source = getattr(getattr(mapped, "expand_input", None), "value", None)
-        if isinstance(source, (list, tuple)):
-            source = source[context["ti"].map_index or 0]
-        if not isinstance(source, XComArg):
-            return False
-        written = (mapped.partial_kwargs, self.dag.default_args, getattr(self.task_group, "default_args", {}))
-        return not any(getattr(self, name) is options.get(name) for options in written)
-
-    def _rendered(self, name: str) -> Any:
-        """Return a field as it was rendered, which may be more than Airflow can show."""
-        shown, rendered = self._unshowable.get(name, (None, None))
-        return rendered if getattr(self, name) is shown else getattr(self, name)
-
-    def _error_scope(self, name: str, noun: str = "Tool") -> ErrorScope:
-        return ErrorScope(self.mcp_conn_id, name, noun)
+    def _secrets(self) -> Secrets:
+        return self.hook.settings.secrets
 
     @contextmanager
-    def _recorded(self, context: Context, record: CallRecord) -> Iterator[Outcome]:
-        """Store the outcome that the block fills in, and push the record however the block ends."""
+    def _recorded(self, context: Context, record: CallRecord, noun: str = "Tool") -> Iterator[list[Finished]]:
+        """Store the one item that the block adds to the list, and push the record however the block ends."""
         self.multiple_outputs = False
-        outcome = Outcome()
+        scope, ends = ErrorScope(self.mcp_conn_id, record.call, noun), list[Finished]()
         try:
-            with record.scope.failures():
-                record.scope.secrets = self.hook._settings.secrets
-                yield outcome
-                if not outcome.is_waiting:
-                    self._store(context, outcome)
+            with scope.failures():
+                record.secrets = scope.secrets = self._secrets()
+                yield ends
+                (finished,) = ends
+                if self.do_xcom_push and not finished.is_waiting:
+                    self._store(context, finished)
         except (Exception, AirflowTaskTimeout) as error:
             push_record(context, record, error=error)
             raise
-        result = outcome.value if self.do_xcom_push else None
-        push_record(context, record, result=result, is_waiting=outcome.is_waiting)
+        result = finished.value if self.do_xcom_push else None
+        push_record(context, record, result=result, is_waiting=finished.is_waiting)
 
-    def _store(self, context: Context, outcome: Outcome) -> None:
-        outcome.value, changes = make_storable(outcome.value)
-        for change in changes:
-            self.log.warning("XCom cannot hold the result as it is: %s", change)
-        if not self.do_xcom_push:
-            return
+    def _store(self, context: Context, finished: Finished) -> None:
         ti = context["ti"]
         is_mapped_over = ti.map_index in (None, -1) and next(self.iter_mapped_dependants(), None) is not None
-        if is_mapped_over and not isinstance(outcome.value, (list, dict)):
-            kind = "null" if outcome.value is None else f"a {type(outcome.value).__name__}"
+        if is_mapped_over and not isinstance(finished.value, (list, dict)):
+            kind = "null" if finished.value is None else f"a {type(finished.value).__name__}"
             raise MCPOutputError(
                 f"a task is mapped over the result, which is {kind}. Use select to pick a list."
             )
-        pushes = {key: outcome.value[key] for key in field_keys(outcome.value)}
-        if outcome.files:
-            pushes[FILES_KEY] = make_storable(outcome.files)[0]
+        pushes = {key: finished.value[key] for key in field_keys(finished.value)}
+        if finished.files:
+            pushes[FILES_KEY] = finished.files
         try:
             for key, value in pushes.items():
                 ti.xcom_push(key, value)
@@ -203,6 +130,41 @@ class MCPBaseOperator(BaseOperator):
         ti = context["ti"]
         record: dict[str, Any] | None = ti.xcom_pull(ti.task_id, key=RECORD_KEY, map_indexes=ti.map_index)
         return record
+
+
+class MCPCallOperator(MCPBaseOperator):
+    """
+    What the operators that call one named tool share.
+
+    It has no constructor: Airflow copies the DAG's Params once for each that an operator has.
+    """
+
+    template_fields_renderers = {"arguments": "json"}  # noqa: RUF012
+    expectation: Expectation | None = None
+    tool: str
+    arguments: Any
+    fail_if: str | None
+    validate_output: bool
+    idempotent: bool | None
+
+    def _arguments(self, context: Context) -> Any:
+        return self._rendered("arguments")
+
+    def _spec(self, arguments: Any, **options: Any) -> CallSpec:
+        return CallSpec(
+            tool=self.tool,
+            arguments=arguments,
+            idempotent=self.idempotent,
+            validate_output=self.validate_output,
+            expectation=self.expectation,
+            **options,
+        )
+
+    def _new_record(self, kind: str) -> CallRecord:
+        return CallRecord(kind, self.mcp_conn_id, CallState(self._spec(self.arguments)))
+
+    def _finisher(self, files_path: Any = None) -> Finisher:
+        return Finisher(Shaping(self.parser, self.select, self.fail_if), files_path)
 
 
 @contextmanager

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from airflow_provider_mcp.client.tool_call import ToolCall
-from airflow_provider_mcp.client.trace import Trace
+from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPOutcomeUnknownError
-from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.failures import reworded
 from airflow_provider_mcp.hooks.mcp import positive
+from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.operators.batch_progress import BatchProgress
 from airflow_provider_mcp.operators.batch_run import BatchRun
-from airflow_provider_mcp.operators.call import MCPCallOperator
-from airflow_provider_mcp.operators.files import FileStore
+from airflow_provider_mcp.operators.finish import Finished
 from airflow_provider_mcp.operators.output import FAILURES_KEY, PARTIAL_KEY
-from airflow_provider_mcp.operators.record import CallRecord
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.storable import make_storable
-from airflow_provider_mcp.results.tool_result import ToolResult, text_holder
 from airflow_provider_mcp.runtime.journal import Journal
 from airflow_provider_mcp.runtime.masking import Preview, masked_text
+from airflow_provider_mcp.runtime.record import CallRecord
 from airflow_provider_mcp.runtime.task_try import TaskTry
 
 if TYPE_CHECKING:
@@ -88,9 +85,8 @@ class MCPBatchOperator(MCPCallOperator):
             raise MCPConfigError(f"on_error must be 'fail' or 'collect', got {options['on_error']!r}.")
 
     def execute(self, context: Context) -> Any:
-        scope, task = self._error_scope(self.tool), TaskTry.current()
-        record = CallRecord("batch", scope)
-        with self._recorded(context, record) as outcome:
+        record, task = self._new_record("batch"), TaskTry.current()
+        with self._recorded(context, record) as ends:
             record.given_arguments = items = self._arguments(context)
             journal = Journal(task.state if task else None)
             progress, earlier = (
@@ -99,18 +95,16 @@ class MCPBatchOperator(MCPCallOperator):
             )
             try:
                 if items:
-                    self.hook._run(lambda caller: self._run(caller, record, items, progress, earlier))
+                    self.hook.run(lambda session: self._run(session, record, items, progress, earlier))
             except BaseException:
                 if progress.values and self.do_xcom_push:
                     context["ti"].xcom_push(PARTIAL_KEY, progress.results())
                 raise
             finally:
                 self._report(context, record, items, progress)
-            outcome.value = progress.results()
-            outcome.files = [
-                {"index": i, **entry} for i in sorted(progress.files) for entry in progress.files[i]
-            ]
-        return outcome.value
+            files = [{"index": i, **entry} for i in sorted(progress.files) for entry in progress.files[i]]
+            ends.append(Finished(progress.results(), files))
+        return ends[0].value
 
     def _arguments(self, context: Context) -> list[Any]:
         items = self._rendered("arguments")
@@ -123,36 +117,25 @@ class MCPBatchOperator(MCPCallOperator):
 
     async def _run(
         self,
-        caller: Caller,
+        session: AsyncSession,
         record: CallRecord,
         items: list[Any],
         progress: BatchProgress,
         earlier: list[Any],
     ) -> None:
-        scope, files, shaping = record.scope, FileStore(self.files_path), self._shaping()
-
-        async def keep(result: ToolResult) -> tuple[Any, list[dict[str, Any]]]:
-            has_files = not all(map(text_holder, result.content))
-            kept = make_storable(await asyncio.to_thread(files.keep, result))[0] if has_files else []
-            value, changes = make_storable(shaping.apply(result))
-            if changes and not warned:
-                warned.append(True)
-                self.log.warning("XCom cannot hold a result as it is: %s", changes[0])
-            return value, kept
-
-        warned: list[bool] = []
+        scope, finisher = session.scope(record.call), self._finisher(self.files_path)
         with scope.failures():
-            calls = await self._prepared(caller, items)
-            first, task = calls[0].call.trace, TaskTry.current()
-            scope.trace.server, scope.trace.protocol = first.server, first.protocol
-            scope.trace.idempotent, is_write = first.idempotent, not first.idempotent
+            calls = await self._prepared(session, items)
+            first, task = calls[0], TaskTry.current()
+            record.call.server, record.call.protocol = first.server, first.protocol
+            record.call.idempotent, is_write = first.idempotent, not first.idempotent
             record.given_arguments = [call.arguments for call in calls.values()]
             progress.resume(earlier, record.given_arguments, is_write=is_write)
         self.log.info("Calling tool %r for %d of %d items.", self.tool, len(progress.pending()), len(items))
         run = BatchRun(
-            caller=caller,
+            session=session,
             progress=progress,
-            keep=keep,
+            finisher=finisher,
             concurrency=self.concurrency,
             rate_limit=self.rate_limit,
             stops_at_failure=self.on_error == "fail",
@@ -169,17 +152,16 @@ class MCPBatchOperator(MCPCallOperator):
                     f"{counts}. Item {first_index}: {progress.failures[first_index]['message']}"
                 )
 
-    async def _prepared(self, caller: Caller, items: list[Any]) -> dict[int, ToolCall]:
+    async def _prepared(self, session: AsyncSession, items: list[Any]) -> dict[int, CallState]:
         calls, faults = {}, []
         for index, item in enumerate(items):
             try:
                 if not isinstance(item, Mapping):
                     raise MCPArgumentError(f"it must be an object of arguments, got a {type(item).__name__}.")
-                calls[index] = await ToolCall.prepare(
-                    caller.session, caller.index, self._new_call(item, Trace())
-                )
+                calls[index] = CallState(self._spec(item))
+                await session.client.prepare(calls[index])
             except MCPArgumentError as error:
-                faults.append(f"\n  item {index}: {masked_text(str(error), caller.secrets, item)}")
+                faults.append(f"\n  item {index}: {masked_text(str(error), session.secrets, item)}")
                 if len(faults) == _SHOWN_FAULTS:
                     break
         if faults:
@@ -189,7 +171,7 @@ class MCPBatchOperator(MCPCallOperator):
     def _report(
         self, context: Context, record: CallRecord, items: list[Any], progress: BatchProgress
     ) -> None:
-        failures, secrets = make_storable(progress.listed_failures())[0], record.scope.secrets
+        failures, secrets = make_storable(progress.listed_failures())[0], record.secrets
         shown = [
             failure | {"arguments": Preview(items[failure["index"]], secrets, characters=300).value}
             for failure in failures[:_RECORDED_FAILURES]

@@ -5,17 +5,16 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
 
-from airflow_provider_mcp.client.long_call import LongCall
-from airflow_provider_mcp.client.tool_call import ToolCall
+from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError, MCPConnectionError, MCPError
-from airflow_provider_mcp.hooks.caller import Caller
+from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.operators.batch_progress import BatchProgress
-from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.operators.finish import Finisher
+from airflow_provider_mcp.results.tool_result import text_holder
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +26,9 @@ MAX_UNREACHED = 20
 
 @dataclass(kw_only=True)
 class BatchRun:
-    caller: Caller
+    session: AsyncSession
     progress: BatchProgress
-    # Turns a result into its value and its files.
-    keep: Callable[[ToolResult], Awaitable[tuple[Any, list[dict[str, Any]]]]]
+    finisher: Finisher
     concurrency: int
     rate_limit: float | None
     stops_at_failure: bool
@@ -40,7 +38,7 @@ class BatchRun:
     _unreached: int = 0
     _pace: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def run(self, calls: dict[int, ToolCall]) -> None:
+    async def run(self, calls: dict[int, CallState]) -> None:
         queue = iter(self.progress.pending())
         workers = [
             asyncio.create_task(self._work(queue, calls)) for _ in range(min(self.concurrency, len(calls)))
@@ -67,31 +65,35 @@ class BatchRun:
             if isinstance(ending, Exception):
                 raise ending
 
-    async def _work(self, queue: Iterator[int], calls: dict[int, ToolCall]) -> None:
+    async def _work(self, queue: Iterator[int], calls: dict[int, CallState]) -> None:
         for index in queue:
             if self.rate_limit and not self.stopped_by:
-                await self._wait_for_turn(self.rate_limit)
+                await self._wait_for_pace(self.rate_limit)
             if self.stopped_by:
                 return
             await self._call(index, calls.pop(index))
 
-    async def _wait_for_turn(self, rate_limit: float) -> None:
+    async def _wait_for_pace(self, rate_limit: float) -> None:
         async with self._pace:
-            await self.caller.session.pause_ended()
+            await self.session.client.session.pause_ended()
             await asyncio.sleep(self._next_start - time.monotonic())
             self._next_start = time.monotonic() + 1 / rate_limit
 
-    async def _call(self, index: int, prepared: ToolCall) -> None:
-        caller, progress, call = self.caller, self.progress, prepared.call
+    async def _call(self, index: int, call: CallState) -> None:
+        progress = self.progress
         try:
             if self.notes_ahead:
                 progress.journal.add("sent", index)
                 await progress.journal.flush()
-            call.trace.started = time.time()
-            with caller.telemetry.measuring(call), caller.about(call.tool, trace=call.trace).failures():
-                kept = await self.keep(await LongCall(caller.session, caller.index, call).start(prepared))
+            call.started = time.time()
+            result = await self.session.send(call, is_one_of_many=True)
+            with self.session.scope(call).failures():
+                if all(map(text_holder, result.content)):
+                    finished = self.finisher.finish(result)
+                else:
+                    finished = await asyncio.to_thread(self.finisher.finish, result)
         except MCPError as error:
-            progress.fail(index, error, has_run=call.trace.may_have_run)
+            progress.fail(index, error, has_run=call.may_have_run)
             self._unreached = self._unreached + 1 if isinstance(error, MCPConnectionError) else 0
             is_hopeless = (
                 isinstance(error, (MCPAuthError, MCPConfigError)) or self._unreached >= MAX_UNREACHED
@@ -99,13 +101,13 @@ class BatchRun:
             if not self.stopped_by and (self.stops_at_failure or is_hopeless):
                 self.stopped_by = (index, error)
         except asyncio.CancelledError:
-            if not call.trace.may_have_run:
+            if not call.may_have_run:
                 progress.journal.add("not_run", index)
             raise
         else:
             self._unreached = 0
-            progress.succeed(index, *kept)
-        progress.durations.append(time.time() - call.trace.started)
+            progress.succeed(index, finished.value, finished.files)
+        progress.durations.append(time.time() - call.started)
 
     def _log(self, seconds: float) -> None:
         progress = self.progress

@@ -6,6 +6,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn
 
+from airflow_provider_mcp.airflow_private import post_form
 from airflow_provider_mcp.client.questions import Questions, Unanswered, fields_of
 from airflow_provider_mcp.client.wire import Message, as_object
 from airflow_provider_mcp.operators.form import escape_markdown, param_of, plain_text
@@ -16,10 +17,7 @@ from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 OPTIONS = ["Accept", "Decline", "Cancel"]
 
 
-def post_form(ti: Any, conn_id: str, tool: str, asked: dict[str, Message]) -> None:
-    from airflow.sdk.execution_time import task_runner
-    from airflow.sdk.execution_time.comms import CreateHITLDetailPayload
-
+def ask(ti: Any, conn_id: str, tool: str, asked: dict[str, Message]) -> None:
     params = {}
     for key, question in asked.items():
         schema = as_object(question.get("requestedSchema"))
@@ -28,7 +26,7 @@ def post_form(ti: Any, conn_id: str, tool: str, asked: dict[str, Message]) -> No
             value = param.value if param.has_value else None
             params[_name(asked, key, field.name)] = param.serialize() | {"value": value}
     body = "\n\n".join(escape_markdown(str(question.get("message", ""))) for question in asked.values())
-    form = CreateHITLDetailPayload(
+    shown = post_form(
         ti_id=ti.id,
         options=OPTIONS,
         subject=plain_text(f"Tool {tool} on connection {conn_id} asks"),
@@ -36,7 +34,6 @@ def post_form(ti: Any, conn_id: str, tool: str, asked: dict[str, Message]) -> No
         assigned_users=[],
         params=params,
     )
-    shown: Any = task_runner.SUPERVISOR_COMMS.send(form)
     # Airflow keeps a task's first form. A person must not approve one question while reading another.
     if (shown.body or "", set(shown.params or ())) != (body, set(params)):
         messages = "; ".join(repr(question.get("message")) for question in asked.values())

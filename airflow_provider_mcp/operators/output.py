@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow.sdk import literal
-from airflow.sdk.definitions.xcom_arg import PlainXComArg
 
+from airflow_provider_mcp.airflow_private import PlainXComArg, mapped_over
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.results.storable import field_keys
+from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 
 RETURN_KEY = "return_value"
-RECORD_KEY = "mcp_call"
 FILES_KEY = "mcp_files"
 FAILURES_KEY = "mcp_failures"
 PARTIAL_KEY = "mcp_partial"
@@ -55,8 +55,8 @@ class MCPOutput(PlainXComArg):
         """Airflow renders what ``expand_kwargs`` takes from upstream, whichever operator is mapped."""
         if not isinstance(value, list):
             return value
-        for_function = getattr(getattr(consumer, "op_kwargs_expand_input", None), "value", None) is self
-        if not for_function and getattr(getattr(consumer, "expand_input", None), "value", None) is not self:
+        for_function = mapped_over(consumer, of_function=True) is self
+        if not for_function and mapped_over(consumer) is not self:
             return value
         if getattr(consumer.operator_class, "keeps_upstream_data", False):
             return value

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.operators.base import MCPBaseOperator
-from airflow_provider_mcp.operators.files import FileStore
-from airflow_provider_mcp.operators.record import CallRecord
+from airflow_provider_mcp.operators.finish import Finisher
 from airflow_provider_mcp.results.shaping import Shaping
+from airflow_provider_mcp.runtime.record import CallRecord
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
@@ -34,11 +35,8 @@ class MCPResourceOperator(MCPBaseOperator):
         self.files_path = files_path
 
     def execute(self, context: Context) -> Any:
-        uri = str(self.uri)
-        scope = self._error_scope(uri, "Resource")
-        with self._recorded(context, CallRecord("resource", scope)) as outcome:
-            files = FileStore(self.files_path)
-            result = self.hook._run(lambda caller: caller.resource(uri, scope.trace))
-            outcome.files = files.keep(result)
-            outcome.value = Shaping(self.parser, self.select).apply(result)
-        return outcome.value
+        call = CallState(CallSpec(tool=str(self.uri)))
+        with self._recorded(context, CallRecord("resource", self.mcp_conn_id, call), "Resource") as ends:
+            finisher = Finisher(Shaping(self.parser, self.select), self.files_path)
+            ends.append(finisher.finish(self.hook.run(lambda session: session.read(call))))
+        return ends[0].value

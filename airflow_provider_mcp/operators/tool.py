@@ -7,16 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from airflow_provider_mcp.client.call import CallState, Outcome
 from airflow_provider_mcp.client.jobs.handle import Handle, Suspended
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.questions import Questions, Unanswered
-from airflow_provider_mcp.client.tool_call import Call
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.operators import human
-from airflow_provider_mcp.operators.call import MCPCallOperator
-from airflow_provider_mcp.operators.files import FileStore
-from airflow_provider_mcp.operators.record import CallRecord, push_record
+from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.operators.saved_job import SavedJob
+from airflow_provider_mcp.runtime.record import CallRecord, push_record
 from airflow_provider_mcp.triggers.base import read_payload, write_payload
 from airflow_provider_mcp.triggers.job import MCPJobTrigger
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, AirflowFailException, conf
@@ -89,30 +88,27 @@ class MCPToolOperator(MCPCallOperator):
     def _go_on(
         self, context: Context, handle: Handle | None, deadline: float | None, reply: Any = None
     ) -> Any:
-        scope = self._error_scope(self.tool)
-        record = CallRecord("tool", scope, self.arguments)
+        record = self._new_record("tool")
+        call = record.call
         if handle:
             record.go_on_from(self._waiting_record(context))
-        with self._recorded(context, record) as outcome, SavedJob(scope.trace) as saved:
-            call = self._new_call(self._arguments(context), scope.trace)
-            record.given_arguments = call.arguments
+        with self._recorded(context, record) as ends, SavedJob(call) as saved:
+            record.given_arguments = arguments = self._arguments(context)
+            call.spec = self._spec(arguments, job=self.job, may_defer=self.deferrable, deadline=deadline)
             answers = self._rendered("answers")
             call.questions = Questions(asks_person=True) if answers == "human" else Questions(answers)
-            call.job, call.may_defer, call.deadline = self.job, self.deferrable, deadline
-            call.handle, call.keep = handle or saved.handle, saved.keep
-            files = FileStore(self.files_path)
+            call.handle = handle or saved.handle
+            finisher = self._finisher(self.files_path)
             if handle and reply is not None:
                 self._take_reply(call, handle, reply)
             try:
-                result = self.hook._run(lambda caller: caller.call(call))
+                ends.append(finisher.finish(self.hook.run(lambda session: session.send(call))))
             except Suspended as suspended:
                 self._suspend(context, record, suspended.handle, deadline)
-            outcome.files = files.keep(result)
-            outcome.value = self._shaping().apply(result)
-        return outcome.value
+        return ends[0].value
 
-    def _take_reply(self, call: Call, handle: Handle, reply: dict[str, Any]) -> None:
-        call.trace.may_have_run, call.trace.idempotent = True, handle.idempotent
+    def _take_reply(self, call: CallState, handle: Handle, reply: dict[str, Any]) -> None:
+        call.outcome, call.idempotent = Outcome.UNKNOWN, handle.idempotent
         with self._cancelling_on_error(handle):
             if "error" in reply:
                 raise Unanswered("nobody answered the tool's question within the task's execution_timeout.")
@@ -138,7 +134,7 @@ class MCPToolOperator(MCPCallOperator):
                 self.log.info("Cancelling the job when a person stops a deferred task needs Airflow 3.3.")
             self.defer(trigger=MCPJobTrigger(payload), method_name="execute_complete")
         with self._cancelling_on_error(handle):
-            human.post_form(context["ti"], self.mcp_conn_id, self.tool, handle.asked)
+            human.ask(context["ti"], self.mcp_conn_id, self.tool, handle.asked)
         self.log.info("The tool's question waits for a person, under Required Actions.")
         human.wait_for_reply(self, context["ti"], "execute_complete", payload, deadline)
 
@@ -147,5 +143,5 @@ class MCPToolOperator(MCPCallOperator):
         try:
             yield
         except MCPError:
-            self.hook._run(lambda caller: caller.cancel(handle))
+            self.hook.run(lambda session: session.client.cancel(handle))
             raise

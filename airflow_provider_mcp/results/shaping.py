@@ -37,9 +37,15 @@ class Shaping:
 
     def apply(self, result: ToolResult) -> Any:
         """Return the shaped value, or raise if it cannot be parsed or ``fail_if`` holds."""
+        return self.selected(self.checked(result))
+
+    def checked(self, result: ToolResult) -> Any:
         value = result.value if self._parser is None else _parse(self._parser, result.text)
         if self._fail_if and self._fail_if.holds(value):
             raise MCPToolError(f"{self._fail_if} is true of the result: {show(value, 2000)}")
+        return value
+
+    def selected(self, value: Any) -> Any:
         return self._select.search(value) if self._select else value
 
 

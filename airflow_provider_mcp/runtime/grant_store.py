@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import json
-import sys
 from dataclasses import asdict
 from typing import Any
 
 from airflow.sdk.log import mask_secret
 
+from airflow_provider_mcp.airflow_private import has_supervisor
 from airflow_provider_mcp.client.auth.grant import Grant, StoreUnreadable
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.runtime.loop_thread import ask_airflow
-
-FORMAT_VERSION = 1
 
 
 class VariableGrantStore:
@@ -25,10 +24,8 @@ class VariableGrantStore:
         text = await ask_airflow(self.read)
         try:
             fields = json.loads(text) if text else None
-            if fields and fields.pop("version") > FORMAT_VERSION:
-                raise MCPConfigError(
-                    f"the Variable {self.key!r} was written by a newer release of the provider."
-                )
+            if fields:
+                Format.SIGN_IN.check(fields.pop("version"), f"in the Variable {self.key!r}")
             return Grant(**fields) if fields else None
         except (ValueError, TypeError, KeyError, AttributeError):
             raise MCPConfigError(
@@ -36,7 +33,7 @@ class VariableGrantStore:
             ) from None
 
     async def save(self, grant: Grant) -> None:
-        text = json.dumps({"version": FORMAT_VERSION, **asdict(grant)})
+        text = json.dumps({"version": Format.SIGN_IN.version, **asdict(grant)})
         await ask_airflow(_variables().set, self.key, text, "Written by airflow-mcp login, and by tasks.")
 
     async def hide(self, secret: str) -> None:
@@ -54,7 +51,7 @@ class VariableGrantStore:
 
 def _variables() -> Any:
     """Tasks and triggers go through their supervisor; the command and the API server have the database."""
-    if getattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS", None):
+    if has_supervisor():
         from airflow.sdk import Variable
 
         return Variable

@@ -7,9 +7,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from airflow_provider_mcp.airflow_private import redact, should_hide_value_for_key
 from airflow_provider_mcp.client.secrets import MASK, MIN_LENGTH_IN_TEXT, Secrets
-from airflow_provider_mcp.version_compat import redact, should_hide_value_for_key
 
+MAX_MESSAGE = 6000
 MAX_CHARACTERS = 8000
 MAX_TEXT = 2000
 MAX_ITEMS = 50

@@ -9,12 +9,10 @@ from typing import Any
 
 from airflow.sdk import Variable
 
-from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 
 log = logging.getLogger(__name__)
-
-FORMAT_VERSION = 1
 
 
 class _VariableStore:
@@ -58,12 +56,11 @@ class TaskState:
         if saved is None:
             return None
         self._keep(key)
-        if saved["version"] > FORMAT_VERSION:
-            raise MCPConfigError("an earlier try ran with a newer release of the provider. Clear the task.")
+        Format.TASK_STATE.check(saved["version"])
         return saved["value"] if saved["series"] == self._series else None
 
     def set(self, key: str, value: Any) -> None:
-        self._store.set(key, {"version": FORMAT_VERSION, "series": self._series, "value": value})
+        self._store.set(key, {"version": Format.TASK_STATE.version, "series": self._series, "value": value})
         self._keep(key)
 
     def _keep(self, key: str) -> None:

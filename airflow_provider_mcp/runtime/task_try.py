@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 
 from airflow.sdk import get_current_context
 
-from airflow_provider_mcp.client.trace import Trace
+from airflow_provider_mcp.airflow_private import call_on_kill
+from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.exceptions import MCPOutcomeUnknownError
 from airflow_provider_mcp.runtime.loop_thread import LoopThread, ask_airflow
 from airflow_provider_mcp.runtime.task_state import TaskState
@@ -30,7 +31,7 @@ class TaskTry:
         self.context = context
         self._writes: Counter[str] = Counter()
         self._noted: dict[str, int] | None = None
-        self._stop_calls_on_kill(context["task"])
+        call_on_kill(context["task"], LoopThread.stop_all)
 
     @classmethod
     def current(cls) -> TaskTry | None:
@@ -63,7 +64,7 @@ class TaskTry:
         return None
 
     @asynccontextmanager
-    async def writing(self, conn_id: str, tool: str, trace: Trace) -> AsyncIterator[None]:
+    async def writing(self, conn_id: str, tool: str, call: CallState) -> AsyncIterator[None]:
         """
         Note a write before it is sent, and refuse it if an earlier try may have made it.
 
@@ -76,7 +77,7 @@ class TaskTry:
                 await ask_airflow(self._note, name)
             yield
         finally:
-            if not trace.may_have_run:
+            if not call.may_have_run:
                 self._writes[name] -= 1
                 if self.has_retries and not self._writes[name]:
                     await ask_airflow(self._strike, name)
@@ -95,14 +96,3 @@ class TaskTry:
         if self._noted and self._noted.get(name) == self.ti.try_number and not self._writes[name]:
             del self._noted[name]
             self.state.set(WRITES_KEY, self._noted)
-
-    @staticmethod
-    def _stop_calls_on_kill(task: Any) -> None:
-        # SIGTERM only makes Airflow call on_kill(), which for a @task does nothing.
-        on_kill = task.on_kill
-
-        def stop_calls_too() -> None:
-            LoopThread.stop_all()
-            on_kill()
-
-        task.on_kill = stop_calls_too

@@ -11,8 +11,8 @@ from datetime import timedelta
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.client.jobs.handle import Suspended
-from airflow_provider_mcp.client.tool_call import Call
 from airflow_provider_mcp.version_compat import Stats, conf
 
 # Not the configured propagator, which would also hand the server the task's baggage.
@@ -30,15 +30,15 @@ class Telemetry:
         self._is_on = self._has_tags or conf.getboolean("metrics", "statsd_on", fallback=False)
 
     @contextmanager
-    def measuring(self, call: Call) -> Iterator[None]:
+    def measuring(self, call: CallState) -> Iterator[None]:
         """The span holds names alone: arguments and messages may be secret."""
         attributes = {
             "mcp.method.name": "tools/call",
-            "gen_ai.tool.name": call.tool,
+            "gen_ai.tool.name": call.spec.tool,
             "airflow.conn_id": self._conn_id,
         }
         span = self._tracer.start_span(
-            f"tools/call {call.tool}", kind=trace.SpanKind.CLIENT, attributes=attributes
+            f"tools/call {call.spec.tool}", kind=trace.SpanKind.CLIENT, attributes=attributes
         )
         if span.get_span_context().is_valid:
             _propagator.inject(call.meta, trace.set_span_in_context(span))
@@ -56,14 +56,14 @@ class Telemetry:
         finally:
             span.end()
 
-    def _count(self, call: Call, error: str | None) -> None:
+    def _count(self, call: CallState, error: str | None) -> None:
         if not self._is_on:
             return
-        tags = {"conn_id": _plain(self._conn_id), "tool": _plain(call.tool)}
+        tags = {"conn_id": _plain(self._conn_id), "tool": _plain(call.spec.tool)}
         suffix = "" if self._has_tags else f".{tags['conn_id']}.{tags['tool']}"
         Stats.incr(f"mcp.calls{suffix}", tags=tags)
-        Stats.timing(f"mcp.duration{suffix}", timedelta(seconds=time.time() - call.trace.started), tags=tags)
-        if retries := sum(bool(attempt.error) for attempt in call.trace.attempts[:-1]):
+        Stats.timing(f"mcp.duration{suffix}", timedelta(seconds=time.time() - call.started), tags=tags)
+        if retries := sum(bool(attempt.error) for attempt in call.attempts[:-1]):
             Stats.incr(f"mcp.retries{suffix}", retries, tags=tags)
         if error:
             Stats.incr(f"mcp.errors{suffix}", tags=tags | {"error": error})

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.schema.tool import Tool, read_tools
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 MAX_BYTES = 128 * 1024 * 1024
 _REWRITE = "Write it with: airflow-mcp lock CONN -o FILE"
 
@@ -21,7 +21,7 @@ _REWRITE = "Write it with: airflow-mcp lock CONN -o FILE"
 def catalog_text(tools: Iterable[Tool]) -> str:
     """The same tools give the same text, in whatever order the server sends them and their keys."""
     entries = [tool.to_wire() for tool in sorted(tools, key=lambda tool: tool.name)]
-    catalog = {"catalog_version": FORMAT_VERSION, "tools": entries}
+    catalog = {"catalog_version": Format.CATALOG.version, "tools": entries}
     return json.dumps(catalog, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
 
 
@@ -31,12 +31,7 @@ def read_catalog(path: Path) -> list[Tool]:
     if isinstance(document, dict) and "tools" not in document:
         document = document.get("result")
     fields = document if isinstance(document, dict) else {"tools": document}
-    version = fields.get("catalog_version", FORMAT_VERSION)
-    if str(version) != str(FORMAT_VERSION):
-        raise MCPConfigError(
-            f"The catalog {path} has format version {version!r}, and this release reads {FORMAT_VERSION}. "
-            "Upgrade airflow-provider-mcp."
-        )
+    Format.CATALOG.check(fields.get("catalog_version", 1), path)
     entries = fields.get("tools")
     tools = read_tools(entries) if isinstance(entries, list) else []
     if not tools and entries != []:

@@ -16,6 +16,7 @@ Path = tuple[str, ...]
 Side = Literal["tool", "hints", "argument", "output field"]
 
 ITEMS = "[]"
+_GONE = "is gone"
 _MAX_DEPTH = 32
 _LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
 _UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
@@ -28,6 +29,10 @@ class Change:
     path: Path
     what: str
     breaking: bool
+
+    @property
+    def is_removal(self) -> bool:
+        return self.what is _GONE
 
     def __str__(self) -> str:
         if self.side in ("tool", "hints"):
@@ -156,7 +161,7 @@ class _Comparison:
         for name in old.declared | new.declared:
             here, was_required, is_required = (*path, name), name in old.required, name in new.required
             if name not in new.declared:
-                yield here, "is gone", True
+                yield here, _GONE, True
             elif name not in old.declared:
                 is_demanded = is_input and is_required
                 yield here, "is new and required" if is_demanded else "is new", is_demanded

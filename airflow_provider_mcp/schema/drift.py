@@ -75,7 +75,7 @@ def _argument_causes(
         return [*map(str, touched), str(error).rstrip(".")]
     # An open schema would take a dropped argument in silence, and coercion would hide a new type.
     is_same = json_text(sent) == json_text(meant)
-    return [str(change) for change in touched if change.what == "is gone" or not is_same]
+    return [str(change) for change in touched if change.is_removal or not is_same]
 
 
 def _holds(value: Any, path: Path) -> bool:

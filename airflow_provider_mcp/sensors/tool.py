@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import inspect
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator, PokeReturnValue
 
-from airflow_provider_mcp.client.tool_call import Call
+from airflow_provider_mcp.airflow_private import execute_as
+from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.hooks.caller import Caller
-from airflow_provider_mcp.operators.call import MCPCallOperator
-from airflow_provider_mcp.operators.record import CallRecord
+from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.results.expressions import Expression
-from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.runtime.masking import Preview
 from airflow_provider_mcp.triggers.base import read_payload, write_payload
@@ -81,40 +78,36 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
         return self._poke_on(context)
 
     def _poke_on(self, context: Context) -> Any:
-        # Airflow's own loop, for soft_fail and its kin. Its guard would warn of a nested task.
-        return inspect.unwrap(BaseSensorOperator.execute)(self, context)
+        # Airflow's own loop, for soft_fail and its kin.
+        return execute_as(BaseSensorOperator, self, context)
 
     def poke(self, context: Context) -> PokeReturnValue:
-        scope = self._error_scope(self.tool)
-        record = CallRecord("sensor", scope, self.arguments)
-        with self._recorded(context, record) as outcome:
-            call = self._new_call(self._arguments(context), scope.trace)
-            result, peer = self.hook._run(lambda caller: self._look(caller, call))
-            value = Shaping(self.parser, None, self.fail_if).apply(result)
-            outcome.is_waiting = not Expression(self.until, option="until").holds(value)
-            is_picked = self.select is not None and not outcome.is_waiting
-            outcome.value = (
-                Expression(self.select or "", option="select").search(value) if is_picked else value
-            )
-        if outcome.is_waiting and self._deadline is not None:
+        record = self._new_record("sensor")
+        call = record.call
+        with self._recorded(context, record) as ends:
+            call.spec = self._spec(self._arguments(context))
+            result, peer = self.hook.run(lambda session: self._look(session, call))
+            ends.append(self._finisher().finish(result, until=Expression(self.until, option="until")))
+        if ends[0].is_waiting and self._deadline is not None:
             self._defer(call, result, peer, self._deadline)
-        return PokeReturnValue(not outcome.is_waiting, outcome.value)
+        return PokeReturnValue(not ends[0].is_waiting, ends[0].value)
 
-    async def _look(self, caller: Caller, call: Call) -> tuple[ToolResult, dict[str, Any] | None]:
-        with caller.about(self.tool).failures():
-            is_safe = (await caller.index.find(self.tool)).tool.idempotent
+    async def _look(self, session: AsyncSession, call: CallState) -> tuple[ToolResult, dict[str, Any] | None]:
+        with session.scope(call).failures():
+            is_safe = (await session.client.find(self.tool)).tool.idempotent
             if not (is_safe if self.idempotent is None else self.idempotent):
                 raise MCPConfigError(
                     "a sensor calls its tool again and again, so the tool must be read-only or idempotent. "
                     "If it is, set idempotent=True."
                 )
-        result = await caller.call(call)
-        return result, asdict(await caller.session.peer()) if caller.session.is_shared else None
+        return await session.send(call), session.shared_peer
 
-    def _defer(self, call: Call, result: ToolResult, peer: dict[str, Any] | None, deadline: float) -> None:
+    def _defer(
+        self, call: CallState, result: ToolResult, peer: dict[str, Any] | None, deadline: float
+    ) -> None:
         if time.time() >= deadline:
             raise AirflowSensorTimeout(f"The sensor's time ran out before until={self.until!r} held.")
-        settings, arguments = self.hook._settings, call.trace.arguments
+        settings, arguments = self.hook.settings, call.arguments
         if settings.transport == "stdio" or Preview(arguments, settings.secrets).value != arguments:
             cause = "it uses stdio" if settings.transport == "stdio" else "its arguments are secret or large"
             self.log.info("The sensor cannot be deferred, so it runs in the worker: %s.", cause)

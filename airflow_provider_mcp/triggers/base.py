@@ -1,4 +1,4 @@
-"""What both triggers share: a versioned payload, and one event whatever happens."""
+"""What both triggers share: a versioned payload, one set of connections to a server, and one event."""
 
 from __future__ import annotations
 
@@ -14,26 +14,27 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.client.secrets import Secrets
-from airflow_provider_mcp.client.session import Session
-from airflow_provider_mcp.client.tool_index import ToolIndex
-from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.formats import Format
+from airflow_provider_mcp.hooks.mcp import MCPHook
+from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.runtime.loop_thread import ask_airflow
 from airflow_provider_mcp.runtime.masking import masked_text
-from airflow_provider_mcp.triggers.shared_callers import shared_caller
 
-FORMAT_VERSION = 1
+MAX_POLLS_AT_ONCE = 8
+# After this, new triggers read the Airflow connection again.
+_MAX_AGE_SECONDS = 300
 # Keeps a fault that only the triggerer has, such as a firewall, from waking the worker without pause.
 PAUSE_AFTER_FAULT = 5.0
 
 
 def write_payload(**fields: Any) -> str:
     # One JSON string: Airflow reads "__type" keys in trigger kwargs and events as its own encoding.
-    return json.dumps({"version": FORMAT_VERSION, **fields}, default=str)
+    return json.dumps({"version": Format.TRIGGER.version, **fields}, default=str)
 
 
 def read_payload(payload: str) -> dict[str, Any]:
     fields: dict[str, Any] = json.loads(payload)
-    if fields.pop("version") > FORMAT_VERSION:
-        raise MCPConfigError("the task was deferred by a newer release of the provider.")
+    Format.TRIGGER.check(fields.pop("version"))
     return fields
 
 
@@ -67,22 +68,59 @@ class PollingTrigger(BaseTrigger):
     @asynccontextmanager
     async def _session(
         self, fields: dict[str, Any], peer: dict[str, Any] | None
-    ) -> AsyncIterator[tuple[Session, ToolIndex, asyncio.Semaphore]]:
+    ) -> AsyncIterator[tuple[AsyncSession, asyncio.Semaphore]]:
         secrets = Secrets()
         try:
-            async with shared_caller(fields["conn_id"], fields["call_timeout"]) as shared:
-                secrets, session = shared.caller.secrets, shared.caller.session
+            async with _pooled(fields["conn_id"], fields["call_timeout"]) as pool:
+                secrets = pool.session.secrets
                 if peer is None:
-                    yield session, shared.caller.index, shared.turn
+                    yield pool.session, pool.slots
                 else:
-                    joined = session.with_peer(Peer(**peer))
+                    joined = pool.session.client.with_peer(Peer(**peer))
                     try:
-                        yield joined, ToolIndex(joined), shared.turn
+                        yield AsyncSession(joined), pool.slots
                     finally:
-                        await joined.close()
+                        await joined.session.close()
         except Exception as error:
             raise _Fault(masked_text(str(error), secrets)) from None
 
 
 class _Fault(Exception):
     pass
+
+
+class _Pool:
+    """The session of all the triggers that poll one server."""
+
+    session: AsyncSession
+
+    def __init__(self, hook: MCPHook) -> None:
+        self.opening = asyncio.create_task(ask_airflow(hook.new_session))
+        self.slots = asyncio.Semaphore(MAX_POLLS_AT_ONCE)
+        self.good_until = time.monotonic() + _MAX_AGE_SECONDS
+        self.users = 0
+
+
+_pools: dict[tuple[Any, ...], _Pool] = {}
+
+
+@asynccontextmanager
+async def _pooled(conn_id: str, call_timeout: float) -> AsyncIterator[_Pool]:
+    key = (asyncio.get_running_loop(), conn_id, call_timeout)
+    pool = _pools.get(key)
+    if pool is None or pool.good_until < time.monotonic():
+        pool = _pools[key] = _Pool(MCPHook(conn_id, call_timeout=call_timeout))
+    pool.users += 1
+    try:
+        pool.session = await asyncio.shield(pool.opening)
+        yield pool
+    except Exception:
+        pool.good_until = 0  # Its password may have been changed.
+        raise
+    finally:
+        pool.users -= 1
+        if not pool.users:
+            if _pools.get(key) is pool:
+                del _pools[key]
+            if hasattr(pool, "session"):
+                await pool.session.client.session.close()

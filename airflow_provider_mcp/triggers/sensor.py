@@ -6,8 +6,7 @@ import asyncio
 import hashlib
 from typing import Any
 
-from airflow_provider_mcp.client.long_call import LongCall
-from airflow_provider_mcp.client.tool_call import Call, ToolCall
+from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.triggers.base import PollingTrigger
@@ -23,15 +22,13 @@ class MCPSensorTrigger(PollingTrigger):
     async def _wait(self, fields: dict[str, Any]) -> None:
         conditions = [Expression(source, option="until") for source in fields["conditions"]]
         interval = fields["interval"]
-        async with self._session(fields, fields["peer"]) as (session, index, turn):
+        async with self._session(fields, fields["peer"]) as (session, slots):
             while True:
                 await asyncio.sleep(interval)
                 interval = min(interval * fields["growth"], fields["max_interval"])
-                call = Call(**fields["call"], idempotent=True)
-                async with turn:
-                    result = await LongCall(session, index, call).start(
-                        await ToolCall.prepare(session, index, call)
-                    )
+                call = CallState(CallSpec(**fields["call"], idempotent=True))
+                async with slots:
+                    result = await session.send(call, is_one_of_many=True)
                 if fields["digest"] not in (None, digest_of(result)):
                     return
                 if any(condition.holds(result.value) for condition in conditions):

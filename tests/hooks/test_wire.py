@@ -205,7 +205,7 @@ def test_cursor_that_repeats_ends_the_list(server, conn, caplog):
 
 
 def test_endless_pages_are_refused(server, conn, monkeypatch):
-    monkeypatch.setattr("airflow_provider_mcp.client.listing.MAX_PAGES", 20)
+    monkeypatch.setattr("airflow_provider_mcp.client.client.MAX_PAGES", 20)
     server.methods["tools/list"] = lambda request: {"tools": [], "nextCursor": str(request.message["id"])}
     with pytest.raises(MCPProtocolError, match="over 20 pages"):
         MCPHook(conn).list_tools()

@@ -1,4 +1,4 @@
-"""What every kind of job can do, and the wait for its news."""
+"""What every kind of job can do, and the polling of its status."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from airflow_provider_mcp.client.call import Answer
 from airflow_provider_mcp.client.faults import JobLost, JobUnreachable, SharedSessionLost, Throttled
 from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConnectionError, MCPError, MCPOutcomeUnknownError
-from airflow_provider_mcp.results.tool_result import ToolResult
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Job(ABC):
     async def status(self) -> Status: ...
 
     @abstractmethod
-    async def outcome(self, status: Status) -> Message | ToolResult:
+    async def outcome(self, status: Status) -> Message | Answer:
         """Return the result of a job that has ended, or raise its failure."""
 
     @abstractmethod
@@ -70,14 +70,14 @@ class Job(ABC):
         deadline: float | None,
         *,
         once: bool = False,
-        turn: AbstractAsyncContextManager[Any] | None = None,
+        slots: AbstractAsyncContextManager[Any] | None = None,
     ) -> Status:
         """Poll until the job needs the caller, ``deadline`` has passed, or with ``once`` any answer comes."""
         faults, heard = 0, time.monotonic()
         while True:
             status, delay = Status("working"), 0.0
             try:
-                async with turn or nullcontext():
+                async with slots or nullcontext():
                     status = await self.status()
                 faults, heard = 0, time.monotonic()
                 self._tell(status.message)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from typing import Any
 
+from airflow_provider_mcp.client.call import Answer
 from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.client.jobs.job import Job, Status
 from airflow_provider_mcp.client.jobs.polling import state_name
@@ -12,10 +14,10 @@ from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError, MCPProtocolError, MCPToolError
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
-from airflow_provider_mcp.results.tool_result import ToolResult
 
 # Takes a tool's name, its arguments, and whether it may be repeated (None follows its hints).
-CallTool = Callable[[str, Message, bool | None], Awaitable[ToolResult]]
+# Gives the tool's answer and its value.
+CallTool = Callable[[str, Message, bool | None], Awaitable[tuple[Answer, Any]]]
 
 # A status tool reports a lost job and a passing fault alike, and may not know a new job at once.
 MAX_REFUSALS = 4
@@ -31,9 +33,9 @@ class VendorJob(Job):
     async def status(self) -> Status:
         details = self.handle.details
         try:
-            result = await self._call("status", True)
-            if (state := self._state.search(result.value)) is None:
-                raise MCPOutputError(f"{self._state} finds nothing in the job's status: {show(result.value)}")
+            answer, value = await self._call("status", True)
+            if (state := self._state.search(value)) is None:
+                raise MCPOutputError(f"{self._state} finds nothing in the job's status: {show(value)}")
         except (MCPToolError, MCPProtocolError, MCPOutputError) as error:
             self._refusals += 1
             if self._refusals < MAX_REFUSALS:
@@ -41,19 +43,20 @@ class VendorJob(Job):
             raise (error if isinstance(error, MCPOutputError) else self.lost(error)) from None
         self._refusals = 0
         has_ended = state_name(state) in (*details["finished"], *details["failed"])
-        return Status("ended" if has_ended else "working", str(state), {"result": result})
+        return Status("ended" if has_ended else "working", str(state), {"answer": answer, "value": value})
 
-    async def outcome(self, status: Status) -> ToolResult:
-        last: ToolResult = status.report["result"]
+    async def outcome(self, status: Status) -> Answer:
+        last: Answer = status.report["answer"]
         if state_name(status.message) in self.handle.details["failed"]:
-            raise MCPToolError(f"the {self.handle} ended as {status.message!r}: {show(last.value, 2000)}")
-        return await self._call("result", True) if "result" in self.handle.details else last
+            said = show(status.report["value"], 2000)
+            raise MCPToolError(f"the {self.handle} ended as {status.message!r}: {said}")
+        return (await self._call("result", True))[0] if "result" in self.handle.details else last
 
     async def _cancel(self) -> None:
         if "cancel" not in self.handle.details:
             raise MCPConfigError("JobPolling has no cancel_tool.")
         await self._call("cancel", None)
 
-    async def _call(self, role: str, idempotent: bool | None) -> ToolResult:
+    async def _call(self, role: str, idempotent: bool | None) -> tuple[Answer, Any]:
         step = self.handle.details[role]
         return await self._call_tool(step["tool"], step["arguments"], idempotent)

@@ -12,7 +12,7 @@ from airflow.utils.session import create_session
 from sqlalchemy import String, case, cast, select
 
 from airflow_provider_mcp.operators.link import task_page
-from airflow_provider_mcp.operators.output import RECORD_KEY
+from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.web.access import Visitor
 
 PAGE_SIZE = 25

@@ -1,13 +1,17 @@
-"""Where the blocks of a result that are not text go."""
+"""From a result to what a task stores: files, parser, ``fail_if``, ``select``, and XCom's rules."""
 
 from __future__ import annotations
 
 import logging
 import os
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.results.attachments import attachments
+from airflow_provider_mcp.results.expressions import Expression
+from airflow_provider_mcp.results.shaping import Shaping
+from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.results.tool_result import ToolResult
 
 if TYPE_CHECKING:
@@ -16,14 +20,38 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class FileStore:
+@dataclass
+class Finished:
+    """A value that XCom can hold, and the entries for ``mcp_files``."""
+
+    value: Any = None
+    files: list[dict[str, Any]] = field(default_factory=list)
+    is_waiting: bool = False
+
+
+class Finisher:
     """Built before the call, so that a wrong ``files_path`` fails while the tool has not run."""
 
-    def __init__(self, files_path: str | os.PathLike[str] | ObjectStoragePath | None) -> None:
+    def __init__(
+        self, shaping: Shaping, files_path: str | os.PathLike[str] | ObjectStoragePath | None = None
+    ) -> None:
+        self._shaping = shaping
         self._folder = None if files_path is None else _open_folder(files_path)
+        self._has_warned = False
 
-    def keep(self, result: ToolResult) -> list[dict[str, Any]]:
-        """Write the bytes, and return the entries for ``mcp_files``."""
+    def finish(self, result: ToolResult, *, until: Expression | None = None) -> Finished:
+        """While ``until`` does not hold, the value is the one before ``select``."""
+        files = [] if until else self._write_files(result)
+        value = self._shaping.checked(result)
+        is_waiting = until is not None and not until.holds(value)
+        value, changes = make_storable(value if is_waiting else self._shaping.selected(value))
+        if changes and not self._has_warned and not is_waiting:
+            self._has_warned = True  # Once for a whole batch.
+            for change in changes:
+                log.warning("XCom cannot hold the result as it is: %s", change)
+        return Finished(value, files and make_storable(files)[0], is_waiting)
+
+    def _write_files(self, result: ToolResult) -> list[dict[str, Any]]:
         entries = []
         for attachment in attachments(result):
             entry = {"uri": None} | attachment.describe()

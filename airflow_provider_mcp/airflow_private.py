@@ -1,0 +1,133 @@
+"""
+Every private part of Airflow that tasks and DAG files use. ``web/airflow_db.py`` has the server's.
+
+``tests/test_airflow_private.py`` has a test for each, which fails when Airflow changes it.
+"""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator, XComArg
+from airflow.sdk._shared.secrets_masker import redact, should_hide_value_for_key
+from airflow.sdk.bases.decorator import get_unique_task_id
+from airflow.sdk.definitions._internal.contextmanager import DagContext
+from airflow.sdk.definitions._internal.expandinput import DictOfListsExpandInput, is_mappable
+from airflow.sdk.definitions.xcom_arg import PlainXComArg
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+    from jinja2 import Environment
+
+__all__ = ["PlainXComArg", "get_unique_task_id", "is_mappable", "redact", "should_hide_value_for_key"]
+
+
+def current_dag() -> Any:
+    return DagContext.get_current()
+
+
+def partial_of(operator_class: type[BaseOperator], options: dict[str, Any]) -> Any:
+    """``BaseOperator.partial`` is a descriptor that ``super()`` cannot reach with the subclass."""
+    return BaseOperator.__dict__["partial"].__get__(None, operator_class)(**options)
+
+
+def expand_any_names(partial: Any, lists: dict[str, Any]) -> Any:
+    """``expand()`` itself takes only names that the operator's constructor lists."""
+    return partial._expand(DictOfListsExpandInput(lists), strict=False)
+
+
+def mapped_over(task: Any, *, of_function: bool = False) -> Any:
+    """What was given to a mapped task's ``expand`` or ``expand_kwargs``."""
+    mapping = getattr(task, "op_kwargs_expand_input" if of_function else "expand_input", None)
+    return getattr(mapping, "value", None)
+
+
+def came_from_upstream(task: Any, name: str, map_index: int | None) -> bool:
+    """Whether ``expand_kwargs`` took a field of the running task from another task."""
+    mapped: Any = task.dag.task_dict.get(task.task_id) if task.get_dag() else None
+    source = mapped_over(mapped)
+    if isinstance(source, (list, tuple)):
+        source = source[map_index or 0]
+    if not isinstance(source, XComArg):
+        return False
+    written = (mapped.partial_kwargs, task.dag.default_args, getattr(task.task_group, "default_args", {}))
+    return not any(getattr(task, name) is options.get(name) for options in written)
+
+
+class FieldRendering(BaseOperator):
+    """Gives the rendering of an operator's own fields, mapped or not, a method to override."""
+
+    def render_fields(self, names: list[str], context: Context, render: Callable[[list[str]], None]) -> None:
+        render(names)
+
+    def _do_render_template_fields(
+        self,
+        parent: Any,
+        template_fields: Iterable[str],
+        context: Context,
+        jinja_env: Environment,
+        seen_oids: set[int],
+    ) -> None:
+        def render(names: list[str]) -> None:
+            BaseOperator._do_render_template_fields(self, parent, names, context, jinja_env, seen_oids)
+
+        if parent is self:
+            self.render_fields(list(template_fields), context, render)
+        else:
+            render(list(template_fields))
+
+
+def execute_as(operator_class: type[BaseOperator], task: BaseOperator, context: Context) -> Any:
+    """Run a base class's ``execute`` without the guard that would warn of a nested task."""
+    return inspect.unwrap(operator_class.execute)(task, context)
+
+
+def clear_mark(ti: Any) -> int:
+    """A number that a person's clear changes, and that a retry or a reset leaves."""
+    return int(ti.max_tries)
+
+
+def call_on_kill(task: Any, stop: Callable[[], None]) -> None:
+    """SIGTERM only makes Airflow call ``on_kill``, which for a ``@task`` does nothing."""
+    on_kill = task.on_kill
+
+    def stop_too() -> None:
+        stop()
+        on_kill()
+
+    task.on_kill = stop_too
+
+
+def call_at_end(task: Any, endings: Iterable[str], callback: Callable[[Any], None]) -> None:
+    """Add a callback to the running task, for the endings success, failure, retry or skipped."""
+    for name in map("on_{}_callback".format, endings):
+        setattr(task, name, [*getattr(task, name), callback])
+
+
+def has_supervisor() -> bool:
+    """True in tasks and triggers, and false in commands and the API server."""
+    return bool(getattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS", None))
+
+
+def ask_supervisor(request: str, fields: Mapping[str, Any]) -> Any:
+    from airflow.sdk.exceptions import AirflowRuntimeError
+    from airflow.sdk.execution_time import comms, task_runner
+
+    reply = task_runner.SUPERVISOR_COMMS.send(getattr(comms, request)(**fields))
+    if isinstance(reply, comms.ErrorResponse):  # Under "airflow dags test" it is not raised.
+        raise AirflowRuntimeError(reply)
+    return reply
+
+
+def post_form(**fields: Any) -> Any:
+    """Put a form under Required Actions, and return the one that the task has there."""
+    return ask_supervisor("CreateHITLDetailPayload", fields)
+
+
+def use_the_database() -> None:
+    """Outside its servers Airflow would not look for connections there."""
+    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")

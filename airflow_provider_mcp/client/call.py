@@ -1,0 +1,110 @@
+"""One call of a tool: what is wanted, and what has become of it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from airflow_provider_mcp.client.jobs.handle import Handle
+from airflow_provider_mcp.client.jobs.polling import JobPolling
+from airflow_provider_mcp.client.mirrored_headers import Path
+from airflow_provider_mcp.client.questions import Questions
+from airflow_provider_mcp.client.wire import Message
+from airflow_provider_mcp.results.tool_result import ResultReader, ToolResult
+from airflow_provider_mcp.schema.arguments import ArgumentPreparer
+from airflow_provider_mcp.schema.drift import Expectation
+from airflow_provider_mcp.schema.tool import Tool
+
+
+class Outcome(StrEnum):
+    """The one answer to "did the tool run?". ``runtime/ledger.py`` says what follows from each."""
+
+    FINISHED = "finished"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    NOT_RUN = "not_run"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallSpec:
+    tool: str
+    arguments: Mapping[str, Any] | None = None
+    idempotent: bool | None = None
+    validate_output: bool = True
+    expectation: Expectation | None = None
+    job: JobPolling | None = None
+    may_defer: bool = False
+    deadline: float | None = None
+
+
+@dataclass(eq=False)
+class ListedTool:
+    """A tool with its compiled schemas, and the arguments that it wants mirrored in headers."""
+
+    tool: Tool
+    mirrored: dict[str, Path] = field(default_factory=dict)
+
+    @cached_property
+    def preparer(self) -> ArgumentPreparer:
+        return ArgumentPreparer(self.tool)
+
+    @cached_property
+    def reader(self) -> ResultReader:
+        return ResultReader(self.tool.output_schema, tool_name=self.tool.name)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A result as the server sent it, less any credential. It can be read again without the server."""
+
+    listed: ListedTool
+    result: Message
+    ends_vendor_job: bool = False
+
+    def read(self, spec: CallSpec) -> ToolResult:
+        return self.listed.reader.read(self.result, validate_output=spec.validate_output)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    started: float
+    seconds: float
+    error: str | None
+
+
+@dataclass(eq=False)
+class CallState:
+    spec: CallSpec
+    questions: Questions = field(default_factory=Questions)
+    started: float = field(default_factory=time.time)
+    meta: Message = field(default_factory=dict)
+    # Known once the call is prepared.
+    server: str | None = None
+    protocol: str | None = None
+    listed: ListedTool | None = None
+    arguments: dict[str, Any] | None = None
+    headers: dict[str, str] | None = None
+    idempotent: bool | None = None
+    # Known once it is sent.
+    outcome: Outcome = Outcome.NOT_RUN
+    attempts: list[Attempt] = field(default_factory=list)
+    answer: Answer | None = None
+    job_name: str | None = None
+    # The job or question with which another process could go on.
+    handle: Handle | None = None
+    # The wait has ended with an error of ours, and the job goes on.
+    is_job_left: bool = False
+    # Stores this state, so that a later try can attach to the job.
+    save: Callable[[CallState], Awaitable[None]] | None = None
+
+    @property
+    def may_have_run(self) -> bool:
+        return self.outcome is not Outcome.NOT_RUN
+
+    @property
+    def may_have_written(self) -> bool:
+        return self.may_have_run and not self.idempotent

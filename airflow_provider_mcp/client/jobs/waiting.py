@@ -1,0 +1,90 @@
+"""The wait for a call's job: in this process, or handed to a trigger or a person."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+
+from airflow_provider_mcp.client.call import Answer, CallState, Outcome
+from airflow_provider_mcp.client.faults import JobLost, JobUnreachable, Overdue, SharedSessionLost
+from airflow_provider_mcp.client.jobs.handle import Handle, Suspended
+from airflow_provider_mcp.client.jobs.job import Job
+from airflow_provider_mcp.client.questions import NeedsPerson, Unanswered
+from airflow_provider_mcp.client.session import Session
+from airflow_provider_mcp.client.wire import Message
+from airflow_provider_mcp.exceptions import MCPConnectionError, MCPOutcomeUnknownError
+
+log = logging.getLogger(__name__)
+
+
+async def follow(job: Job, call: CallState, take: Callable[[Message | Answer], Awaitable[None]]) -> None:
+    """Wait until the job has ended, and hand its result to ``take``."""
+    session, handle = job.session, job.handle
+    call.outcome, call.job_name = Outcome.UNKNOWN, str(handle)
+    try:
+        if handle is call.handle:
+            call.idempotent = handle.idempotent
+        else:
+            await _begin(session, call, handle)
+        await take(await _wait(job, call))
+    except (asyncio.CancelledError, Unanswered, Overdue):
+        await job.cancel()
+        raise
+    except (Suspended, JobUnreachable):
+        session.stays_open |= handle.peer is not None
+        raise
+    except (JobLost, SharedSessionLost):
+        raise
+    except (MCPConnectionError, MCPOutcomeUnknownError) as error:
+        session.stays_open |= handle.peer is not None
+        raise JobUnreachable(f"the {handle} cannot be reached: {error}") from None
+    call.handle = None
+
+
+def suspension_for(session: Session, handle: Handle, need: NeedsPerson) -> Exception:
+    handle.asked = session.settings.secrets.scrub_data(need.questions)
+    if obstacle := _obstacle(session, handle):
+        return Unanswered(f"{need}, and cannot wait for a person: {obstacle}. Give answers={{...}}.")
+    return Suspended(handle)
+
+
+async def _begin(session: Session, call: CallState, handle: Handle) -> None:
+    peer = await session.peer()
+    handle.idempotent = bool(call.idempotent)
+    if peer.session_id and (handle.kind == "session_task" or session.is_shared):
+        handle.peer = asdict(peer)
+    log.info("The server started the %s.", handle)
+    if obstacle := _obstacle(session, handle):
+        if call.spec.may_defer:
+            log.info("The call cannot be deferred, so it runs in the worker: %s.", obstacle)
+        return
+    call.handle = handle
+    if call.save:
+        await asyncio.shield(call.save(call))
+
+
+async def _wait(job: Job, call: CallState) -> Message | Answer:
+    deadline = call.spec.deadline
+    while True:
+        status = await job.poll(deadline, once=call.spec.may_defer and call.handle is not None)
+        if status.state == "ended":
+            return await job.outcome(status)
+        if deadline is not None and time.time() >= deadline:
+            raise Overdue(f"the task ran past its execution_timeout while it waited for the {job.handle}.")
+        if status.state == "working":
+            raise Suspended(job.handle)
+        try:
+            await job.answer(status, call.questions)
+        except NeedsPerson as need:
+            raise suspension_for(job.session, job.handle, need) from None
+
+
+def _obstacle(session: Session, handle: Handle) -> str | None:
+    """Say why no other process can go on with the call."""
+    transport = session.transport
+    if transport == "stdio" or (transport == "sse" and handle.kind != "vendor"):
+        return f"the {transport} session ends with the worker"
+    return None if handle.is_small else "its state is too large to store"

@@ -1,0 +1,30 @@
+"""The version of each stored format. ``tests/contract`` has a sample of every one that was released."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+from airflow_provider_mcp.exceptions import MCPConfigError
+
+
+class Format(Enum):
+    CATALOG = "catalog", 1
+    FAILED_TRIES = "list of failed tries", 1
+    PUBLISHED_SETTINGS = "published DAG", 1
+    RECORD = "record", 1
+    SHARED_SESSION = "shared session", 1
+    SIGN_IN = "sign-in", 1
+    TASK_STATE = "task's ledger", 1
+    TRIGGER = "deferred task", 1
+
+    def __init__(self, label: str, version: int) -> None:
+        self.label, self.version = label, version
+
+    def check(self, version: object, name: object = "") -> None:
+        """Refuse what a newer release has written."""
+        if str(version) not in map(str, range(1, self.version + 1)):
+            what = f"{self.label} {name}".rstrip()
+            raise MCPConfigError(
+                f"The {what} has format version {version!r}, and this release reads {self.version}. "
+                "Upgrade airflow-provider-mcp."
+            )
