@@ -123,6 +123,27 @@ def ask_supervisor(request: str, fields: Mapping[str, Any]) -> Any:
     return reply
 
 
+# Variable's own methods log and swallow the API's errors, and ask every secrets backend first.
+def get_variable(key: str) -> str | None:
+    from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
+
+    try:
+        text: str | None = ask_supervisor("GetVariable", {"key": key}).value
+    except AirflowRuntimeError as error:
+        if error.error.error != ErrorType.VARIABLE_NOT_FOUND:
+            raise
+        return None
+    return text
+
+
+def put_variable(key: str, value: str, description: str) -> None:
+    ask_supervisor("PutVariable", {"key": key, "value": value, "description": description})
+
+
+def delete_variable(key: str) -> None:
+    ask_supervisor("DeleteVariable", {"key": key})
+
+
 def post_form(**fields: Any) -> Any:
     """Put a form under Required Actions, and return the one that the task has there."""
     return ask_supervisor("CreateHITLDetailPayload", fields)

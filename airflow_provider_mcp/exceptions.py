@@ -17,7 +17,7 @@ __all__ = [
 
 
 class MCPError(Exception):
-    """The root of this provider's errors."""
+    """The root of this provider's errors. Raised itself, it says that a write had run before the fault."""
 
 
 class MCPConfigError(MCPError):

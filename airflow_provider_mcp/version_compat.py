@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from airflow import __version__ as airflow_version
+from airflow import sdk
 
 _VERSION = tuple(int(part) for part in airflow_version.split(".")[:2])
 AIRFLOW_V_3_2_PLUS = _VERSION >= (3, 2)
@@ -30,9 +31,12 @@ else:
     from airflow.serialization import serde
     from airflow.stats import Stats
 
+NEVER_EXPIRE = getattr(sdk, "NEVER_EXPIRE", None)
+
 __all__ = [
     "AIRFLOW_V_3_2_PLUS",
     "AIRFLOW_V_3_3_PLUS",
+    "NEVER_EXPIRE",
     "AirflowFailException",
     "AirflowNotFoundException",
     "AirflowSensorTimeout",

@@ -11,8 +11,10 @@ from pydantic_core import to_jsonable_python
 from airflow_provider_mcp.agent.steps import Steps
 from airflow_provider_mcp.agent.toolset import DEFAULT_MAX_RESULT_CHARS, MCPAgentToolset
 from airflow_provider_mcp.airflow_private import execute_as
+from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID
 from airflow_provider_mcp.operators.link import MCPCallLink
+from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.version_compat import AirflowTaskTimeout
 
 if TYPE_CHECKING:
@@ -56,6 +58,7 @@ class MCPAgentOperator(AgentOperator):
         others = toolsets or (kwargs.get("agent_params") or {}).get("toolsets") or ()
         limits = dict(DEFAULT_USAGE_LIMITS) if usage_limits is None else usage_limits
         super().__init__(toolsets=[own, *others], usage_limits=limits, **kwargs)
+        self._conn_ids = ", ".join(own.mcp_conn_ids)
 
     def execute(self, context: Context) -> Any:
         return self._recorded(lambda: execute_as(AgentOperator, self, context))
@@ -65,9 +68,11 @@ class MCPAgentOperator(AgentOperator):
         return self._recorded(lambda: resume(next_method, next_kwargs, context))
 
     def _recorded(self, loop: Callable[[], Any]) -> Any:
-        steps = Steps.current()
+        steps, task = Steps.current(), TaskTry.current()
+        scope = ErrorScope(self._conn_ids, secrets=steps.secrets, ledger=task.ledger if task else None)
         try:
-            answer = loop()
+            with scope.failures():
+                answer = loop()
         except (Exception, AirflowTaskTimeout) as error:
             steps.push(error=error)
             raise

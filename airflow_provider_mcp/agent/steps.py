@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import time
 from collections.abc import Sequence
@@ -13,8 +14,7 @@ from pydantic_ai.messages import ModelMessage, RetryPromptPart, ToolCallPart, To
 from airflow_provider_mcp.agent.menu import Choice
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.results.json_text import container_or_text
-from airflow_provider_mcp.runtime.masking import Preview, masked_text
-from airflow_provider_mcp.runtime.record import CallRecord, push_record
+from airflow_provider_mcp.runtime.record import CallRecord, push_record, step_of
 from airflow_provider_mcp.runtime.task_try import TaskTry
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,8 @@ class Steps:
         self._context = task and task.context
         self._record = CallRecord("agent", "", CallState(CallSpec(tool="agent")))
         self.secrets = self._record.secrets
+        if task:
+            self._record.ledger, task.has_own_record = task.ledger, True
         self._steps: dict[str, dict[str, Any]] = {}
 
     @classmethod
@@ -43,18 +45,14 @@ class Steps:
     def end(self, call_id: str, arguments: Any, *, result: Any = None, error: str | None = None) -> None:
         step = self._steps[call_id]
         started = step.pop("started", None)
-        parts = {"arguments": Preview(arguments, self.secrets), "result": Preview(result, self.secrets)}
-        step |= {name: part.value for name, part in parts.items()} | {
-            "status": "success" if error is None else "failed",
-            "duration": started and round(time.monotonic() - started, 3),
-            "truncated": [name for name, part in parts.items() if part.is_cut],
-            "error": error and masked_text(error, self.secrets, arguments)[:2000],
-        }
-        outcome = f"failed: {step['error']}" if error else f"gave {str(parts['result'])[:2000]}"
-        number = list(self._steps).index(call_id) + 1
-        log.info(
-            "Step %d: %s(%s) %s (%s s)", number, step["tool"], parts["arguments"], outcome, step["duration"]
+        step["duration"] = started and round(time.monotonic() - started, 3)
+        step |= step_of(arguments, self.secrets, result=result, error=error)
+        given, gave = (
+            json.dumps(step[name], ensure_ascii=False, default=str) for name in ("arguments", "result")
         )
+        outcome = f"failed: {step['error']}" if error else f"gave {gave[:2000]}"
+        number = list(self._steps).index(call_id) + 1
+        log.info("Step %d: %s(%s) %s (%s s)", number, step["tool"], given, outcome, step["duration"])
 
     def catch_up(self, messages: Sequence[ModelMessage], menu: dict[str, Choice]) -> None:
         """Add the calls that never came here: refused, replayed, or made before a pause for approval."""

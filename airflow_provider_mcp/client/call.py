@@ -40,6 +40,9 @@ class CallSpec:
     may_defer: bool = False
     deadline: float | None = None
 
+    def is_idempotent(self, tool: Tool) -> bool:
+        return tool.idempotent if self.idempotent is None else self.idempotent
+
 
 @dataclass(eq=False)
 class ListedTool:
@@ -98,12 +101,26 @@ class CallState:
     handle: Handle | None = None
     # The wait has ended with an error of ours, and the job goes on.
     is_job_left: bool = False
-    # Stores this state, so that a later try can attach to the job.
+    # The try that made the call, if it was not this one.
+    earlier_try: int | None = None
+    # Stores this state for a later try. Only an operator's calls have it.
     save: Callable[[CallState], Awaitable[None]] | None = None
 
     @property
     def may_have_run(self) -> bool:
         return self.outcome is not Outcome.NOT_RUN
+
+    @property
+    def has_job(self) -> bool:
+        """Whether a job goes on that the handle names, or the answer that started it."""
+        is_named = self.answer is not None or (self.handle is not None and self.handle.kind != "rounds")
+        return self.outcome is Outcome.UNKNOWN and is_named
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether an earlier try has left nothing to ask the server."""
+        starts_job = self.spec.job and self.answer and not self.answer.ends_vendor_job
+        return self.earlier_try is not None and not self.has_job and not starts_job
 
     @property
     def may_have_written(self) -> bool:

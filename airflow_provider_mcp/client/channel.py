@@ -127,6 +127,7 @@ class Channel:
         await self.transport.send(encode({"method": method} | ({"params": params} if params else {})))
 
     async def close(self, *, end_session: bool = True) -> None:
+        self._log.report_left_out()
         for reply in self._replies:
             reply.cancel()
         await asyncio.gather(*self._replies, return_exceptions=True)

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
-from airflow_provider_mcp.client.call import Answer, CallSpec, CallState, ListedTool
+from airflow_provider_mcp.client.call import Answer, CallSpec, CallState, ListedTool, Outcome
 from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.client.faults import HEADER_MISMATCH, INVALID_PARAMS, NotDefined, RpcError
 from airflow_provider_mcp.client.jobs.handle import Handle
@@ -24,7 +24,7 @@ from airflow_provider_mcp.client.rounds import request_to_the_end
 from airflow_provider_mcp.client.session import Request, Session
 from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPProtocolError
-from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.results.tool_result import ToolResult, reports_error
 from airflow_provider_mcp.schema.drift import drift_error
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 from airflow_provider_mcp.schema.tool import read_tools
@@ -38,17 +38,17 @@ Observer = Callable[[CallState], AbstractContextManager[None]]
 
 
 class Client:
-    """``observe`` encloses each call that goes to the server."""
+    """``observe`` encloses each call that goes to the server, those that ask after a job too."""
 
     def __init__(self, session: Session, observe: Observer) -> None:
         self.session = session
-        self._observe = observe
+        self.observe = observe
         self._listed: dict[str, ListedTool] | None = None
         self._refused: dict[str, str] = {}
         self._listing = asyncio.Lock()
 
     def with_peer(self, peer: Peer) -> Client:
-        return Client(self.session.with_peer(peer), self._observe)
+        return Client(self.session.with_peer(peer), self.observe)
 
     async def list_tools(self) -> dict[str, ListedTool]:
         stale = self._listed
@@ -78,7 +78,7 @@ class Client:
             if spec.expectation:
                 raise drift_error(["the tool is gone"]) from None
             raise
-        call.idempotent = listed.tool.idempotent if spec.idempotent is None else spec.idempotent
+        call.idempotent = spec.is_idempotent(listed.tool)
         if spec.expectation:
             spec.expectation.check(
                 listed.tool, listed.preparer, spec.arguments, hints=spec.idempotent is None
@@ -89,10 +89,24 @@ class Client:
             await self.find(tool)
         call.listed = listed
 
-    async def send(self, call: CallState, ready: Callable[[], Any]) -> ToolResult:
-        """Take a call to its result, from wherever it stands. ``ready`` is awaited before its request."""
-        with self._observe(call):
-            return await self._send(call, ready)
+    async def send(self, call: CallState) -> ToolResult:
+        """Take a call to its result, from wherever it stands."""
+        spec = call.spec
+        if call.handle and call.handle.kind != "rounds":
+            self._join(call.handle)
+            log.info("Attached to the %s.", call.handle)
+            await self._follow(call, call.handle)
+        elif call.answer is None:
+            if call.listed is None:
+                await self.prepare(call)
+            await self._start(call)
+        assert call.answer
+        if spec.job and not call.answer.ends_vendor_job:
+            call.is_job_left = call.has_job  # Should the answer not name it as JobPolling says.
+            handle = handle_of(spec.job, call.answer.read(spec).value)
+            call.is_job_left = False
+            await self._follow(call, handle)
+        return call.answer.read(spec)
 
     async def cancel(self, handle: Handle) -> None:
         if handle.kind != "rounds":
@@ -106,7 +120,8 @@ class Client:
                     tool=tool, arguments=arguments, idempotent=idempotent, validate_output=validate_output
                 )
             )
-            result = await self._send(call, None)
+            with self.observe(call):
+                result = await self.send(call)
             assert call.answer
             return call.answer, result.value
 
@@ -160,23 +175,6 @@ class Client:
                 self._refused[tool.name] = str(error)
         return listed
 
-    async def _send(self, call: CallState, ready: Callable[[], Any] | None) -> ToolResult:
-        spec = call.spec
-        if call.handle and call.handle.kind != "rounds":
-            self._join(call.handle)
-            log.info("Attached to the %s.", call.handle)
-            await self._follow(call, call.handle)
-        elif call.answer is None:
-            if call.listed is None:
-                await self.prepare(call)
-            if ready:
-                await ready()
-            await self._start(call)
-        assert call.answer
-        if spec.job and not call.answer.ends_vendor_job:
-            await self._follow(call, handle_of(spec.job, call.answer.read(spec).value))
-        return call.answer.read(spec)
-
     async def _start(self, call: CallState) -> None:
         try:
             result, is_task_asked_for = await self._request(call)
@@ -202,7 +200,8 @@ class Client:
         try:
             return await request_to_the_end(self.session, request, replies), bool(as_task)
         except RpcError as error:
-            if error.code == INVALID_PARAMS:
+            # Servers also send this code from inside a tool, so it does not clear a write.
+            if error.code == INVALID_PARAMS and not call.may_have_written:
                 raise MCPArgumentError(str(error)) from None
             if error.code != HEADER_MISMATCH or call.may_have_run or not may_list_again:
                 raise
@@ -215,7 +214,7 @@ class Client:
     async def _follow(self, call: CallState, handle: Handle) -> None:
         async def take(ending: Message | Answer) -> None:
             if isinstance(ending, Answer):
-                call.answer = replace(ending, ends_vendor_job=True)
+                call.answer, call.outcome = replace(ending, ends_vendor_job=True), Outcome.FINISHED
             else:
                 await self._take(call, ending)
 
@@ -226,6 +225,10 @@ class Client:
         if clean is not result:
             log.warning("The result repeats a secret of the connection, which is replaced by ***.")
         call.answer = Answer(call.listed or await self.find(call.spec.tool), clean)
+        if reports_error(clean):
+            call.outcome = Outcome.FAILED
+        elif not call.spec.job:
+            call.outcome = Outcome.FINISHED
 
     def _join(self, handle: Handle) -> None:
         if handle.peer and not self.session.is_shared:

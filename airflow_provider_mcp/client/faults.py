@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from airflow_provider_mcp import exceptions
 from airflow_provider_mcp.exceptions import (
     MCPAuthError,
     MCPConfigError,
     MCPConnectionError,
     MCPOutcomeUnknownError,
     MCPProtocolError,
+    MCPToolError,
 )
 
 METHOD_NOT_FOUND = -32601
@@ -18,6 +20,11 @@ INTERNAL_ERROR = -32603
 HEADER_MISMATCH = -32020
 MISSING_CAPABILITY = -32021
 UNSUPPORTED_VERSION = -32022
+
+
+def public_class(error: BaseException) -> type[Any]:
+    ours = (kind for kind in type(error).__mro__ if kind.__module__ == exceptions.__name__)
+    return next(ours, type(error))
 
 
 class Throttled(MCPConnectionError):
@@ -33,7 +40,7 @@ class NotDefined(MCPConfigError):
 
 
 class SessionLost(MCPConnectionError):
-    """The session was gone before the request reached it."""
+    """The session is gone, or seems to be."""
 
 
 class Unreachable(MCPConnectionError):
@@ -45,7 +52,7 @@ class Forbidden(MCPAuthError):
 
 
 class Rejected(MCPProtocolError):
-    """An HTTP 4xx answer: the request was turned away before any work."""
+    """An HTTP 4xx answer."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
@@ -66,6 +73,10 @@ class RpcError(MCPProtocolError):
 
 class SharedSessionLost(Unreachable):
     """The session that several tasks share is gone, and a new one would lack its state."""
+
+
+class JobFailed(MCPToolError):
+    """The job itself has ended without a result."""
 
 
 class JobLost(MCPOutcomeUnknownError):

@@ -17,7 +17,6 @@ from airflow_provider_mcp.client.call import Attempt, CallState, Outcome
 from airflow_provider_mcp.client.channel import Channel, Peer
 from airflow_provider_mcp.client.faults import (
     HEADER_MISMATCH,
-    Rejected,
     RpcError,
     SessionLost,
     SharedSessionLost,
@@ -33,7 +32,7 @@ from airflow_provider_mcp.client.transports.legacy_sse import LegacySseTransport
 from airflow_provider_mcp.client.transports.stdio import StdioTransport
 from airflow_provider_mcp.client.transports.streamable_http import StreamableHttpTransport
 from airflow_provider_mcp.client.wire import Message, encode
-from airflow_provider_mcp.exceptions import MCPAuthError, MCPConnectionError, MCPError, MCPOutcomeUnknownError
+from airflow_provider_mcp.exceptions import MCPConnectionError, MCPError, MCPOutcomeUnknownError
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +64,7 @@ class Session:
         self._owns_origin = True
         self._credentials = credentials
         self._channel: Channel | None = None
-        self._lost: list[Channel] = []
+        self._closing: set[asyncio.Task[None]] = set()
         self._connecting = asyncio.Lock()
         self._paused_until = 0.0
 
@@ -122,8 +121,7 @@ class Session:
 
     async def close(self) -> None:
         try:
-            for channel in self._lost:
-                await channel.close(end_session=False)
+            await asyncio.gather(*self._closing, return_exceptions=True)
             if self._channel:
                 await self._channel.close(end_session=not self.stays_open)
         finally:
@@ -175,12 +173,20 @@ class Session:
                     "Clear the task that opens it, with those downstream."
                 ) from None
             if isinstance(error, SessionLost) and channel and channel is self._channel:
-                self._lost.append(channel)
                 self._channel = None
+                self._closing.add(closing := asyncio.create_task(channel.close(end_session=False)))
+                closing.add_done_callback(self._closing.discard)
+            if (
+                isinstance(error, MCPConnectionError)
+                and exchange
+                and exchange.sent
+                and not request.repeatable
+            ):
+                raise MCPOutcomeUnknownError(str(error)) from None
             raise
         finally:
             if call := request.call:
-                if exchange and exchange.sent and not _was_turned_away(failure):
+                if exchange and exchange.sent and not _is_header_mismatch(failure):
                     call.outcome = Outcome.UNKNOWN
                 cause = None if failure is None else self.settings.secrets.scrub(str(failure)) or "cancelled"
                 call.attempts.append(Attempt(started, time.time() - started, cause))
@@ -230,7 +236,6 @@ class Session:
         return HttpOrigin(self.settings, self._credentials)
 
 
-def _was_turned_away(failure: BaseException | None) -> bool:
-    if isinstance(failure, RpcError):
-        return failure.code == HEADER_MISMATCH
-    return isinstance(failure, (MCPConnectionError, MCPAuthError, Rejected))
+def _is_header_mismatch(failure: BaseException | None) -> bool:
+    """The protocol has a server check the mirrored headers before it does anything else."""
+    return isinstance(failure, RpcError) and failure.code == HEADER_MISMATCH

@@ -1,20 +1,30 @@
 """
-The one place where errors get their last wording, and the class that tells Airflow whether to retry.
+The one place where errors get their class, their last wording, and their say on Airflow's retry.
 
-Only Airflow's own exceptions stop a retry, so each of our errors has a twin that is also one of those.
+The class and the wording follow the ledger. The retry is decided apart: only Airflow's own exceptions stop
+one, so each of our errors has a twin that is also one of those.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from airflow_provider_mcp import exceptions
-from airflow_provider_mcp.client.call import CallState
-from airflow_provider_mcp.client.faults import JobUnreachable, NotDefined, SharedSessionLost
+from airflow_provider_mcp.client.call import CallState, Outcome
+from airflow_provider_mcp.client.faults import NotDefined, SharedSessionLost, public_class
 from airflow_provider_mcp.client.questions import Unanswered
 from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.runtime.ledger import (
+    ArgumentsChanged,
+    Ledger,
+    LedgerUnavailable,
+    ResultNotKept,
+    Tally,
+    has_run,
+)
 from airflow_provider_mcp.runtime.loop_thread import Stopped
 from airflow_provider_mcp.runtime.masking import MAX_MESSAGE, masked_text
 from airflow_provider_mcp.runtime.task_try import TaskTry
@@ -25,29 +35,40 @@ NOT_REPEATED = (
     "then clear the task to run it again. If repeating it is safe, set idempotent=True."
 )
 
-_KINDS: list[type[exceptions.MCPError]] = [getattr(exceptions, name) for name in exceptions.__all__]
 _FINAL = {
-    kind.__name__: type(kind.__name__, (kind, AirflowFailException), {"__module__": __name__})
-    for kind in _KINDS
+    name: type(name, (getattr(exceptions, name), AirflowFailException), {"__module__": __name__})
+    for name in exceptions.__all__
 }
-_NEVER_PASSING = (
+_WRONG_INPUT = (
     exceptions.MCPConfigError,
     exceptions.MCPArgumentError,
     exceptions.MCPAuthError,
     exceptions.MCPDriftError,
-    SharedSessionLost,
-    Unanswered,
 )
+_DID_NOT_RUN = (*_WRONG_INPUT, exceptions.MCPConnectionError)
+_NEVER_PASSING = (*_WRONG_INPUT, ArgumentsChanged, ResultNotKept, SharedSessionLost, Unanswered)
+
+
+@dataclass(frozen=True)
+class _Cause:
+    """A worded error carries this, so that its task can word it again in the light of all its writes."""
+
+    fault: type[exceptions.MCPError]
+    kind: type[exceptions.MCPError]
+    text: str
+    is_final: bool
+    needs_advice: bool = True
 
 
 @dataclass
 class ErrorScope:
-    """What an error is about."""
+    """What an error is about: a connection, one call, or with ``ledger`` all the calls of an operator."""
 
     conn_id: str
     call: CallState | None = None
     noun: str = "Tool"
     secrets: Secrets = field(default_factory=Secrets)
+    ledger: Ledger | None = None
 
     def __str__(self) -> str:
         if self.call is None:
@@ -59,57 +80,102 @@ class ErrorScope:
         try:
             yield
         except exceptions.MCPError as error:
-            if getattr(error, "is_worded", False):
+            cause = getattr(error, "_cause", None)
+            if cause and not self.ledger:
                 raise
-            raise self.worded(error) from _users_own(error.__cause__)
+            raise self._worded(cause or self._cause_of(error)) from _users_own(error.__cause__)
         except Stopped:
-            raise self.worded(self._interrupted("the task was stopped")) from None
+            raise self._interrupted("the task was stopped") from None
         except AirflowTaskTimeout:
-            if not self._has_written():
+            if not (self._writes()[Outcome.UNKNOWN] or _has_hook_written()):
                 raise
-            raise self.worded(self._interrupted("the task ran past its execution_timeout")) from None
-
-    def worded(self, error: exceptions.MCPError) -> exceptions.MCPError:
-        kind = next(kind for kind in type(error).__mro__ if kind in _KINDS)
-        cause = masked_text(str(error)[: 4 * MAX_MESSAGE], self.secrets, self.call and self.call.arguments)[
-            :MAX_MESSAGE
-        ]
-        subject = masked_text(str(self), self.secrets)
-        message = cause if isinstance(error, NotDefined) else f"{subject}: {cause}"
-        is_unknown_write = kind is exceptions.MCPOutcomeUnknownError and not (
-            self.call and self.call.idempotent
-        )
-        is_final = isinstance(error, _NEVER_PASSING) or is_unknown_write
-        gap = "\n" if "\n" in cause else " "
-        if isinstance(error, JobUnreachable) and self.call and self.call.handle and self.call.save:
-            is_final = False
-            message += gap + "It may still be running; a retry attaches to it."
-        elif is_unknown_write:
-            message += gap + NOT_REPEATED
-        elif not is_final and self._has_written():
-            is_final = True
-            if (task := TaskTry.current()) and task.has_retries:
-                message += gap + "The task is not retried, since it has called a tool that is not idempotent."
-        worded: exceptions.MCPError = (_FINAL[kind.__name__] if is_final else kind)(message)
-        worded.is_worded = True  # type: ignore[attr-defined]
-        worded.leaves_job = isinstance(error, JobUnreachable)  # type: ignore[attr-defined]
-        return worded
-
-    def _has_written(self) -> bool:
-        task = TaskTry.current()
-        return bool(self.call and self.call.may_have_written) or bool(task and task.has_written)
+            raise self._interrupted("the task ran past its execution_timeout") from None
 
     def _interrupted(self, cause: str) -> exceptions.MCPError:
-        if (self.call and self.call.may_have_run) or self._has_written():
-            return exceptions.MCPOutcomeUnknownError(f"{cause}, and the call was cancelled.")
-        return exceptions.MCPConnectionError(f"{cause}, with no write under way that a retry could repeat.")
+        is_sent = _has_hook_written() or any(call.outcome is Outcome.UNKNOWN for call in self._calls())
+        kind = exceptions.MCPOutcomeUnknownError if is_sent else exceptions.MCPConnectionError
+        return self._worded(self._cause_of(kind(f"{cause}, and the call was cancelled.")))
+
+    def _cause_of(self, fault: exceptions.MCPError) -> _Cause:
+        arguments = self.call and self.call.arguments
+        text = masked_text(str(fault)[: 4 * MAX_MESSAGE], self.secrets, arguments)[:MAX_MESSAGE]
+        if not isinstance(fault, NotDefined):
+            text = f"{masked_text(str(self), self.secrets)}: {text}"
+        says_what_to_do = isinstance(fault, (ArgumentsChanged, ResultNotKept, LedgerUnavailable))
+        kind = public_class(fault)
+        if isinstance(fault, LedgerUnavailable) and fault.hides_earlier_tries:
+            kind = exceptions.MCPOutcomeUnknownError
+        return _Cause(type(fault), kind, text, isinstance(fault, _NEVER_PASSING), not says_what_to_do)
+
+    def _worded(self, cause: _Cause) -> exceptions.MCPError:
+        writes, calls, kind = self._writes(), self._calls(), cause.kind
+        if kind in _DID_NOT_RUN and has_run(writes):
+            kind = exceptions.MCPOutcomeUnknownError if writes[Outcome.UNKNOWN] else exceptions.MCPError
+        is_refused = bool(calls) and all(map(_is_refused_on_retry, calls))
+        cause = replace(cause, is_final=cause.is_final or is_refused or _has_hook_written())
+        advice = self._advice(cause, writes) if cause.needs_advice else None
+        message = cause.text + ("" if not advice else "\n" if "\n" in cause.text else " ") + (advice or "")
+        error: exceptions.MCPError = (_FINAL[kind.__name__] if cause.is_final else kind)(message)
+        vars(error)["_cause"] = cause
+        return error
+
+    def _advice(self, cause: _Cause, writes: Tally) -> str | None:
+        calls = self._calls()
+        if self.ledger and self.ledger.has_hook_written and not self.ledger.calls:
+            return "Clearing the task sends its writes again. " + _counts(writes)
+        if writes.total() > 1 and has_run(writes):
+            return "Clearing the task keeps the finished writes and sends the others. " + _counts(writes)
+        if any(call.is_job_left and call.save for call in calls):
+            next_one = "clearing the task" if cause.is_final else "a retry or a clear"
+            return f"The job was not cancelled, and {next_one} attaches to it."
+        if writes[Outcome.UNKNOWN] or (
+            cause.kind is exceptions.MCPOutcomeUnknownError and _has_hook_written()
+        ):
+            return NOT_REPEATED
+        if writes[Outcome.FINISHED] and (self.ledger or calls[0].save):
+            return (
+                "The write has finished. A retry or a clear uses its kept result, and does not send it again."
+            )
+        if (task := TaskTry.current()) and task.ledger.has_hook_written and task.ti.max_tries:
+            return "The task is not retried, since it has called a tool that is not idempotent."
+        return None
+
+    def _calls(self) -> Sequence[CallState]:
+        return (self.ledger and self.ledger.calls) or ([self.call] if self.call else [])
+
+    def _writes(self) -> Tally:
+        if self.ledger:
+            return self.ledger.writes()
+        return Counter(call.outcome for call in self._calls() if call.may_have_written)
 
 
 def reworded(error: exceptions.MCPError, opening: str) -> exceptions.MCPError:
     """Return an error that was already worded, with something in front."""
-    longer = type(error)(opening + str(error))
-    vars(longer).update(vars(error))
+    longer, cause = type(error)(opening + str(error)), vars(error)["_cause"]
+    vars(longer)["_cause"] = replace(cause, text=opening + cause.text)
     return longer
+
+
+def fault_class_of(error: exceptions.MCPError) -> type[exceptions.MCPError]:
+    """What went wrong, for an error whose own class says whether the tool ran."""
+    cause: _Cause = vars(error)["_cause"]
+    return cause.fault
+
+
+def _counts(writes: Tally) -> str:
+    finished, failed, unknown, not_run = (writes[outcome] for outcome in Outcome)
+    check = " Check the effect of the unknown ones first: they may have run." if unknown else ""
+    return f"Writes: {finished} finished, {failed} failed, {unknown} unknown, {not_run} not sent.{check}"
+
+
+def _is_refused_on_retry(call: CallState) -> bool:
+    is_kept = call.save is not None and (call.outcome is Outcome.FINISHED or call.has_job)
+    return call.may_have_written and not is_kept
+
+
+def _has_hook_written() -> bool:
+    task = TaskTry.current()
+    return bool(task and task.ledger.has_hook_written)
 
 
 def _users_own(cause: BaseException | None) -> BaseException | None:

@@ -73,7 +73,7 @@ class MCPHook(BlockingCalls, BaseHook):
             try:
                 yield BlockingSession(session, loop)
             finally:
-                loop.run(session.client.session.close(), stoppable=False)
+                loop.run(session.close(), stoppable=False)
 
     @asynccontextmanager
     async def async_session(self) -> AsyncIterator[AsyncSession]:
@@ -83,7 +83,7 @@ class MCPHook(BlockingCalls, BaseHook):
         try:
             yield session
         finally:
-            await asyncio.shield(session.client.session.close())
+            await asyncio.shield(session.close())
 
     def test_connection(self) -> tuple[bool, str]:
         """Connect and list the tools. For a stdio connection this runs its command."""
@@ -130,6 +130,8 @@ class MCPHook(BlockingCalls, BaseHook):
         :meta private:
         """
         session, task = Session(self.settings, self._credentials(), self.call_timeout), TaskTry.current()
+        if task:
+            task.ledger.open()
         if shared := task and task.shared_session(self.mcp_conn_id):
             session.join(Peer(**shared), shared=True)
         return AsyncSession(Client(session, Telemetry(self.mcp_conn_id).measuring))

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import logging
+import os
 import time
 from collections.abc import Callable, Coroutine, Mapping
-from contextlib import AsyncExitStack
 from dataclasses import asdict
 from typing import Any, TypeVar
 
-from airflow_provider_mcp.client.call import CallSpec, CallState
+from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
 from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result
-from airflow_provider_mcp.runtime.loop_thread import LoopThread
+from airflow_provider_mcp.runtime.loop_thread import LoopThread, ask_airflow
 from airflow_provider_mcp.runtime.masking import Preview, masked_text
 from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
@@ -38,6 +38,7 @@ class AsyncSession:
         self.client = client
         self.conn_id, self.secrets = client.session.settings.conn_id, client.session.settings.secrets
         self._task = TaskTry.current()
+        self._ledger = self._task.ledger if self._task else None
 
     async def list_tools(self) -> list[Tool]:
         """Return the server's tools."""
@@ -67,7 +68,16 @@ class AsyncSession:
         spec = CallSpec(
             tool=name, arguments=arguments, idempotent=idempotent, validate_output=validate_output, job=job
         )
-        return await self.send(CallState(spec, Questions(answers)))
+        call, record = CallState(spec, Questions(answers)), self._task and self._task.hook_record
+        try:
+            result = await self.send(call)
+        except BaseException as error:
+            if record:
+                record.add(self.conn_id, self.secrets, call, error)
+            raise
+        if record:
+            record.add(self.conn_id, self.secrets, call, result.value)
+        return result
 
     async def list_resources(self) -> list[dict[str, Any]]:
         """Return the server's resources, each with its ``uri`` and ``name``."""
@@ -93,27 +103,85 @@ class AsyncSession:
 
     async def send(self, call: CallState, *, is_one_of_many: bool = False) -> ToolResult:
         """
-        Take a call to its result.
+        Take a call to its result, through the ledger. A batch recalls and prepares its many calls itself.
 
         :meta private:
         """
-        tool, started = call.spec.tool, time.monotonic()
-
-        async def ready() -> None:
-            if is_one_of_many:
-                return
-            if log.isEnabledFor(logging.INFO):
-                shown = Preview(call.arguments, self.secrets, characters=_LOGGED_CHARACTERS)
-                log.info("Calling tool %r on connection %r with %s", tool, self.conn_id, shown)
-            if self._task and not call.idempotent:
-                await guard.enter_async_context(self._task.writing(self.conn_id, tool, call))
-
+        is_own = call.save is not None and not is_one_of_many
         with self.scope(call).failures():
-            async with AsyncExitStack() as guard:
-                result = await self.client.send(call, ready)
+            if is_own:
+                self.recall()
+            elif self._ledger and call.save is None:
+                self._ledger.refuse_repeat(call, self.conn_id)
+            if call.is_settled:
+                return self._replay(call, is_quiet=is_one_of_many)
+        with self.client.observe(call), self.scope(call).failures():
+            if (
+                call.listed is None
+                and not call.has_job
+                and not (call.handle and call.handle.kind != "rounds")
+            ):
+                await self.client.prepare(call)
+                if is_own and not call.handle:
+                    self.recall()
+                if call.is_settled:
+                    return self._replay(call, is_quiet=False)
+            return await self._send_noted(call, is_one_of_many)
+
+    def recall(self) -> None:
+        """
+        Give an operator's calls what its earlier tries have learnt.
+
+        :meta private:
+        """
+        if self._ledger:
+            peer = self.client.session.shared_peer
+            self._ledger.recall(self.conn_id, peer.session_id if peer else None)
+
+    def _replay(self, call: CallState, *, is_quiet: bool) -> ToolResult:
+        assert self._ledger
+        if call.answer is None:
+            raise self._ledger.refusal(call)
+        if not is_quiet:
+            how = self._ledger.how_to_force if call.outcome is Outcome.FINISHED else ""
+            log.info(
+                "Nothing is sent: try %s has made this call, and its result is kept. %s",
+                call.earlier_try,
+                how,
+            )
+        return call.answer.read(call.spec)
+
+    async def _send_noted(self, call: CallState, is_one_of_many: bool) -> ToolResult:
+        tool, ledger, started = call.spec.tool, self._ledger, time.monotonic()
+        is_new = call.listed is not None and not call.has_job
+        if is_new and not is_one_of_many and log.isEnabledFor(logging.INFO):
+            shown = Preview(call.arguments, self.secrets, characters=_LOGGED_CHARACTERS)
+            log.info("Calling tool %r on connection %r with %s", tool, self.conn_id, shown)
+        try:
+            if is_new and not call.idempotent:
+                if ledger:
+                    await ledger.before_sending(call, self.conn_id)
+                elif "AIRFLOW_CTX_TRY_NUMBER" in os.environ:
+                    log.warning(
+                        "Outside the task's own process there is no ledger: a retry repeats this write."
+                    )
+            result = await self.client.send(call)
+        finally:
+            if ledger:
+                ledger.note(call)
+                if not is_one_of_many:  # A batch's entries go with its next note.
+                    await ledger.flush()
         if not is_one_of_many:
             log.info("Tool %r answered in %.2f s.", tool, time.monotonic() - started)
         return result
+
+    async def close(self) -> None:
+        """:meta private:"""
+        try:
+            await self.client.session.close()
+        finally:
+            if self._task and (record := self._task.hook_record):
+                await ask_airflow(record.push_if_due)
 
     async def read(self, call: CallState) -> ToolResult:
         """

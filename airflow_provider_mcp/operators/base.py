@@ -22,10 +22,12 @@ from airflow_provider_mcp.operators.output import FILES_KEY, MCPOutput
 from airflow_provider_mcp.operators.rendering import TypedRendering
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import field_keys
+from airflow_provider_mcp.runtime.ledger import Ledger
 from airflow_provider_mcp.runtime.loop_thread import LoopThread
 from airflow_provider_mcp.runtime.record import RECORD_KEY, CallRecord, push_record
+from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.schema.drift import Expectation
-from airflow_provider_mcp.version_compat import AirflowTaskTimeout
+from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, AirflowTaskTimeout, conf
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 
 class MCPBaseOperator(TypedRendering):
     ui_color = "#e3ecf7"
-    keeps_upstream_data = True
+    keeps_upstream_data = pushes_mcp_record = True
     operator_extra_links = (MCPCallLink(),)
 
     def __init__(
@@ -63,6 +65,8 @@ class MCPBaseOperator(TypedRendering):
             raise MCPConfigError(f"job must be a JobPolling, got a {type(options['job']).__name__}.")
         if not isinstance(options.get("idempotent"), bool | None):
             raise MCPConfigError(f"idempotent must be True, False or None, got {options['idempotent']!r}.")
+        if not isinstance(options.get("once", False), bool):
+            raise MCPConfigError(f"once must be True or False, got {options['once']!r}.")
 
     def _check_options(self, options: dict[str, Any]) -> None:
         with _naming(self.task_id):
@@ -94,11 +98,15 @@ class MCPBaseOperator(TypedRendering):
     def _recorded(self, context: Context, record: CallRecord, noun: str = "Tool") -> Iterator[list[Finished]]:
         """Store the one item that the block adds to the list, and push the record however the block ends."""
         self.multiple_outputs = False
-        scope, ends = ErrorScope(self.mcp_conn_id, record.call, noun), list[Finished]()
+        scope, ends = ErrorScope(self.mcp_conn_id, record.call, noun, ledger=record.ledger), list[Finished]()
         try:
             with scope.failures():
                 record.secrets = scope.secrets = self._secrets()
-                yield ends
+                try:
+                    yield ends
+                finally:
+                    if record.ledger:
+                        record.ledger.close()
                 (finished,) = ends
                 if self.do_xcom_push and not finished.is_waiting:
                     self._store(context, finished)
@@ -162,6 +170,21 @@ class MCPCallOperator(MCPBaseOperator):
 
     def _new_record(self, kind: str) -> CallRecord:
         return CallRecord(kind, self.mcp_conn_id, CallState(self._spec(self.arguments)))
+
+    def _open_ledger(self, *, is_resumed: bool = False) -> Ledger | None:
+        """Before all else, so that no error claims that a write of an earlier try did not run."""
+        if (task := TaskTry.current()) is None:
+            return None
+        task.ledger.open(is_resumed=is_resumed)
+        return task.ledger
+
+    @staticmethod
+    def _check_once(once: bool) -> None:
+        if once and AIRFLOW_V_3_3_PLUS and conf.getboolean("state_store", "clear_on_success"):
+            raise MCPConfigError(
+                "once=True keeps the result in the task's state store, which Airflow would empty at the "
+                "task's success. Turn [state_store] clear_on_success off."
+            )
 
     def _finisher(self, files_path: Any = None) -> Finisher:
         return Finisher(Shaping(self.parser, self.select, self.fail_if), files_path)

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from airflow_provider_mcp.client.call import CallState
-from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPOutcomeUnknownError
+from airflow_provider_mcp.client.call import CallState, Outcome
+from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError
 from airflow_provider_mcp.hooks.failures import reworded
 from airflow_provider_mcp.hooks.mcp import positive
 from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.operators.base import MCPCallOperator
-from airflow_provider_mcp.operators.batch_progress import BatchProgress
 from airflow_provider_mcp.operators.batch_run import BatchRun
 from airflow_provider_mcp.operators.finish import Finished
 from airflow_provider_mcp.operators.output import FAILURES_KEY, PARTIAL_KEY
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.storable import make_storable
-from airflow_provider_mcp.runtime.journal import Journal
 from airflow_provider_mcp.runtime.masking import Preview, masked_text
 from airflow_provider_mcp.runtime.record import CallRecord
-from airflow_provider_mcp.runtime.task_try import TaskTry
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg
+
+log = logging.getLogger(__name__)
 
 MAX_CONCURRENCY = 1000
 _SHOWN_FAULTS, _RECORDED_FAILURES = 10, 50
@@ -56,6 +56,7 @@ class MCPBatchOperator(MCPCallOperator):
         validate_output: bool = True,
         idempotent: bool | None = None,
         files_path: str | ObjectStoragePath | None = None,
+        once: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -68,7 +69,8 @@ class MCPBatchOperator(MCPCallOperator):
         self.validate_output = validate_output
         self.idempotent = idempotent
         self.files_path = files_path
-        checked = ("concurrency", "rate_limit", "on_error", "fail_if", "idempotent")
+        self.once = once
+        checked = ("concurrency", "rate_limit", "on_error", "fail_if", "idempotent", "once")
         self._check_options({name: getattr(self, name) for name in checked})
 
     @classmethod
@@ -85,25 +87,35 @@ class MCPBatchOperator(MCPCallOperator):
             raise MCPConfigError(f"on_error must be 'fail' or 'collect', got {options['on_error']!r}.")
 
     def execute(self, context: Context) -> Any:
-        record, task = self._new_record("batch"), TaskTry.current()
+        record = self._new_record("batch")
+        record.ledger = ledger = self._open_ledger()
         with self._recorded(context, record) as ends:
+            self._check_once(self.once)
             record.given_arguments = items = self._arguments(context)
-            journal = Journal(task.state if task else None)
-            progress, earlier = (
-                BatchProgress(journal, len(items)),
-                journal.read() if task and task.has_retries else [],
+            run = BatchRun(
+                calls=[CallState(self._spec(item)) for item in items],
+                finisher=self._finisher(self.files_path if items else None),
+                ledger=ledger,
+                concurrency=self.concurrency,
+                rate_limit=self.rate_limit,
+                stops_at_failure=self.on_error == "fail",
             )
+            if ledger:
+                ledger.expect(run.calls, run.finisher.is_failure, is_batch=True)
             try:
                 if items:
-                    self.hook.run(lambda session: self._run(session, record, items, progress, earlier))
+                    self.hook.run(lambda session: self._run(session, record, run))
+                elif ledger:
+                    ledger.recall(self.mcp_conn_id, None)
             except BaseException:
-                if progress.values and self.do_xcom_push:
-                    context["ti"].xcom_push(PARTIAL_KEY, progress.results())
+                if run.finished and self.do_xcom_push:
+                    _push_beside_error(context, PARTIAL_KEY, run.values())
+                _push_beside_error(context, FAILURES_KEY, self._report(record, run))
                 raise
-            finally:
-                self._report(context, record, items, progress)
-            files = [{"index": i, **entry} for i in sorted(progress.files) for entry in progress.files[i]]
-            ends.append(Finished(progress.results(), files))
+            if (failures := self._report(record, run)) is not None:
+                context["ti"].xcom_push(FAILURES_KEY, failures)
+            files = [{"index": n, **entry} for n in sorted(run.finished) for entry in run.finished[n].files]
+            ends.append(Finished(run.values(), files))
         return ends[0].value
 
     def _arguments(self, context: Context) -> list[Any]:
@@ -115,76 +127,80 @@ class MCPBatchOperator(MCPCallOperator):
             )
         return list(items)
 
-    async def _run(
-        self,
-        session: AsyncSession,
-        record: CallRecord,
-        items: list[Any],
-        progress: BatchProgress,
-        earlier: list[Any],
-    ) -> None:
-        scope, finisher = session.scope(record.call), self._finisher(self.files_path)
-        with scope.failures():
-            calls = await self._prepared(session, items)
-            first, task = calls[0], TaskTry.current()
-            record.call.server, record.call.protocol = first.server, first.protocol
-            record.call.idempotent, is_write = first.idempotent, not first.idempotent
-            record.given_arguments = [call.arguments for call in calls.values()]
-            progress.resume(earlier, record.given_arguments, is_write=is_write)
-        self.log.info("Calling tool %r for %d of %d items.", self.tool, len(progress.pending()), len(items))
-        run = BatchRun(
-            session=session,
-            progress=progress,
-            finisher=finisher,
-            concurrency=self.concurrency,
-            rate_limit=self.rate_limit,
-            stops_at_failure=self.on_error == "fail",
-            notes_ahead=bool(is_write and task and task.has_retries),
-        )
-        await run.run(calls)
-        counts = "{succeeded} of {total} calls succeeded and {failed} failed".format(**progress.counts())
-        if run.stopped_by:
-            raise reworded(run.stopped_by[1], f"Item {run.stopped_by[0]} stopped the batch; {counts}. ")
-        if progress.failures and self.on_error == "fail":
-            first_index = min(progress.failures)
-            with scope.failures():
-                raise MCPOutcomeUnknownError(
-                    f"{counts}. Item {first_index}: {progress.failures[first_index]['message']}"
-                )
+    async def _run(self, session: AsyncSession, record: CallRecord, run: BatchRun) -> None:
+        with session.scope(record.call).failures():
+            await run.recall(session)
+            await self._prepare(session, run)
+            await run.recall(session)
+        record.given_arguments = [call.arguments for call in run.calls]
+        self.log.info("Calling tool %r for %d of %d items.", self.tool, len(run.pending()), len(run.calls))
+        if run.finished and run.ledger and not run.calls[0].idempotent:
+            self.log.info("The results of %d items are kept. %s", len(run.finished), run.ledger.how_to_force)
+        await run.run(session)
+        counts = "{succeeded} of {total} calls succeeded and {failed} failed".format(**run.counts())
+        if run.stopped_by is not None:
+            raise reworded(
+                run.failures[run.stopped_by], f"Item {run.stopped_by} stopped the batch; {counts}. "
+            )
+        if run.failures and self.on_error == "fail":
+            raise reworded(run.failures[first := min(run.failures)], f"{counts}. Item {first}: ")
 
-    async def _prepared(self, session: AsyncSession, items: list[Any]) -> dict[int, CallState]:
-        calls, faults = {}, []
-        for index, item in enumerate(items):
+    async def _prepare(self, session: AsyncSession, run: BatchRun) -> None:
+        faults = []
+        for index in run.pending():
+            item = run.calls[index].spec.arguments
             try:
                 if not isinstance(item, Mapping):
                     raise MCPArgumentError(f"it must be an object of arguments, got a {type(item).__name__}.")
-                calls[index] = CallState(self._spec(item))
-                await session.client.prepare(calls[index])
+                await session.client.prepare(run.calls[index])
             except MCPArgumentError as error:
                 faults.append(f"\n  item {index}: {masked_text(str(error), session.secrets, item)}")
                 if len(faults) == _SHOWN_FAULTS:
                     break
         if faults:
             raise MCPArgumentError(f"nothing was sent, since the arguments are wrong:{''.join(faults)}")
-        return calls
 
-    def _report(
-        self, context: Context, record: CallRecord, items: list[Any], progress: BatchProgress
-    ) -> None:
-        failures, secrets = make_storable(progress.listed_failures())[0], record.secrets
-        shown = [
-            failure | {"arguments": Preview(items[failure["index"]], secrets, characters=300).value}
-            for failure in failures[:_RECORDED_FAILURES]
-        ]
-        record.details |= {
-            "batch": progress.counts() | {"failures": shown},
-            "may_have_run": bool(progress.values or failures),
-        }
-        if failures or self.on_error == "collect":
-            context["ti"].xcom_push(FAILURES_KEY, failures)
-        if failures:
-            self.log.warning(
-                "%d calls failed. The first is item %d: %s",
-                len(failures),
-                *map(failures[0].get, ("index", "message")),
+    def _report(self, record: CallRecord, run: BatchRun) -> list[dict[str, Any]] | None:
+        """Complete the record, and return what belongs in ``mcp_failures``."""
+        if known := next((call for call in run.calls if call.server), next(iter(run.calls), None)):
+            summary = record.call
+            summary.server, summary.protocol, summary.idempotent = (
+                known.server,
+                known.protocol,
+                known.idempotent,
             )
+        # A write that was cut off has no error of its own, and is the one that a person must look at.
+        errors = {
+            index: (
+                "MCPOutcomeUnknownError",
+                "The call was under way when the batch stopped, and may have run.",
+            )
+            for index in run.pending()
+            if run.calls[index].outcome is Outcome.UNKNOWN and run.calls[index].may_have_written
+        } | {index: (type(error).__name__, str(error)[:1000]) for index, error in run.failures.items()}
+        listed = [{"index": n, "type": kind, "message": text} for n, (kind, text) in sorted(errors.items())]
+        failures: list[dict[str, Any]] = make_storable(listed)[0]
+        shown = [
+            failure | {"arguments": Preview(arguments, record.secrets, characters=300).value}
+            for failure in failures[:_RECORDED_FAILURES]
+            for arguments in [run.calls[failure["index"]].spec.arguments]
+        ]
+        counts = run.counts()
+        counts["unfinished"] -= len(failures) - counts["failed"]
+        record.details["batch"] = counts | {"failed": len(failures), "failures": shown}
+        if any(call.may_have_run for call in run.calls):
+            record.details["may_have_run"] = True
+        if failures:
+            first = failures[0]
+            self.log.warning(
+                "%d calls failed. The first is item %d: %s", len(failures), first["index"], first["message"]
+            )
+        return failures if failures or self.on_error == "collect" else None
+
+
+def _push_beside_error(context: Context, key: str, value: Any) -> None:
+    try:
+        if value is not None:
+            context["ti"].xcom_push(key, value)
+    except Exception:  # It must not take the place of the batch's own error.
+        log.exception("The XCom %s cannot be stored.", key)

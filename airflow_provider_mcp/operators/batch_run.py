@@ -1,24 +1,27 @@
-"""The calls of a batch: bounded, paced, and noted as they go."""
+"""The calls of a batch: bounded, paced, and counted as they go."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
+import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import Any
 
 from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError, MCPConnectionError, MCPError
+from airflow_provider_mcp.hooks.failures import fault_class_of
 from airflow_provider_mcp.hooks.sessions import AsyncSession
-from airflow_provider_mcp.operators.batch_progress import BatchProgress
-from airflow_provider_mcp.operators.finish import Finisher
+from airflow_provider_mcp.operators.finish import Finished, Finisher
 from airflow_provider_mcp.results.tool_result import text_holder
+from airflow_provider_mcp.runtime.ledger import Ledger, LedgerUnavailable
 
 log = logging.getLogger(__name__)
 
-FLUSH_SECONDS = 1.0
+FLUSH_SECONDS = 0.25
 LOG_SECONDS = 10.0
 # So many calls in a row that reach no server end even a batch that collects its failures.
 MAX_UNREACHED = 20
@@ -26,102 +29,113 @@ MAX_UNREACHED = 20
 
 @dataclass(kw_only=True)
 class BatchRun:
-    session: AsyncSession
-    progress: BatchProgress
+    calls: list[CallState]
     finisher: Finisher
+    ledger: Ledger | None
     concurrency: int
     rate_limit: float | None
     stops_at_failure: bool
-    notes_ahead: bool
-    stopped_by: tuple[int, MCPError] | None = None
+    # By the item's index.
+    finished: dict[int, Finished] = field(default_factory=dict)
+    failures: dict[int, MCPError] = field(default_factory=dict)
+    stopped_by: int | None = None
+    _durations: list[float] = field(default_factory=list)
     _next_start: float = 0.0
     _unreached: int = 0
     _pace: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def run(self, calls: dict[int, CallState]) -> None:
-        queue = iter(self.progress.pending())
-        workers = [
-            asyncio.create_task(self._work(queue, calls)) for _ in range(min(self.concurrency, len(calls)))
-        ]
+    def pending(self) -> list[int]:
+        return [n for n in range(len(self.calls)) if n not in self.finished and n not in self.failures]
+
+    def values(self) -> list[Any]:
+        return [self.finished[n].value if n in self.finished else None for n in range(len(self.calls))]
+
+    def counts(self) -> dict[str, Any]:
+        return {
+            "total": len(self.calls),
+            "succeeded": len(self.finished),
+            "failed": len(self.failures),
+            "unfinished": len(self.calls) - len(self.finished) - len(self.failures),
+            "resumed": sum(self.calls[index].earlier_try is not None for index in self.finished),
+            "median_duration": round(statistics.median(self._durations), 4) if self._durations else None,
+        }
+
+    async def recall(self, session: AsyncSession) -> None:
+        """End the items that earlier tries have settled. Their failures stop no other item."""
+        session.recall()
+        for index in self.pending():
+            call = self.calls[index]
+            if self.ledger and (parsed := self.ledger.parsed_result(call)):
+                self.finished[index] = Finished(*parsed)
+            elif call.is_settled:
+                await self._call(session, index)
+
+    async def run(self, session: AsyncSession) -> None:
+        queue = iter(pending := self.pending())
+        lanes = [asyncio.create_task(self._work(session, queue)) for _ in pending[: self.concurrency]]
         started = logged = time.monotonic()
         try:
             while (
-                workers
-                and (await asyncio.wait(workers, timeout=FLUSH_SECONDS, return_when="FIRST_EXCEPTION"))[1]
+                lanes and (await asyncio.wait(lanes, timeout=FLUSH_SECONDS, return_when="FIRST_EXCEPTION"))[1]
             ):
-                if any(worker.done() and worker.exception() for worker in workers):
+                if any(lane.done() and lane.exception() for lane in lanes):
                     break
-                await self.progress.journal.flush()
+                if self.ledger:
+                    await self.ledger.flush()
                 if time.monotonic() - logged >= LOG_SECONDS:
                     logged = time.monotonic()
                     self._log(logged - started)
         finally:
-            for worker in workers:
-                worker.cancel()
-            endings = await asyncio.gather(*workers, return_exceptions=True)
-            await self.progress.journal.flush()
+            for lane in lanes:
+                lane.cancel()
+            endings = await asyncio.gather(*lanes, return_exceptions=True)
             self._log(time.monotonic() - started)
         for ending in endings:
             if isinstance(ending, Exception):
                 raise ending
 
-    async def _work(self, queue: Iterator[int], calls: dict[int, CallState]) -> None:
+    async def _work(self, session: AsyncSession, queue: Iterator[int]) -> None:
         for index in queue:
-            if self.rate_limit and not self.stopped_by:
-                await self._wait_for_pace(self.rate_limit)
-            if self.stopped_by:
+            if self.rate_limit and self.stopped_by is None:
+                async with self._pace:
+                    await session.client.session.pause_ended()
+                    await asyncio.sleep(self._next_start - time.monotonic())
+                    self._next_start = time.monotonic() + 1 / self.rate_limit
+            if self.stopped_by is not None:
                 return
-            await self._call(index, calls.pop(index))
-
-    async def _wait_for_pace(self, rate_limit: float) -> None:
-        async with self._pace:
-            await self.session.client.session.pause_ended()
-            await asyncio.sleep(self._next_start - time.monotonic())
-            self._next_start = time.monotonic() + 1 / rate_limit
-
-    async def _call(self, index: int, call: CallState) -> None:
-        progress = self.progress
-        try:
-            if self.notes_ahead:
-                progress.journal.add("sent", index)
-                await progress.journal.flush()
+            call = self.calls[index]
             call.started = time.time()
-            result = await self.session.send(call, is_one_of_many=True)
-            with self.session.scope(call).failures():
-                if all(map(text_holder, result.content)):
-                    finished = self.finisher.finish(result)
-                else:
-                    finished = await asyncio.to_thread(self.finisher.finish, result)
-        except MCPError as error:
-            progress.fail(index, error, has_run=call.may_have_run)
+            await self._call(session, index)
+            self._durations.append(time.time() - call.started)
+            error = self.failures.get(index)
             self._unreached = self._unreached + 1 if isinstance(error, MCPConnectionError) else 0
-            is_hopeless = (
-                isinstance(error, (MCPAuthError, MCPConfigError)) or self._unreached >= MAX_UNREACHED
-            )
-            if not self.stopped_by and (self.stops_at_failure or is_hopeless):
-                self.stopped_by = (index, error)
-        except asyncio.CancelledError:
-            if not call.may_have_run:
-                progress.journal.add("not_run", index)
-            raise
-        else:
-            self._unreached = 0
-            progress.succeed(index, finished.value, finished.files)
-        progress.durations.append(time.time() - call.started)
+            if error and self.stopped_by is None and (self.stops_at_failure or self._is_hopeless(error)):
+                self.stopped_by = index
+
+    def _is_hopeless(self, error: MCPError) -> bool:
+        fault = fault_class_of(error)
+        is_for_all = issubclass(fault, (MCPAuthError, MCPConfigError, LedgerUnavailable))
+        return is_for_all or self._unreached >= MAX_UNREACHED
+
+    async def _call(self, session: AsyncSession, index: int) -> None:
+        call = self.calls[index]
+        try:
+            result = await session.send(call, is_one_of_many=True)
+            with session.scope(call).failures():
+                if all(map(text_holder, result.content)):
+                    self.finished[index] = self.finisher.finish(result, call)
+                else:
+                    self.finished[index] = await asyncio.to_thread(self.finisher.finish, result, call)
+        except MCPError as error:
+            self.failures[index] = error.with_traceback(None)
+        if self.ledger and call.answer:
+            self.ledger.note(call, is_accepted=index in self.finished)
+        call.answer = None  # The value is all that is needed now, and may be far smaller.
 
     def _log(self, seconds: float) -> None:
-        progress = self.progress
-        ended, rate = (
-            len(progress.values) + len(progress.failures),
-            len(progress.durations) / max(seconds, 1e-6),
-        )
-        left = timedelta(seconds=round((progress.total - ended) / rate)) if rate else "unknown"
-        failed = len(progress.failures)
+        total, failed = len(self.calls), len(self.failures)
+        ended, rate = len(self.finished) + failed, len(self._durations) / max(seconds, 1e-6)
+        left = timedelta(seconds=round((total - ended) / rate)) if rate else "unknown"
         log.info(
-            "%d of %d calls ended, %d failed. %.1f calls/s, time left %s.",
-            ended,
-            progress.total,
-            failed,
-            rate,
-            left,
+            "%d of %d calls ended, %d failed. %.1f calls/s, time left %s.", ended, total, failed, rate, left
         )

@@ -7,7 +7,8 @@ import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
+from airflow_provider_mcp.client.call import Answer, CallSpec, CallState, Outcome
+from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError, MCPToolError
 from airflow_provider_mcp.results.attachments import attachments
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.shaping import Shaping
@@ -39,10 +40,19 @@ class Finisher:
         self._folder = None if files_path is None else _open_folder(files_path)
         self._has_warned = False
 
-    def finish(self, result: ToolResult, *, until: Expression | None = None) -> Finished:
+    def finish(
+        self, result: ToolResult, call: CallState | None = None, *, until: Expression | None = None
+    ) -> Finished:
         """While ``until`` does not hold, the value is the one before ``select``."""
         files = [] if until else self._write_files(result)
-        value = self._shaping.checked(result)
+        try:
+            value = self._shaping.checked(result)
+        except MCPToolError:
+            if call:
+                call.outcome = Outcome.FAILED  # With fail_if, the tool says so in its value.
+            raise
+        if call:
+            call.outcome = Outcome.FINISHED
         is_waiting = until is not None and not until.holds(value)
         value, changes = make_storable(value if is_waiting else self._shaping.selected(value))
         if changes and not self._has_warned and not is_waiting:
@@ -50,6 +60,13 @@ class Finisher:
             for change in changes:
                 log.warning("XCom cannot hold the result as it is: %s", change)
         return Finished(value, files and make_storable(files)[0], is_waiting)
+
+    def is_failure(self, answer: Answer) -> bool:
+        try:
+            self._shaping.checked(answer.read(CallSpec(tool=answer.listed.tool.name, validate_output=False)))
+        except MCPError as error:
+            return isinstance(error, MCPToolError)
+        return False
 
     def _write_files(self, result: ToolResult) -> list[dict[str, Any]]:
         entries = []

@@ -14,9 +14,13 @@ from airflow_provider_mcp.client.questions import Questions, Unanswered
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.operators import human
 from airflow_provider_mcp.operators.base import MCPCallOperator
-from airflow_provider_mcp.operators.saved_job import SavedJob
 from airflow_provider_mcp.runtime.record import CallRecord, push_record
-from airflow_provider_mcp.triggers.base import read_payload, write_payload
+from airflow_provider_mcp.triggers.base import (
+    can_poll_in_triggerer,
+    read_payload,
+    token_provider_field,
+    write_payload,
+)
 from airflow_provider_mcp.triggers.job import MCPJobTrigger
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, AirflowFailException, conf
 
@@ -37,6 +41,7 @@ class MCPToolOperator(MCPCallOperator):
     :param validate_output: Whether to check structured content against the tool's output schema.
     :param call_timeout: Seconds that one request may take.
     :param idempotent: Whether calling the tool twice is safe. None follows the tool's own hints.
+    :param once: Whether a finished write stays unsent even when its successful task is cleared.
     :param files_path: A folder or object-store prefix for images, audio and blobs. (templated)
     :param answers: Values for the fields that the tool may ask for while it runs, or ``"human"`` to ask
         a person. (templated)
@@ -58,6 +63,7 @@ class MCPToolOperator(MCPCallOperator):
         answers: Mapping[str, Any] | str | None = None,
         job: JobPolling | None = None,
         deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
+        once: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -70,7 +76,8 @@ class MCPToolOperator(MCPCallOperator):
         self.answers = answers
         self.job = job
         self.deferrable = deferrable
-        self._check_options({"fail_if": fail_if, "idempotent": idempotent, "job": job})
+        self.once = once
+        self._check_options({"fail_if": fail_if, "idempotent": idempotent, "job": job, "once": once})
 
     def execute(self, context: Context) -> Any:
         limit = self.execution_timeout
@@ -81,6 +88,11 @@ class MCPToolOperator(MCPCallOperator):
         if payload is None and not isinstance(event, str):
             raise AirflowFailException("Before Airflow 3.3, 'airflow dags test' cannot resume a question.")
         fields = read_payload(payload or event)
+        if fields.get("is_stranded"):
+            self.log.warning(
+                "The triggerer cannot import the token_provider, so the task waits in the worker."
+            )
+            self.deferrable = False
         return self._go_on(
             context, Handle(**fields["handle"]), fields["deadline"], event if payload else None
         )
@@ -89,27 +101,36 @@ class MCPToolOperator(MCPCallOperator):
         self, context: Context, handle: Handle | None, deadline: float | None, reply: Any = None
     ) -> Any:
         record = self._new_record("tool")
+        record.ledger = ledger = self._open_ledger(is_resumed=handle is not None)
         call = record.call
         if handle:
+            call.handle, call.outcome, call.idempotent = handle, Outcome.UNKNOWN, handle.idempotent
             record.go_on_from(self._waiting_record(context))
-        with self._recorded(context, record) as ends, SavedJob(call) as saved:
+        if ledger:
+            ledger.expect([call], lambda answer: self._finisher().is_failure(answer))
+        with self._recorded(context, record) as ends:
+            self._check_once(self.once)
             record.given_arguments = arguments = self._arguments(context)
-            call.spec = self._spec(arguments, job=self.job, may_defer=self.deferrable, deadline=deadline)
+            may_defer = self.deferrable and can_poll_in_triggerer(self.hook)
+            call.spec = self._spec(arguments, job=self.job, may_defer=may_defer, deadline=deadline)
             answers = self._rendered("answers")
             call.questions = Questions(asks_person=True) if answers == "human" else Questions(answers)
-            call.handle = handle or saved.handle
             finisher = self._finisher(self.files_path)
             if handle and reply is not None:
                 self._take_reply(call, handle, reply)
             try:
-                ends.append(finisher.finish(self.hook.run(lambda session: session.send(call))))
+                result = self.hook.run(lambda session: session.send(call))
             except Suspended as suspended:
                 self._suspend(context, record, suspended.handle, deadline)
+            try:
+                ends.append(finisher.finish(result, call))
+            finally:
+                if ledger:
+                    ledger.note(call)
         return ends[0].value
 
     def _take_reply(self, call: CallState, handle: Handle, reply: dict[str, Any]) -> None:
-        call.outcome, call.idempotent = Outcome.UNKNOWN, handle.idempotent
-        with self._cancelling_on_error(handle):
+        with self._cancelling_on_error(call, handle):
             if "error" in reply:
                 raise Unanswered("nobody answered the tool's question within the task's execution_timeout.")
             call.questions.responses = human.responses_in(reply, handle.asked)
@@ -124,6 +145,7 @@ class MCPToolOperator(MCPCallOperator):
         payload = write_payload(
             conn_id=self.mcp_conn_id,
             call_timeout=self.call_timeout,
+            **token_provider_field(self.hook),
             validate_output=self.validate_output,
             deadline=deadline,
             handle=handle.to_json(),
@@ -133,15 +155,16 @@ class MCPToolOperator(MCPCallOperator):
             if not AIRFLOW_V_3_3_PLUS:
                 self.log.info("Cancelling the job when a person stops a deferred task needs Airflow 3.3.")
             self.defer(trigger=MCPJobTrigger(payload), method_name="execute_complete")
-        with self._cancelling_on_error(handle):
+        with self._cancelling_on_error(record.call, handle):
             human.ask(context["ti"], self.mcp_conn_id, self.tool, handle.asked)
         self.log.info("The tool's question waits for a person, under Required Actions.")
         human.wait_for_reply(self, context["ti"], "execute_complete", payload, deadline)
 
     @contextmanager
-    def _cancelling_on_error(self, handle: Handle) -> Iterator[None]:
+    def _cancelling_on_error(self, call: CallState, handle: Handle) -> Iterator[None]:
         try:
             yield
         except MCPError:
+            call.handle = call.answer = None
             self.hook.run(lambda session: session.client.cancel(handle))
             raise

@@ -71,7 +71,7 @@ class ResultReader:
         text = "\n".join(texts)
         structured = raw.get("structuredContent")
 
-        if raw.get("isError") in (True, "true"):
+        if reports_error(raw):
             if not text and structured is not None:
                 text = _as_text(structured)
             raise MCPToolError(f"the tool reported an error: {cut(text, _MAX_ERROR_CHARS) or '(no text)'}")
@@ -102,6 +102,10 @@ class ResultReader:
                 f"the result does not fit the tool's output schema: {listed}{more}. "
                 "Pass validate_output=False to accept it as it is."
             )
+
+
+def reports_error(raw: dict[str, Any]) -> bool:
+    return raw.get("isError") in (True, "true")
 
 
 def read_resource_result(raw: dict[str, Any]) -> ToolResult:

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 _CLEANUP_SECONDS = 15.0
 # Under "airflow dags test" and on Airflow 3.1 the channel to the supervisor serves one thread at a time.
-_airflow_channel = threading.Lock()
+airflow_channel = threading.RLock()
 
 
 class Stopped(Exception):
@@ -81,7 +81,7 @@ async def ask_airflow(request: Callable[..., T], *args: Any) -> T:
     """Make one of Airflow's blocking calls without holding up the event loop."""
 
     def alone() -> T:
-        with _airflow_channel:
+        with airflow_channel:
             return request(*args)
 
     # Not asyncio.to_thread, and never cut short: the triggerer of Airflow 3.1 dies unless its channel is

@@ -5,15 +5,18 @@ from __future__ import annotations
 import json
 import logging
 import time
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
-from airflow_provider_mcp.client.call import CallState
+from airflow_provider_mcp.airflow_private import call_at_end
+from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.results.storable import make_storable
-from airflow_provider_mcp.runtime.masking import MAX_MESSAGE, Preview, masked_text
+from airflow_provider_mcp.runtime.ledger import Ledger, has_run
+from airflow_provider_mcp.runtime.masking import MAX_CHARACTERS, MAX_MESSAGE, MAX_TEXT, Preview, masked_text
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, AirflowFailException
 
 log = logging.getLogger(__name__)
@@ -22,6 +25,8 @@ RECORD_KEY = "mcp_call"
 TRIES_KEY = "mcp_tries"
 MAX_TRIES = 10
 MAX_ATTEMPTS = 20
+MAX_HOOK_STEPS = 50
+_HOOK_PUSH_SECONDS = 2.0
 
 
 class CallRecord:
@@ -29,6 +34,7 @@ class CallRecord:
         self.kind = kind
         self.conn_id = conn_id
         self.call = call
+        self.ledger: Ledger | None = None
         self.secrets = Secrets()
         self.details: dict[str, Any] = {}
         self.given_arguments: Any = call.spec.arguments
@@ -54,6 +60,7 @@ class CallRecord:
         given = self._before.get("arguments", given)
         arguments, shown = Preview(given, self.secrets), Preview(result, self.secrets)
         arguments.is_cut |= "arguments" in self._before.get("truncated", ())
+        writes = self.ledger.writes() if self.ledger else Counter()
         record: dict[str, Any] = {
             "version": Format.RECORD.version,
             "kind": self.kind,
@@ -66,7 +73,12 @@ class CallRecord:
             "started_at": _timestamp(call.started),
             "duration": round(time.time() - call.started, 3),
             "idempotent": call.idempotent,
-            "may_have_run": call.may_have_run,
+            "may_have_run": call.may_have_run or has_run(writes),
+            "writes": {outcome.value: writes[outcome] for outcome in Outcome} if writes else None,
+            "kept_from_try": call.earlier_try
+            if call.outcome is Outcome.FINISHED and not call.job_name
+            else None,
+            "is_job_left": call.is_job_left,
             "job": call.job_name,
             "arguments": arguments.value,
             "result": shown.value,
@@ -99,6 +111,92 @@ class CallRecord:
         return masked_text(text, self.secrets, self.call.arguments)[:limit]
 
 
+class HookRecord:
+    """The record of a user's own task, with a step for each call through the hook."""
+
+    def __init__(self, context: Any, ledger: Ledger) -> None:
+        self._context = context
+        self._record = CallRecord("hook", "", CallState(CallSpec(tool="hook")))
+        self._record.ledger = ledger
+        self._steps: list[dict[str, Any]] = []
+        # The calls after the first steps, and the failures among them, by connection and tool.
+        self._more: Counter[tuple[str, str]] = Counter()
+        self._more_failures: Counter[tuple[str, str]] = Counter()
+        self._conn_ids: dict[str, None] = {}
+        self._error: BaseException | None = None
+        self._pushed_at: float | None = None
+
+    def add(self, conn_id: str, secrets: Secrets, call: CallState, ending: Any) -> None:
+        """``ending`` is the call's value or its error."""
+        if not self._conn_ids:
+            self._record.call.started = call.started
+            call_at_end(self._context["task"], ["success", "skipped"], lambda _: self._push(None))
+            call_at_end(self._context["task"], ["failure", "retry"], self._push_failure)
+        self._conn_ids[conn_id] = None
+        self._record.secrets.include(secrets)
+        self._error = ending if isinstance(ending, BaseException) else None
+        if call.may_have_run:
+            self._record.call.outcome = Outcome.UNKNOWN
+        tool = str(call.spec.tool)[:200]
+        if len(self._steps) >= MAX_HOOK_STEPS:
+            self._more[conn_id, tool] += 1
+            self._more_failures[conn_id, tool] += self._error is not None
+            return
+        step = step_of(
+            call.spec.arguments if call.arguments is None else call.arguments,
+            secrets,
+            result=ending if self._error is None and self._context["task"].do_xcom_push else None,
+            error=None if self._error is None else str(self._error) or "cancelled",
+            characters=400,
+        )
+        duration = round(time.time() - call.started, 3)
+        self._steps.append({"conn_id": conn_id, "tool": tool, "duration": duration, **step})
+
+    def push_if_due(self) -> None:
+        """Not only when the task ends, since it may be killed. Not after each call, since that is slow."""
+        if self._steps and (
+            self._pushed_at is None or time.monotonic() - self._pushed_at > _HOOK_PUSH_SECONDS
+        ):
+            self._push(self._error)
+
+    def _push_failure(self, context: Any) -> None:
+        error = context.get("exception")
+        self._push(
+            error if isinstance(error, BaseException) else self._error or Exception("The task failed.")
+        )
+
+    def _push(self, error: BaseException | None) -> None:
+        self._record.conn_id = ", ".join(self._conn_ids)
+        self._record.details = {
+            "steps": list(self._steps),
+            "more_steps": [
+                {
+                    "conn_id": conn_id,
+                    "tool": tool,
+                    "calls": calls,
+                    "failures": self._more_failures[conn_id, tool],
+                }
+                for (conn_id, tool), calls in list(self._more.items())
+            ],
+        }
+        push_record(self._context, self._record, error=error)
+        self._pushed_at = time.monotonic()
+
+
+def step_of(
+    arguments: Any, secrets: Secrets, *, result: Any, error: str | None, characters: int = MAX_CHARACTERS
+) -> dict[str, Any]:
+    parts = {
+        name: Preview(value, secrets, characters=characters)
+        for name, value in (("arguments", arguments), ("result", result))
+    }
+    return {name: part.value for name, part in parts.items()} | {
+        "status": "success" if error is None else "failed",
+        "truncated": [name for name, part in parts.items() if part.is_cut],
+        "error": error and masked_text(error, secrets, arguments)[: min(characters, MAX_TEXT)],
+    }
+
+
 def push_record(context: Any, record: CallRecord, **ending: Any) -> None:
     try:
         fields = record.to_json(context["ti"].try_number, **ending)
@@ -113,7 +211,8 @@ def _carry_tries(context: Any, record: dict[str, Any]) -> list[dict[str, Any]] |
 
     Airflow wipes a task's XComs at each try, so the failed tries wait in the state store of Airflow 3.3.
     """
-    if not AIRFLOW_V_3_3_PLUS:
+    # The state store is closed to a try that has ended, which is when a hook's record is complete.
+    if not AIRFLOW_V_3_3_PLUS or record["kind"] == "hook":
         return None
     store, number, version = context["task_state_store"], record["try_number"], Format.FAILED_TRIES.version
     saved = store.get(TRIES_KEY) if number > 1 else None

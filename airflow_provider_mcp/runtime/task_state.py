@@ -1,76 +1,77 @@
-"""What one try of a task leaves for its retries."""
+"""Where a try leaves values for the next. A store raises when it fails: None always means "nothing there"."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-import logging
 from typing import Any
 
-from airflow.sdk import Variable
+from airflow_provider_mcp.airflow_private import delete_variable, get_variable, put_variable
+from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, NEVER_EXPIRE
 
-from airflow_provider_mcp.formats import Format
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
-
-log = logging.getLogger(__name__)
-
-
-class _VariableStore:
-    """Stands in for the task state store, which came with Airflow 3.3."""
-
-    def __init__(self, ti: Any) -> None:
-        self._owner = f"{ti.dag_id} {ti.task_id} {ti.run_id} {ti.map_index}"
-        self._has_written = False
-
-    def get(self, key: str) -> Any:
-        return json.loads(Variable.get(self._name(key), default=None) or "null")
-
-    def set(self, key: str, value: Any) -> None:
-        if not self._has_written:
-            self._has_written = True
-            log.info(
-                "The task state store needs Airflow 3.3, so the notes for retries are kept in Variables."
-            )
-        Variable.set(self._name(key), json.dumps(value), description=f"Kept for the retries of {self._owner}")
-
-    def delete(self, key: str) -> None:
-        Variable.delete(self._name(key))
-
-    def _name(self, key: str) -> str:
-        return f"{key}_{hashlib.sha256(self._owner.encode()).hexdigest()[:32]}"
+_CLAIM_KEY = "mcp_ledger_claim"
 
 
 class TaskState:
-    """Values that a retry sees, and that a run after a person's clear or a success does not."""
+    """The task state store of Airflow 3.3."""
+
+    outlives_its_run = False
+    where = "the task's state store"
 
     def __init__(self, context: Any) -> None:
-        self._task = context["task"]
-        self._store = context["task_state_store"] if AIRFLOW_V_3_3_PLUS else _VariableStore(context["ti"])
-        # A clear raises max_tries, and a retry leaves it.
-        self._series = context["ti"].max_tries
-        self._kept: set[str] = set()
-        self._is_tidied = False
+        self._store = context["task_state_store"]
 
     def get(self, key: str) -> Any:
-        saved = self._store.get(key)
-        if saved is None:
-            return None
-        self._keep(key)
-        Format.TASK_STATE.check(saved["version"])
-        return saved["value"] if saved["series"] == self._series else None
+        return self._store.get(key)
 
     def set(self, key: str, value: Any) -> None:
-        self._store.set(key, {"version": Format.TASK_STATE.version, "series": self._series, "value": value})
-        self._keep(key)
+        # An entry that expired would let its write be sent again.
+        self._store.set(key, value, retention=NEVER_EXPIRE)
 
-    def _keep(self, key: str) -> None:
-        self._kept.add(key)
-        if not self._is_tidied:
-            self._is_tidied = True
-            # Not before the task has ended: a fault after execute() still leads to a retry.
-            for name in ("on_success_callback", "on_failure_callback", "on_skipped_callback"):
-                setattr(self._task, name, [*getattr(self._task, name), self._tidy])
+    def delete(self, key: str) -> None:
+        self._store.delete(key)
 
-    def _tidy(self, context: Any) -> None:
-        for key in self._kept:
-            self._store.delete(key)
+    def claim(self) -> list[str]:
+        """Make ``set`` fail for an earlier try that is still alive, as Airflow does. Return the keys used."""
+        return []
+
+
+class VariableState(TaskState):
+    """Stands in for it on earlier versions."""
+
+    outlives_its_run = True
+
+    def __init__(self, context: Any) -> None:
+        ti = context["ti"]
+        self._owner = f"{ti.dag_id} {ti.task_id} {ti.run_id} {ti.map_index}"
+        self._suffix = hashlib.sha256(self._owner.encode()).hexdigest()[:32]
+        self._claim: list[Any] = [ti.try_number, str(ti.id)]
+        self.where = f"the Variables whose names end in {self._suffix}"
+
+    def get(self, key: str) -> Any:
+        text = get_variable(f"{key}_{self._suffix}")
+        if text is None and self._claim[0] > 1:
+            # The API server reports a passing fault of its database as "not found".
+            text = get_variable(f"{key}_{self._suffix}")
+        return json.loads(text or "null")
+
+    def set(self, key: str, value: Any) -> None:
+        put_variable(f"{key}_{self._suffix}", json.dumps(value), f"The MCP ledger of {self._owner}")
+        # A later try claims and then reads; this one writes and then looks. One of them sees the other.
+        claim = json.loads(get_variable(f"{_CLAIM_KEY}_{self._suffix}") or "null")
+        if key == _CLAIM_KEY and claim != value:
+            raise RuntimeError("a Variable that was just written cannot be read")
+        # Ids grow with time, which tells a later try from one of a deleted run.
+        if claim and claim[0] > self._claim[0] and claim[1] > self._claim[1]:
+            raise RuntimeError(f"try {claim[0]} has taken the task over")
+
+    def delete(self, key: str) -> None:
+        delete_variable(f"{key}_{self._suffix}")
+
+    def claim(self) -> list[str]:
+        self.set(_CLAIM_KEY, self._claim)
+        return [_CLAIM_KEY]
+
+
+def task_state(context: Any) -> TaskState:
+    return (TaskState if AIRFLOW_V_3_3_PLUS else VariableState)(context)

@@ -12,6 +12,7 @@ from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from airflow_provider_mcp.client.call import CallState
+from airflow_provider_mcp.client.faults import public_class
 from airflow_provider_mcp.client.jobs.handle import Suspended
 from airflow_provider_mcp.version_compat import Stats, conf
 
@@ -47,9 +48,9 @@ class Telemetry:
         except Suspended:
             raise  # It is counted when it ends.
         except BaseException as error:
-            span.set_attribute("error.type", type(error).__name__)
+            span.set_attribute("error.type", public_class(error).__name__)
             span.set_status(trace.StatusCode.ERROR)
-            self._count(call, type(error).__name__)
+            self._count(call, public_class(error).__name__)
             raise
         else:
             self._count(call, None)

@@ -16,7 +16,12 @@ from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.runtime.masking import Preview
-from airflow_provider_mcp.triggers.base import read_payload, write_payload
+from airflow_provider_mcp.triggers.base import (
+    can_poll_in_triggerer,
+    read_payload,
+    token_provider_field,
+    write_payload,
+)
 from airflow_provider_mcp.triggers.sensor import MCPSensorTrigger, digest_of
 from airflow_provider_mcp.version_compat import AirflowSensorTimeout, conf
 
@@ -67,14 +72,20 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
             Expression(options["until"], option="until")
 
     def execute(self, context: Context) -> Any:
-        if self.deferrable:
+        if self.deferrable and can_poll_in_triggerer(self.hook):
             limit = self.execution_timeout
             self._deadline = time.time() + min(self.timeout, limit.total_seconds() if limit else self.timeout)
         return self._poke_on(context)
 
     def execute_complete(self, context: Context, event: str) -> Any:
-        self._deadline = read_payload(event)["deadline"]
-        self.timeout = max(0, (self._deadline or 0) - time.time())
+        fields = read_payload(event)
+        self.timeout = max(0, fields["deadline"] - time.time())
+        if fields.get("is_stranded"):
+            self.log.warning(
+                "The triggerer cannot import the token_provider, so the sensor waits in the worker."
+            )
+        else:
+            self._deadline = fields["deadline"]
         return self._poke_on(context)
 
     def _poke_on(self, context: Context) -> Any:
@@ -116,6 +127,7 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
         payload = write_payload(
             conn_id=self.mcp_conn_id,
             call_timeout=self.call_timeout,
+            **token_provider_field(self.hook),
             deadline=deadline,
             peer=peer,
             call={"tool": self.tool, "arguments": arguments, "validate_output": self.validate_output},

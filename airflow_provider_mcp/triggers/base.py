@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import json
+import logging
+import pkgutil
 import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
+from airflow_provider_mcp.client.auth.credentials import TokenProvider
 from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.formats import Format
@@ -19,6 +22,8 @@ from airflow_provider_mcp.hooks.mcp import MCPHook
 from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.runtime.loop_thread import ask_airflow
 from airflow_provider_mcp.runtime.masking import masked_text
+
+log = logging.getLogger(__name__)
 
 MAX_POLLS_AT_ONCE = 8
 # After this, new triggers read the Airflow connection again.
@@ -36,6 +41,26 @@ def read_payload(payload: str) -> dict[str, Any]:
     fields: dict[str, Any] = json.loads(payload)
     Format.TRIGGER.check(fields.pop("version"))
     return fields
+
+
+def token_provider_field(hook: MCPHook) -> dict[str, str]:
+    """A trigger gets the callback as its import path, if it has one. A DAG file cannot be imported."""
+    provider = hook.token_provider
+    path = f"{getattr(provider, '__module__', '')}:{getattr(provider, '__qualname__', '')}"
+    with suppress(ImportError, AttributeError, ValueError):
+        if provider and not path.startswith(("unusual_prefix_", "__main__")):
+            return {"token_provider": path} if pkgutil.resolve_name(path) == provider else {}
+    return {}
+
+
+def can_poll_in_triggerer(hook: MCPHook) -> bool:
+    if hook.token_provider is None or token_provider_field(hook):
+        return True
+    log.info(
+        "The task cannot be deferred, so it waits in the worker: the triggerer cannot import its "
+        "token_provider. Make that a top-level function of a module that is installed there."
+    )
+    return False
 
 
 class PollingTrigger(BaseTrigger):
@@ -57,6 +82,10 @@ class PollingTrigger(BaseTrigger):
                 await self._wait(fields)
         except TimeoutError:
             self.log.info("The task's time is up.")
+        except _Stranded as fault:
+            self.log.warning("The token_provider cannot be imported here, so the worker goes on: %s", fault)
+            yield TriggerEvent(write_payload(**fields, is_stranded=True))
+            return
         except _Fault as fault:
             self.log.warning("Polling failed, so the worker takes a look: %s", fault)
             await asyncio.sleep(PAUSE_AFTER_FAULT)
@@ -69,9 +98,14 @@ class PollingTrigger(BaseTrigger):
     async def _session(
         self, fields: dict[str, Any], peer: dict[str, Any] | None
     ) -> AsyncIterator[tuple[AsyncSession, asyncio.Semaphore]]:
-        secrets = Secrets()
+        secrets, provider = Secrets(), None
+        if path := fields.get("token_provider"):
+            try:
+                provider = await ask_airflow(pkgutil.resolve_name, path)
+            except Exception as error:
+                raise _Stranded(f"{type(error).__name__}: {error}") from None
         try:
-            async with _pooled(fields["conn_id"], fields["call_timeout"]) as pool:
+            async with _pooled(fields["conn_id"], fields["call_timeout"], provider) as pool:
                 secrets = pool.session.secrets
                 if peer is None:
                     yield pool.session, pool.slots
@@ -86,6 +120,10 @@ class PollingTrigger(BaseTrigger):
 
 
 class _Fault(Exception):
+    pass
+
+
+class _Stranded(Exception):
     pass
 
 
@@ -105,11 +143,11 @@ _pools: dict[tuple[Any, ...], _Pool] = {}
 
 
 @asynccontextmanager
-async def _pooled(conn_id: str, call_timeout: float) -> AsyncIterator[_Pool]:
-    key = (asyncio.get_running_loop(), conn_id, call_timeout)
+async def _pooled(conn_id: str, call_timeout: float, provider: TokenProvider | None) -> AsyncIterator[_Pool]:
+    key = (asyncio.get_running_loop(), conn_id, call_timeout, provider)
     pool = _pools.get(key)
     if pool is None or pool.good_until < time.monotonic():
-        pool = _pools[key] = _Pool(MCPHook(conn_id, call_timeout=call_timeout))
+        pool = _pools[key] = _Pool(MCPHook(conn_id, call_timeout=call_timeout, token_provider=provider))
     pool.users += 1
     try:
         pool.session = await asyncio.shield(pool.opening)
@@ -123,4 +161,4 @@ async def _pooled(conn_id: str, call_timeout: float) -> AsyncIterator[_Pool]:
             if _pools.get(key) is pool:
                 del _pools[key]
             if hasattr(pool, "session"):
-                await pool.session.client.session.close()
+                await pool.session.close()

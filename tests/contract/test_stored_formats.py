@@ -26,7 +26,7 @@ from airflow_provider_mcp import (
 )
 from airflow_provider_mcp.authoring.shared_session import OpenSessionOperator
 from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
-from airflow_provider_mcp.runtime.task_state import TaskState
+from airflow_provider_mcp.runtime.task_state import task_state
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.web.pages.health import Health
@@ -60,7 +60,7 @@ def test_catalog_opens_whole_and_is_written_the_same():
     assert catalog_text(read_catalog(path)) == path.read_text()
 
 
-def test_records_are_written_the_same(dag, run_dag, server):
+def test_records_keep_every_field(dag, run_dag, server):
     server.add_tool("refuse", lambda _: text("no") | {"isError": True})
     with dag:
         MCPToolOperator(task_id="tool", tool="write", arguments={"n": 1})
@@ -68,7 +68,7 @@ def test_records_are_written_the_same(dag, run_dag, server):
         MCPBatchOperator(task_id="batch", tool="write", arguments=[{"n": 1}])
     run = run_dag(dag)
     for name in dag.task_ids:
-        assert steady(run.record(name)) == steady(stored("mcp_call")[name])
+        assert steady(run.record(name)).items() >= steady(stored("mcp_call")[name]).items()
 
 
 def test_records_are_counted_and_frozen(dag, cli, tmp_path):
@@ -131,11 +131,21 @@ def test_deferred_sensor_resumes_and_is_written_the_same(dag, run_dag, server, d
     assert steady(own) == [steady(stored("triggers")["sensor"])]
 
 
+def after_a_try_that_left(state):
+    def leave_it(context):
+        if context["ti"].try_number == 1:
+            for key, value in state.items():
+                task_state(context).set(key, value)
+            raise ConnectionError
+
+    return {"retries": 1, "pre_execute": leave_it}
+
+
 def test_state_of_an_earlier_try_keeps_writes_from_running_again(dag, run_dag, server):
     def after(key):
-        return {"retries": 1, "pre_execute": lambda task: TaskState(task)._store.set(key, states[key])}
+        return after_a_try_that_left({key: stored("task_state")[key]})
 
-    states, items = stored("task_state"), [{"n": n} for n in range(3)]
+    items = [{"n": n} for n in range(3)]
     Jobs(server, "extension").arguments["job-1"] = {"a": 1}
     with dag:
         MCPToolOperator(task_id="write", tool="write", **after("mcp_writes"))

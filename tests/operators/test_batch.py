@@ -1,4 +1,5 @@
 import asyncio
+import re
 import sys
 import threading
 import time
@@ -114,13 +115,13 @@ def test_write_in_flight_at_a_timeout_is_not_sent_again(batch, server):
     once_at(server, 5, lambda request: request.execute() and request.hang())
     run = batch(retries=1, execution_timeout=timedelta(seconds=3))
     assert (run.state, run.tries("batch"), sent(server)) == ("failed", 2, list(range(12)))
-    assert "Item 5: an earlier try sent this call" in run.error("batch")
+    assert re.search("Item 5: .*try 1 of this task has already sent this call", run.error("batch"))
 
 
 def test_retry_with_other_arguments_sends_no_write(batch, server):
     once_at(server, 1, lambda request: request.reply(429, retry_after=3600))
     run = batch(arguments=[{"n": "{{ ti.try_number + 10 }}"}, {"n": 1}], concurrency=1, retries=1)
-    assert ("had other arguments" in run.error("batch"), sent(server)) == (True, [11])
+    assert ("arguments have changed" in run.error("batch"), sent(server)) == (True, [11])
 
 
 def test_rate_limit_spaces_the_starts(batch, monkeypatch):
@@ -153,13 +154,14 @@ def test_one_429_pauses_every_lane(batch, server, monkeypatch):
 
 def test_lanes_share_the_writes_of_their_notes():
     writes = []
-    notes = journal.Journal(SimpleNamespace(set=lambda key, page: writes.append(page)))
+    state = SimpleNamespace(set=lambda key, page: writes.append(page["value"]))
+    notes = journal.Journal(state, SimpleNamespace(id="id", try_number=1, max_tries=0))
 
     async def lane(number):
         for step in range(10):
-            notes.add("sent", number, step)
+            notes.add(line := f"[{number},{step}]")
             await notes.flush()
-            assert f'["sent",{number},{step}]' in writes[-1]
+            assert any(line in page for page in writes[-2:])
 
     async def run():
         await asyncio.gather(*map(lane, range(32)))

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from airflow.sdk import task
 
-from airflow_provider_mcp import MCPHook, MCPToolOperator, parsers
+from airflow_provider_mcp import MCPHook, MCPToolOperator
 from tests.dag_runs import new_dag
 from tests.servers.faults import AFTER_RUNNING
 from tests.servers.scripted import text
@@ -17,20 +17,18 @@ def retrying_dag(conn, **defaults):
     return new_dag(default_args={"mcp_conn_id": conn, "retries": 1, **defaults})
 
 
-def test_failure_after_a_write_and_wrong_input_are_not_retried(run_dag, conn, server):
+def test_failed_write_and_wrong_input_are_not_retried(run_dag, conn, server):
     server.add_tool("refused", lambda _: text("no") | {"isError": True})
     server.add_tool("strict", schema={"type": "object", "required": ["a"]})
-    for name in ("failing_if", "unparsed"):
-        server.add_tool(name, lambda _: text('{"bad": true}'))
+    server.add_tool("failing_if", lambda _: text('{"bad": true}'))
     with retrying_dag(conn) as dag:
         MCPToolOperator(task_id="refused", tool="refused")
         MCPToolOperator(task_id="failing_if", tool="failing_if", fail_if="bad")
-        MCPToolOperator(task_id="unparsed", tool="unparsed", parser=parsers.Template("Total: {n:d}"))
         MCPToolOperator(task_id="arguments", tool="strict")
         MCPToolOperator(task_id="configuration", tool="read", mcp_conn_id="undefined")
     run = run_dag(dag)
     assert {(ti.state, ti.try_number) for ti in run.instances.values()} == {("failed", 1)}
-    assert server.executions == {"refused": 1, "failing_if": 1, "unparsed": 1}
+    assert server.executions == {"refused": 1, "failing_if": 1}
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,13 @@ import asyncio
 from typing import Any
 
 from airflow_provider_mcp.client.channel import Peer
-from airflow_provider_mcp.client.faults import INTERNAL_ERROR, INVALID_PARAMS, Rejected, RpcError
+from airflow_provider_mcp.client.faults import INTERNAL_ERROR, INVALID_PARAMS, JobFailed, Rejected, RpcError
 from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.client.jobs.job import Job, Status
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.session import Request
 from airflow_provider_mcp.client.wire import RELATED_TASK, Message, as_object
-from airflow_provider_mcp.exceptions import MCPConnectionError, MCPProtocolError, MCPToolError
+from airflow_provider_mcp.exceptions import MCPConnectionError, MCPProtocolError
 from airflow_provider_mcp.schema.tool import Tool
 
 _ENDED = ("completed", "failed", "cancelled")
@@ -78,10 +78,10 @@ class ExtensionTask(Job):
         asked = as_object(report.get("inputRequests"))
         return {key: request for key, request in asked.items() if key not in self.handle.answered}
 
-    def _failure(self, status: Status, cause: object) -> MCPToolError:
+    def _failure(self, status: Status, cause: object) -> JobFailed:
         end = "was cancelled at the server" if status.report["status"] == "cancelled" else "failed"
         cause = cause or status.report.get("statusMessage")
-        return MCPToolError(f"the {self.handle} {end}" + (f": {cause}" if cause else "."))
+        return JobFailed(f"the {self.handle} {end}" + (f": {cause}" if cause else "."))
 
 
 class SessionTask(ExtensionTask):

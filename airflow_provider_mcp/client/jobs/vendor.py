@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from airflow_provider_mcp.client.call import Answer
+from airflow_provider_mcp.client.faults import JobFailed
 from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.client.jobs.job import Job, Status
 from airflow_provider_mcp.client.jobs.polling import state_name
@@ -49,7 +50,7 @@ class VendorJob(Job):
         last: Answer = status.report["answer"]
         if state_name(status.message) in self.handle.details["failed"]:
             said = show(status.report["value"], 2000)
-            raise MCPToolError(f"the {self.handle} ended as {status.message!r}: {said}")
+            raise JobFailed(f"the {self.handle} ended as {status.message!r}: {said}")
         return (await self._call("result", True))[0] if "result" in self.handle.details else last
 
     async def _cancel(self) -> None:

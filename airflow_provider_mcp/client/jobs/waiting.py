@@ -9,13 +9,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 
 from airflow_provider_mcp.client.call import Answer, CallState, Outcome
-from airflow_provider_mcp.client.faults import JobLost, JobUnreachable, Overdue, SharedSessionLost
+from airflow_provider_mcp.client.faults import JobFailed, JobLost, JobUnreachable, Overdue, SharedSessionLost
 from airflow_provider_mcp.client.jobs.handle import Handle, Suspended
 from airflow_provider_mcp.client.jobs.job import Job
 from airflow_provider_mcp.client.questions import NeedsPerson, Unanswered
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.wire import Message
-from airflow_provider_mcp.exceptions import MCPConnectionError, MCPOutcomeUnknownError
+from airflow_provider_mcp.exceptions import MCPAuthError, MCPConnectionError, MCPError, MCPOutcomeUnknownError
 
 log = logging.getLogger(__name__)
 
@@ -30,17 +30,27 @@ async def follow(job: Job, call: CallState, take: Callable[[Message | Answer], A
         else:
             await _begin(session, call, handle)
         await take(await _wait(job, call))
+    except Suspended:
+        session.stays_open |= handle.peer is not None
+        raise
     except (asyncio.CancelledError, Unanswered, Overdue):
+        call.handle = call.answer = None
         await job.cancel()
         raise
-    except (Suspended, JobUnreachable):
-        session.stays_open |= handle.peer is not None
+    except (JobFailed, JobLost, SharedSessionLost) as error:
+        call.handle = call.answer = None
+        call.outcome = Outcome.FAILED if isinstance(error, JobFailed) else Outcome.UNKNOWN
         raise
-    except (JobLost, SharedSessionLost):
+    except MCPError as error:
+        is_out_of_reach = isinstance(error, (MCPConnectionError, MCPOutcomeUnknownError, MCPAuthError))
+        call.is_job_left = call.save is not None and call.has_job
+        if call.is_job_left or is_out_of_reach:
+            session.stays_open |= handle.peer is not None
+        else:
+            await job.cancel()  # Nobody could ever attach to it.
+        if is_out_of_reach and not isinstance(error, JobUnreachable):
+            raise JobUnreachable(f"the {handle} cannot be reached: {error}") from None
         raise
-    except (MCPConnectionError, MCPOutcomeUnknownError) as error:
-        session.stays_open |= handle.peer is not None
-        raise JobUnreachable(f"the {handle} cannot be reached: {error}") from None
     call.handle = None
 
 
@@ -60,8 +70,8 @@ async def _begin(session: Session, call: CallState, handle: Handle) -> None:
     if obstacle := _obstacle(session, handle):
         if call.spec.may_defer:
             log.info("The call cannot be deferred, so it runs in the worker: %s.", obstacle)
-        return
-    call.handle = handle
+    else:
+        call.handle = handle
     if call.save:
         await asyncio.shield(call.save(call))
 

@@ -1,8 +1,8 @@
 """
 What a transport does for a session.
 
-A transport raises ``MCPConnectionError`` only when it knows that the server did not act on the request,
-and ``MCPOutcomeUnknownError`` when it cannot know. The rule that a write is never repeated rests on this.
+``Exchange.sent`` is true from just before a request leaves, and a transport takes it back only on proof that
+the server did not act. The rule that a write is never repeated rests on this, and on no error's class.
 """
 
 from __future__ import annotations

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 
 from airflow_provider_mcp.client.faults import SessionLost
+from airflow_provider_mcp.client.server_log import ServerLog
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.transports.base import Exchange, Receiver, Transport
 from airflow_provider_mcp.client.wire import Message, decode
 from airflow_provider_mcp.exceptions import MCPError, MCPProtocolError
-
-log = logging.getLogger(__name__)
 
 
 class DuplexTransport(Transport):
     def __init__(self, settings: Settings, receive: Receiver) -> None:
         self._settings = settings
         self._receive = receive
+        self._log = ServerLog(settings.secrets)
         self._waiting: dict[str, asyncio.Future[Message | MCPError]] = {}
         self._broken: MCPError | None = None
 
@@ -27,14 +26,17 @@ class DuplexTransport(Transport):
         answer: asyncio.Future[Message | MCPError] = asyncio.get_running_loop().create_future()
         self._waiting[str(exchange.id)] = answer
         try:
-            exchange.sent = True
-            await self.send(exchange.body)
+            await self._send_request(exchange)
             outcome = await answer
         finally:
             del self._waiting[str(exchange.id)]
         if isinstance(outcome, MCPError):
             raise type(outcome)(*outcome.args)
         return outcome
+
+    async def _send_request(self, exchange: Exchange) -> None:
+        exchange.sent = True
+        await self.send(exchange.body)
 
     def _take(self, text: str) -> None:
         try:
@@ -43,7 +45,7 @@ class DuplexTransport(Transport):
             self._break(error)
             return
         if not messages and text.strip():
-            log.info("Server output that is not MCP: %s", self._settings.secrets.scrub(text.rstrip())[:2000])
+            self._log.write(f"Server output that is not MCP: {text.rstrip()}")
         for message in messages:
             if "method" in message:
                 self._receive(message, None)

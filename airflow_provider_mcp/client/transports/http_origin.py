@@ -17,9 +17,9 @@ from airflow_provider_mcp.client.transports.network import (
     proxy_for,
     tls_context,
 )
-from airflow_provider_mcp.client.transports.refusals import status_fault
+from airflow_provider_mcp.client.transports.refusals import is_challenge, proves_not_run, status_fault
 from airflow_provider_mcp.client.transports.reply import Reply
-from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
+from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutcomeUnknownError
 
 MAX_REDIRECTS = 5
 _ERROR_BODY_BYTES = 64 * 1024
@@ -61,18 +61,24 @@ class HttpOrigin:
         exchange: Exchange | None = None,
     ) -> AsyncIterator[Reply]:
         """Yield a reply whose status is a success. Header names are given in lower case."""
+        exchange = exchange or Exchange(0, b"")
         lane = self._idle.pop() if self._idle else self._new_lane()
         try:
-            response = await self._send(lane, method, headers, body, url, exchange or Exchange(0, b""))
+            response = await self._send(lane, method, headers, body, url, exchange)
             try:
                 reply = Reply(response, self._settings.max_response_bytes)
                 if reply.status >= 300:
-                    raise await self._refusal(reply, had_session="mcp-session-id" in headers)
+                    # The old SSE transport has its session in the URL.
+                    raise await self._refusal(
+                        reply, exchange, had_session="mcp-session-id" in headers or bool(url)
+                    )
                 yield reply
             finally:
                 await response.aclose()
         except NETWORK_ERRORS as error:
-            raise network_fault(error, self._settings.address) from None
+            fault = network_fault(error, self._settings.address)
+            exchange.sent &= isinstance(fault, MCPOutcomeUnknownError)  # Otherwise it did not connect.
+            raise fault from None
         finally:
             self._idle.append(lane)
 
@@ -128,7 +134,7 @@ class HttpOrigin:
             response.request = request
             if "set-cookie" in response.headers:
                 self._cookies.extract_cookies(response)
-            if response.status_code in (401, 403):
+            if is_challenge(response.status_code, response.headers):
                 exchange.sent = False
                 if await self._renewed(authorization, response, renewals):
                     renewals += 1
@@ -136,6 +142,7 @@ class HttpOrigin:
             elif response.has_redirect_location:
                 await response.aclose()
                 target = self._redirected(response, redirects)
+                exchange.sent = False
                 redirects += 1
                 if url is None and method == "POST":
                     self.url = target
@@ -161,11 +168,12 @@ class HttpOrigin:
             f"{MAX_REDIRECTS} times at most. If that is the MCP server, put its URL in the connection."
         )
 
-    async def _refusal(self, reply: Reply, *, had_session: bool) -> MCPError:
+    async def _refusal(self, reply: Reply, exchange: Exchange, *, had_session: bool) -> MCPError:
         try:
             body = await reply.text(first=_ERROR_BODY_BYTES)
         except (*NETWORK_ERRORS, MCPError):
             body = ""  # The status says enough.
+        exchange.sent &= not proves_not_run(reply, body, had_session=had_session)
         return status_fault(
             reply,
             self._settings.secrets.scrub(body),

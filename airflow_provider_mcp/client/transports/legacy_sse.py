@@ -7,9 +7,8 @@ from contextlib import aclosing
 
 import httpx
 
-from airflow_provider_mcp.client.faults import Rejected, SessionLost
 from airflow_provider_mcp.client.settings import Settings
-from airflow_provider_mcp.client.transports.base import Receiver
+from airflow_provider_mcp.client.transports.base import Exchange, Receiver
 from airflow_provider_mcp.client.transports.duplex import DuplexTransport
 from airflow_provider_mcp.client.transports.http_origin import HttpOrigin
 from airflow_provider_mcp.client.transports.refusals import not_mcp
@@ -31,15 +30,13 @@ class LegacySseTransport(DuplexTransport):
         if self._broken:
             raise self._broken
 
-    async def send(self, body: bytes) -> None:
-        try:
-            headers = {"content-type": "application/json"}
-            async with self._origin.open("POST", headers, body, url=self._post_url) as reply:
-                await reply.text()
-        except Rejected as error:
-            if error.status in (404, 410):
-                raise SessionLost("the server no longer knows the session.") from None
-            raise
+    async def send(self, body: bytes, exchange: Exchange | None = None) -> None:
+        headers = {"content-type": "application/json"}
+        async with self._origin.open("POST", headers, body, url=self._post_url, exchange=exchange) as reply:
+            await reply.text()
+
+    async def _send_request(self, exchange: Exchange) -> None:
+        await self.send(exchange.body, exchange)
 
     async def close(self, *, end_session: bool = True) -> None:
         if self._reader:

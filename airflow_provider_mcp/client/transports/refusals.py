@@ -7,7 +7,7 @@ import re
 import time
 from email.utils import mktime_tz, parsedate_tz
 
-from httpx import codes
+from httpx import Headers, codes
 
 from airflow_provider_mcp.client.faults import Forbidden, Rejected, RpcError, SessionLost, Throttled
 from airflow_provider_mcp.client.transports.reply import Reply
@@ -21,8 +21,32 @@ from airflow_provider_mcp.exceptions import (
 )
 
 _LOGIN = re.compile(r"""type=["']?password|\b(sign|log)[ -]?[io]n\b""", re.I)
-# The specification says 404, but widely copied sample servers answer 400.
-_UNKNOWN_SESSION = re.compile(r"(no valid|invalid|unknown) session|session (id )?(not found|expired)", re.I)
+_UNKNOWN_SESSION = re.compile(
+    r"(no|no valid|invalid|unknown|could not find|no transport found for) session"
+    r"|session (id )?(is |has been |has |was )?(not found|expired|terminated|unknown|invalid)",
+    re.I,
+)
+
+
+def is_challenge(status: int, headers: Headers) -> bool:
+    """Whether the server asks for other credentials, which it does before any work."""
+    return status == 401 or (status == 403 and "insufficient_scope" in headers.get("www-authenticate", ""))
+
+
+def proves_not_run(reply: Reply, body: str, *, had_session: bool) -> bool:
+    """With challenges and followed redirects, these are the answers that docs/security.md lists."""
+    return _is_throttling(reply) or (had_session and _says_session_is_lost(reply, body))
+
+
+def _is_throttling(reply: Reply) -> bool:
+    return reply.status == 429 or (
+        reply.status == 503 and _seconds(reply.headers.get("retry-after")) is not None
+    )
+
+
+def _says_session_is_lost(reply: Reply, body: str) -> bool:
+    # The specification says 404, but widely copied sample servers answer 400.
+    return reply.status in (400, 404) and not _is_page(reply, body) and bool(_UNKNOWN_SESSION.search(body))
 
 
 def status_fault(reply: Reply, body: str, address: str, *, had_session: bool, auth_advice: str) -> MCPError:
@@ -33,14 +57,16 @@ def status_fault(reply: Reply, body: str, address: str, *, had_session: bool, au
         return (MCPAuthError if status == 401 else Forbidden)(f"{said}. {auth_advice}")
     if status == 407:
         return MCPAuthError(f"{said}. Put the proxy's login and password in the extra 'proxy'.")
-    if status == 429 or (status == 503 and retry_after is not None):
+    if _is_throttling(reply):
         return Throttled(f"{said}.", retry_after)
     if status >= 500:
         return MCPOutcomeUnknownError(f"{said}.")
     if status in (408, 425):
         return MCPConnectionError(f"{said}.")
-    if had_session and (status == 404 or (status == 400 and _UNKNOWN_SESSION.search(body))):
+    if had_session and _says_session_is_lost(reply, body):
         return SessionLost("the server no longer knows the session.")
+    if had_session and status in (404, 410):
+        return SessionLost(f"{said}.")
     for message in decode(body):
         if "error" in message:
             return RpcError(message["error"], status)

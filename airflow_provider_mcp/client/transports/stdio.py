@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import os
 import subprocess
 from collections import deque
 from typing import cast
 
+from airflow_provider_mcp.client.server_log import MAX_LINE
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.transports.base import Receiver
 from airflow_provider_mcp.client.transports.duplex import DuplexTransport
 from airflow_provider_mcp.client.transports.process_group import ProcessGroup
 from airflow_provider_mcp.client.wire import too_large
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutcomeUnknownError
-
-log = logging.getLogger(__name__)
 
 INHERITED_VARIABLES = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
@@ -67,6 +65,7 @@ class StdioTransport(DuplexTransport, asyncio.SubprocessProtocol):
             await self._group.end()
         finally:
             self._process.close()
+            self._log.report_left_out()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast(asyncio.SubprocessTransport, transport)
@@ -92,9 +91,9 @@ class StdioTransport(DuplexTransport, asyncio.SubprocessProtocol):
         self._partial[fd].clear()
         if fd == _STDOUT:
             self._take(text)
-        elif text := self._settings.secrets.scrub(text.rstrip())[:2000]:
+        elif text := text.rstrip():
             self._last_stderr.append(text)
-            log.info("Server stderr: %s", text)
+            self._log.write(f"Server stderr: {text}")
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd != _STDIN:
@@ -115,6 +114,6 @@ class StdioTransport(DuplexTransport, asyncio.SubprocessProtocol):
             end = "closed its stdout"
         else:
             end = f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}"
-        stderr = "".join(f"\n  {line}" for line in self._last_stderr)
+        stderr = "".join(f"\n  {self._settings.secrets.scrub(line)[:MAX_LINE]}" for line in self._last_stderr)
         last_words = f" Its last lines on stderr:{stderr}" if stderr else ""
         self._break(MCPOutcomeUnknownError(f"the server {self._settings.command!r} {end}.{last_words}"))

@@ -70,6 +70,11 @@ class Health:
             error = step["error"] and {"type": "Step", "message": step["error"]}
             if step["conn_id"]:
                 self._add(step["conn_id"], step["tool"], at, step["duration"], error)
+        for more in record.get("more_steps", ()):
+            error = {"type": "Step", "message": "See the task's log."} if more["failures"] else None
+            self._add(more["conn_id"], more["tool"], at, None, error, more["calls"], more["failures"])
+        if record["kind"] == "hook":  # Its own error is the task's, and no tool's.
+            return
         if (batch := record.get("batch")) and (calls := batch["succeeded"] + batch["failed"]):
             error = batch["failures"][0] if batch["failed"] else None
             self._add(*names, at, batch["median_duration"], error, calls, batch["failed"])

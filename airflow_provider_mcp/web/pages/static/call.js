@@ -1,19 +1,35 @@
 // The task's tab.
 
-import { badge, duration, failure, h, load, moment, notice, section, table } from "./dom.js";
+import { badge, duration, failure, h, load, moment, notice, plural, section, table } from "./dom.js";
 import { brief, valueView } from "./value.js";
 
 const WAYS_OUT = {
   MCPArgumentError: "Correct the arguments in the DAG or in the run's Params.",
-  MCPAuthError: "Correct the connection's credentials, then clear the task.",
-  MCPConfigError: "Correct the connection or the task, then clear the task.",
-  MCPConnectionError: "The tool did not run. Once the server is back, it is safe to clear the task.",
-  MCPDriftError: "The tool did not run. Adapt the DAG to the server's change.",
-  MCPOutcomeUnknownError: "Look at the server for the call's effect before you clear the task.",
-  MCPOutputError: "The tool ran. Adapt the parser or select; clearing the task runs the tool again.",
+  MCPAuthError: "Correct the connection's credentials.",
+  MCPConfigError: "Correct the connection or the task.",
+  MCPConnectionError: "Wait until the server is back.",
+  MCPDriftError: "Adapt the DAG to the server's change.",
+  MCPOutputError: "Adapt the parser or select.",
   MCPProtocolError: "Look at the server's own log.",
-  MCPToolError: "The tool ran and reported this. Clearing the task runs it again.",
 };
+
+/** What clearing the task will do. It follows the ledger's counts, and never the error's class. */
+function clearing({ writes, kind, may_have_run, idempotent, is_job_left }) {
+  if (!writes) {
+    if (!may_have_run) return "The tool did not run, so it is safe to clear the task.";
+    // A record of format 1 has no counts.
+    return writes === null || idempotent ? "Nothing was written, so it is safe to clear the task." : "The tool may have run. Look at the server before you clear the task.";
+  }
+  const { finished, failed, unknown, not_run } = writes;
+  if (!(finished + failed + unknown)) return "No write was sent, so it is safe to clear the task.";
+  if (is_job_left) return "The job was not cancelled. Clearing the task attaches to it, and starts no other.";
+  const counts = `Writes: ${finished} finished, ${failed} failed, ${unknown} unknown, ${not_run} not sent.`;
+  const check = unknown ? " Look at the server for the effect of the unknown ones first." : "";
+  if (kind === "hook" || kind === "agent") return `${counts} Clearing the task runs it from the start, so it sends them all again.${check}`;
+  const others = failed + unknown + not_run;
+  const steps = [finished && `uses the kept results of ${plural(finished, "write")}`, others ? `sends ${plural(others, "write")}` : "sends nothing"];
+  return `${counts} With the same arguments, clearing the task ${steps.filter(Boolean).join(" and ")}.${check}`;
+}
 
 const facts = (entries) =>
   h("dl", {}, entries.filter(([, value]) => value != null).map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, [value]))));
@@ -54,7 +70,7 @@ function attemptsPart(record) {
       return hasFailed ? cells.with(1, badge("failed")).with(4, "The server answered; see the error above.") : cells;
     }),
   ];
-  const lacksTries = record.try_number > 1 && !record.earlier_tries;
+  const lacksTries = record.try_number > 1 && !record.earlier_tries && record.kind !== "hook";
   return [
     rows.length > 0 && section("Attempts", table(["Attempt", "Status", "Started", "Duration", "Outcome"], rows)),
     lacksTries && h("p", { class: "muted" }, "Showing earlier tries needs Airflow 3.3. They are in the task's logs."),
@@ -64,23 +80,26 @@ function attemptsPart(record) {
 export async function callView(task) {
   const record = await load("call", { ...task, map_index: Number.parseInt(task.map_index, 10) >= 0 ? task.map_index : -1 });
   if (!record?.version) {
-    return notice("No MCP call here", "An MCP task shows its call here once a try has ended or is waiting. Other tasks have none.");
+    return notice("No MCP call here", "An MCP task shows its call here once a try has ended or is waiting. Another task has one only if it uses MCPHook.");
   }
   const { error } = record;
   return [
     h("header", {}, h("h1", {}, record.tool), badge(record.status)),
-    error && failure(h("strong", {}, error.type), h("p", {}, error.message), WAYS_OUT[error.type] && h("p", {}, h("strong", {}, "Next: "), WAYS_OUT[error.type])),
+    error && failure(h("strong", {}, error.type), h("p", {}, error.message), h("p", {}, h("strong", {}, "Next: "), WAYS_OUT[error.type], " ", clearing(record))),
     facts([
       ["Connection", record.conn_id],
       ["Server", record.server],
       ["Protocol", record.protocol],
       ["Safe to repeat", record.idempotent == null ? null : record.idempotent ? "yes" : "no"],
       ["Job", record.job],
+      ["Result", record.kept_from_try == null ? null : `kept from try ${record.kept_from_try}; nothing was sent`],
       ["Started", moment(record.started_at)],
       ["Duration", duration(record.duration)],
     ]),
     record.batch && batchPart(record.batch),
     record.steps?.length > 0 && stepsPart(record.steps),
+    record.more_steps?.length > 0 &&
+      section("Further calls", table(["Tool", "Calls", "Failures"], record.more_steps.map((more) => [more.tool, more.calls, more.failures]))),
     h("div", { class: "columns" }, part(record, "arguments", record.may_have_run ? "Arguments as sent" : "Arguments"), part(record, "result", "Result")),
     attemptsPart(record),
   ];

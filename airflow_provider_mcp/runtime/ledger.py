@@ -1,0 +1,390 @@
+"""
+The ledger of a task's writes, over all its tries.
+
+    NOT_RUN --noted, then sent--> UNKNOWN --the tool's result--> FINISHED
+       ^                           |   |
+       +------------proof----------+   +----the tool's error---> FAILED
+
+    next comes                      FINISHED          UNKNOWN   FAILED    NOT_RUN
+    a retry or a reset              kept result       refused   refused   sent
+    a clear                         kept result       sent      sent      sent
+    a clear after a success         sent, but once    sent      sent      sent
+
+The rest of the package relies on this:
+
+1. A write leaves only after its entry is stored as UNKNOWN, and after all earlier tries have been read.
+2. An entry is never more hopeful than the truth. A line that is lost leaves UNKNOWN behind.
+3. Entries are deleted only once Airflow has confirmed the task's success, or if no write may have run.
+4. An UNKNOWN call whose job goes on is not refused: a retry attaches to the job.
+5. An operator's calls are told apart by connection, tool, arguments and shared session. Other calls, made
+   through the hook, are known by their tool alone, and are refused on a retry but never replayed.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from airflow_provider_mcp.airflow_private import call_at_end, clear_mark
+from airflow_provider_mcp.client.call import Answer, CallState, Outcome
+from airflow_provider_mcp.exceptions import (
+    MCPArgumentError,
+    MCPConnectionError,
+    MCPError,
+    MCPOutcomeUnknownError,
+    MCPOutputError,
+    MCPToolError,
+)
+from airflow_provider_mcp.runtime.entries import Entries, Entry
+from airflow_provider_mcp.runtime.journal import Journal
+from airflow_provider_mcp.runtime.loop_thread import airflow_channel, ask_airflow
+from airflow_provider_mcp.runtime.task_state import task_state
+
+log = logging.getLogger(__name__)
+
+Tally = Counter[Outcome]
+
+
+class LedgerUnavailable(MCPConnectionError):
+    """A write was held back, since the ledger's store has failed."""
+
+    def __init__(self, message: str, hides_earlier_tries: bool = False) -> None:
+        super().__init__(message)
+        self.hides_earlier_tries = hides_earlier_tries
+
+
+class ArgumentsChanged(MCPOutcomeUnknownError):
+    pass
+
+
+class ResultNotKept(MCPOutputError):
+    pass
+
+
+def has_run(writes: Tally) -> bool:
+    return writes.total() > writes[Outcome.NOT_RUN]
+
+
+class Ledger:
+    def __init__(self, context: Any) -> None:
+        self._task, self._ti = context["task"], context["ti"]
+        self._series, self._try = clear_mark(self._ti), self._ti.try_number
+        self._state = task_state(context)
+        self._journal = Journal(self._state, self._ti)
+        self._entries = Entries(self._journal)
+        self._is_read = False
+        self._unreadable: Exception | None = None
+        # An operator's calls, with their keys as soon as their arguments are known.
+        self.calls: Sequence[CallState] = ()
+        self._keys: dict[CallState, str] = {}
+        self._taken: set[str] = set()
+        self._seen: Counter[str] = Counter()
+        self._digest: str | None = None
+        self._is_batch = self._is_resumed = False
+        self._once = getattr(self._task, "once", False) is True
+        self._is_failure: Callable[[Answer], bool] = lambda answer: True
+        # The hook's writes: those in flight, and by key how the others have ended.
+        self._hook_calls: dict[CallState, str] = {}
+        self._hook_endings: Counter[tuple[str, Outcome]] = Counter()
+
+    @property
+    def how_to_force(self) -> str:
+        return f"To send a finished write again, delete {self._state.where} and clear the task."
+
+    def open(self, *, is_resumed: bool = False) -> None:
+        """Read the earlier tries. A fault holds back the task's writes, and not its reads."""
+        self._is_resumed |= is_resumed
+        if (self._try > 1 or is_resumed) and not self._unreadable:
+            with airflow_channel, suppress(LedgerUnavailable):
+                self._read()
+
+    def expect(
+        self, calls: Sequence[CallState], is_failure: Callable[[Answer], bool], *, is_batch: bool = False
+    ) -> None:
+        """``is_failure`` says whether the task, as it is written now, takes a kept answer for a failure."""
+        # A task of the user's may run several operators, and the same one twice.
+        self._seen.update(key.partition(".")[0] for key in self._keys.values() if key not in self._taken)
+        self._taken.update(self._keys.values())
+        self.calls, self._is_failure, self._is_batch = calls, is_failure, is_batch
+        for call in calls:
+            call.save = self.save
+
+    def recall(self, conn_id: str, session_id: str | None) -> None:
+        """
+        Give the expected calls what earlier tries have learnt.
+
+        It is called before they are prepared, so that a kept result needs no server, and again after.
+        """
+        if not self._is_batch and self._recall_job(self.calls[0]):
+            return
+        for call in self.calls:
+            if call.arguments is None and (kept := self._entries.tools.get(call.spec.tool)):
+                with suppress(MCPArgumentError):
+                    call.arguments = kept.preparer.prepare(call.spec.arguments)
+                    call.idempotent = call.spec.is_idempotent(kept.tool)
+        if any(call.arguments is None for call in self.calls):
+            return
+        if all(call.idempotent for call in self.calls) and not (self._entries.by_key or self._may_retry):
+            return
+        self._digest = _digest([call.arguments for call in self.calls])
+        seen = self._seen.copy()
+        for index, call in enumerate(self.calls):
+            name = _digest([conn_id, call.spec.tool, call.arguments, session_id])[:20]
+            seen[name] += 1  # A batch may hold the same call twice.
+            keys = [f"{name}.{seen[name]}"]
+            if self._digest == self._entries.old_input:
+                keys.append(f"item {index}")
+            elif not self._is_batch and self._earlier_hook_call(conn_id, call):
+                keys.append(_hook_key(conn_id, call))
+            self._keys[call] = key = next((key for key in keys if self._standing(key)), keys[0])
+            if call.earlier_try is None and (entry := self._standing(key)):
+                self._restore(call, entry)
+        self._refuse_changed_arguments()
+
+    def parsed_result(self, call: CallState) -> tuple[Any, list[dict[str, Any]]] | None:
+        """The value and the files of an item that format version 1 has kept."""
+        entry = self._entries.by_key.get(self._keys.get(call, ""))
+        return entry.parsed if entry and call.earlier_try is not None else None
+
+    def refusal(self, call: CallState) -> MCPError:
+        """The error for a call that an earlier try has made, and of which no answer is kept."""
+        earlier = f"try {call.earlier_try} of this task has already sent this call"
+        if call.outcome is Outcome.FINISHED:
+            return ResultNotKept(
+                f"{earlier}, and it finished, but its result was too large to keep. It is not sent again. "
+                f"If the result is not needed, mark the task as a success. {self.how_to_force}"
+            )
+        if call.outcome is Outcome.FAILED:
+            return MCPToolError(f"{earlier}, and the tool reported a failure.")
+        return MCPOutcomeUnknownError(f"{earlier}.")
+
+    def refuse_repeat(self, call: CallState, conn_id: str) -> None:
+        """Raise if the hook is asked for a tool that an earlier try has written with."""
+        if not call.spec.idempotent and (entry := self._earlier_hook_call(conn_id, call)):
+            call.outcome, call.earlier_try = Outcome.UNKNOWN, entry.try_number
+            raise self.refusal(call)
+
+    async def before_sending(self, call: CallState, conn_id: str) -> None:
+        """Store the note of a write, or raise."""
+        if not self._is_read:
+            await ask_airflow(self._read)
+        if (key := self._keys.get(call)) is None:
+            self.refuse_repeat(call, conn_id)
+            self._hook_calls[call] = key = _hook_key(conn_id, call)
+            if not self._standing(key):
+                self._entries.add(key, Entry(Outcome.UNKNOWN, self._try, self._series))
+            elif key not in self._keys_of_hook(but=call):
+                self._hook_endings[key, Outcome.UNKNOWN] += 1  # Sent by this try, before it was deferred.
+        else:
+            self._add(call, key, Entry(Outcome.UNKNOWN, self._try, self._series))
+        try:
+            await self._journal.flush()
+        except Exception as error:
+            raise LedgerUnavailable(
+                f"the write was not sent, since its note cannot be stored: {error}"
+            ) from None
+
+    def note(self, call: CallState, *, is_accepted: bool = False) -> None:
+        """
+        Add a call's present state, to be stored with the next flush.
+
+        A read is noted only to spare a retry work: for its job, or in a batch once it ``is_accepted``.
+        """
+        if key := self._hook_calls.pop(call, None):
+            if call.may_have_run:
+                self._hook_endings[key, call.outcome] += 1
+            elif key not in self._keys_of_hook():
+                self._entries.add(key, Entry(Outcome.NOT_RUN, self._try, self._series))
+            return
+        if (key := self._keys.get(call)) is None:
+            return
+        outcome, before = call.outcome, self._entries.by_key.get(key)
+        if call.idempotent and not (self._may_retry and (call.has_job or is_accepted)):
+            outcome = Outcome.NOT_RUN
+        if outcome is Outcome.NOT_RUN and not self._standing(key):
+            return
+        if outcome is not Outcome.UNKNOWN and before and before.outcome is outcome:
+            return
+        # A vendor's job is found again from the answer that started it, by the JobPolling of that day.
+        handle = call.handle if call.has_job and not call.answer else None
+        answer = None if outcome is Outcome.NOT_RUN else call.answer
+        fields = (not call.idempotent, answer, handle, call.is_job_left)
+        self._add(call, key, Entry(outcome, self._try, self._series, *fields))
+
+    async def save(self, call: CallState) -> None:
+        self.note(call)
+        await self.flush()
+
+    async def flush(self) -> None:
+        """Store what can be stored. The lines stay for the next time, and rule 2 covers their loss."""
+        try:
+            if not self._is_read and self._entries.by_key:
+                await ask_airflow(self._read)
+            await self._journal.flush()
+        except Exception as error:
+            log.warning("The ledger cannot be stored just now: %s", error)
+
+    def close(self) -> None:
+        try:
+            with airflow_channel:
+                if self._entries.by_key:
+                    self._read()
+                    self._journal.write()
+        except Exception as error:
+            log.warning("The ledger cannot be stored, so a later try may not learn the outcome: %s", error)
+
+    @property
+    def has_hook_written(self) -> bool:
+        return bool(self._hook_endings) or any(call.may_have_run for call in list(self._hook_calls))
+
+    def writes(self) -> Tally:
+        """How the task's writes stand, over all its tries."""
+        tally = Counter(call.outcome for call in (*self.calls, *self._hook_calls) if call.idempotent is False)
+        for (_, outcome), count in self._hook_endings.items():
+            tally[outcome] += count
+        tally.update(entry.outcome for entry in self._unclaimed())
+        if self._unreadable and self._try > 1 and not any(call.idempotent for call in self.calls):
+            return Counter({Outcome.UNKNOWN: tally.total() or 1})
+        return tally
+
+    @property
+    def _may_retry(self) -> bool:
+        return bool(self._try <= self._ti.max_tries)
+
+    def _read(self) -> None:
+        if self._is_read:
+            return
+        try:
+            if self._try > 1:
+                self._journal.keys |= dict.fromkeys(self._state.claim())
+            if self._unreadable and self.calls:
+                raise self._unreadable  # Its calls have been recalled from nothing.
+            if self._try > 1 or (self._ti.max_tries and self._is_resumed):
+                self._entries.read_version_1(self._state, max(self._try - 1, 1))
+            self._entries.read(outlasts_success=self._once)
+        except Exception as error:
+            self._unreadable = error
+            raise LedgerUnavailable(
+                f"the write was not sent, since the ledger of the task's tries cannot be read: {error}",
+                hides_earlier_tries=self._try > 1,
+            ) from None
+        self._is_read, self._unreadable = True, None
+        call_at_end(self._task, ["success"], self._after_success)
+        call_at_end(self._task, ["failure", "skipped"], self._after_failure)
+
+    def _standing(self, key: str) -> Entry | None:
+        """The entry, if it binds this try."""
+        entry = self._entries.by_key.get(key)
+        if entry is None or entry.outcome is Outcome.NOT_RUN:
+            return None
+        if entry.series == self._series:
+            return entry
+        outlasts_clear = entry.outcome is Outcome.FINISHED or entry.is_job_left
+        # A mended fail_if may show that the write did not fail after all.
+        outlasts_clear |= entry.outcome is Outcome.FAILED and entry.answer is not None
+        return entry if entry.is_write and outlasts_clear else None
+
+    def _earlier_hook_call(self, conn_id: str, call: CallState) -> Entry | None:
+        entry = self._standing(_hook_key(conn_id, call))
+        return entry if entry and entry.try_number < self._try else None
+
+    def _restore(self, call: CallState, entry: Entry) -> None:
+        is_cleared = entry.series != self._series
+        if entry.outcome is Outcome.FAILED and is_cleared and entry.answer and self._is_failure(entry.answer):
+            return
+        # Format version 1 does not say which of its entries are reads.
+        is_read = not entry.is_write or (
+            call.idempotent and not entry.answer and entry.outcome is Outcome.FINISHED
+        )
+        if is_read or call.spec.idempotent:
+            is_useful = entry.has_job or (
+                entry.outcome is Outcome.FINISHED and (entry.answer or entry.parsed)
+            )
+            if not is_useful or (is_cleared and not entry.answer):
+                return
+        call.outcome, call.earlier_try = entry.outcome, entry.try_number
+        call.answer, call.handle = entry.answer, call.handle or entry.handle
+        call.idempotent = bool(is_read or call.spec.idempotent)
+
+    def _recall_job(self, call: CallState) -> bool:
+        """Templates may render otherwise now, so a task's one job is found without its arguments."""
+        if call in self._keys:
+            return False
+        for key, entry in self._entries.by_key.items():
+            is_own = call.handle and entry.try_number == self._try and not key.startswith("tool ")
+            if entry.series == self._series and (entry.has_job or is_own) and key not in self._taken:
+                self._keys[call] = key
+                if entry.has_job:
+                    self._restore(call, entry)
+                return True
+        if call.handle:
+            self._keys[call] = "job"
+        return call.handle is not None
+
+    def _unclaimed(self) -> list[Entry]:
+        """The writes of earlier tries that are none of this try's calls."""
+        claimed = {*self._keys.values(), *self._keys_of_hook()}
+        return [
+            entry
+            for key in list(self._entries.by_key)
+            if key not in claimed and (entry := self._standing(key)) and entry.is_write
+            if entry.try_number < self._try and (entry.series == self._series or self._digest is None)
+        ]
+
+    def _refuse_changed_arguments(self) -> None:
+        if all(call.spec.idempotent for call in self.calls):
+            return
+        earlier = self._unclaimed()
+        if self._entries.inputs.get(self._series, self._digest) != self._digest:
+            standing = filter(None, map(self._standing, self._keys.values()))
+            earlier += [entry for entry in standing if entry.is_write and entry.series == self._series]
+        if earlier and not all(call.idempotent for call in self.calls):
+            raise ArgumentsChanged(
+                f"the arguments have changed since try {earlier[0].try_number} sent a write, so nothing is "
+                "sent now. The connection, the tool and the shared session count too. Clearing the task "
+                "sends the new call. To let retries go on, use no template that differs between tries."
+            )
+
+    def _add(self, call: CallState, key: str, entry: Entry) -> None:
+        if call.listed:
+            self._entries.add_tool(call.listed)
+        if self._digest:
+            self._entries.add_input(self._series, self._digest)
+        self._entries.add(key, entry)
+
+    def _keys_of_hook(self, but: CallState | None = None) -> set[str]:
+        in_flight = {key for call, key in list(self._hook_calls.items()) if call is not but}
+        return in_flight | {key for key, _ in self._hook_endings}
+
+    def _after_success(self, context: Any) -> None:
+        if not self._journal.keys:
+            return
+        ti = self._ti
+        own = {"task_ids": [ti.task_id], "run_ids": [ti.run_id], "map_index": ti.map_index}
+        # A try that Airflow has replaced may still get here, while the next one needs the entries.
+        if not ti.get_ti_count(dag_id=ti.dag_id, states=["success"], **own):
+            return
+        if self._once and has_run(self.writes()):
+            self._entries.add_success()
+            self._journal.write()
+        else:
+            self._journal.delete()
+
+    def _after_failure(self, context: Any) -> None:
+        entries = self._entries.by_key.values()
+        if not any(entry.is_write and entry.outcome is not Outcome.NOT_RUN for entry in entries):
+            self._journal.delete()
+
+
+def _hook_key(conn_id: str, call: CallState) -> str:
+    return f"tool {conn_id}/{call.spec.tool}"
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
