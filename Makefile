@@ -1,13 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
-# Extra requirements, such as PINS="apache-airflow==3.1.8".
+# Requirements to try in place of the tested versions, such as PINS="apache-airflow==3.2.*".
 PINS ?=
+CONSTRAINTS ?= $(if $(PINS),/dev/null,constraints/default.txt)
 WRITES ?= 200
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
-INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[agent,server]' $(PINS:%='%')
+INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+	--constraints $(CONSTRAINTS) --build-constraints $(CONSTRAINTS) --editable '.[agent,server]' $(PINS:%='%')
 
-.PHONY: demo ui test test-peers test-installed test-cluster bench lint
+.PHONY: demo ui test test-faults test-peers test-installed test-cluster bench lint constraints
 
 demo: $(INSTALLED)
 	@$(BIN)/python -m demo.run_examples
@@ -17,6 +19,9 @@ ui: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
+
+test-faults: $(INSTALLED)
+	FAULT_WRITES=10000 $(BIN)/python -m pytest tests/faults $(ARGS)
 
 test-peers: $(INSTALLED)
 	tests/peers/install $(BIN)/uv
@@ -40,9 +45,15 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# uv installs Airflow in seconds, where pip takes minutes.
-$(INSTALLED): pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet uv
+constraints: $(BIN)/uv
+	constraints/renew $(BIN)/uv
+
+$(INSTALLED): pyproject.toml $(BIN)/uv
 	$(INSTALL) --group test --group lint
+	touch $@
+
+# uv installs Airflow in seconds, where pip takes minutes.
+$(BIN)/uv: $(filter-out /dev/null,$(CONSTRAINTS))
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS) uv
 	touch $@

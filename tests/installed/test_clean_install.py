@@ -13,6 +13,8 @@ from tests.live.airflow_api import LiveAirflow
 from tests.test_provider import warnings_at_discovery
 
 UV = Path(sys.executable).with_name("uv")
+# Copied into the folder, since uv splits these paths at spaces.
+CONSTRAINTS = "constraints.txt"
 
 
 def run(*command, cwd):
@@ -21,7 +23,7 @@ def run(*command, cwd):
 
 
 def wheel(folder):
-    run(UV, "build", "--out-dir", "dist", ROOT, cwd=folder)
+    run(UV, "build", "--build-constraints", CONSTRAINTS, "--out-dir", "dist", ROOT, cwd=folder)
     (built,) = folder.glob("dist/*.whl")
     return built
 
@@ -42,7 +44,9 @@ def git_url(folder):
 def installed(request, tmp_path_factory):
     home = tmp_path_factory.mktemp("installed")
     run(UV, "venv", "--python", sys.executable, "venv", cwd=home)
-    run(UV, "pip", "install", "--compile-bytecode", "--python", "venv", request.param(home), cwd=home)
+    shutil.copy(ROOT / "constraints/default.txt", home / CONSTRAINTS)
+    options = ("--compile-bytecode", "--constraints", CONSTRAINTS, "--build-constraints", CONSTRAINTS)
+    run(UV, "pip", "install", *options, "--python", "venv", request.param(home), cwd=home)
     (home / "dags").mkdir()
     for name in ("weather_advice.py", "cafe_weather.py", "demo.mcp.json"):
         shutil.copy(EXAMPLES / name, home / "dags")
