@@ -49,26 +49,18 @@ def _from_file(path: Path) -> Any:
 
 
 def _from_database(options: argparse.Namespace) -> Any:
-    from airflow.models import TaskInstance
-    from airflow.models.xcom import XComModel
-    from airflow.sdk.execution_time.xcom import XCom
-    from airflow.utils.session import create_session
-    from sqlalchemy import select
     from sqlalchemy.exc import SQLAlchemyError
 
-    wanted = {"dag_id": options.source, "task_id": options.task_id, "map_index": options.map_index}
-    query = select(XComModel.value).filter_by(key=RECORD_KEY, **wanted)
-    if options.run_id:
-        query = query.filter_by(run_id=options.run_id)
-    else:
-        query = query.join(XComModel.task).where(TaskInstance.state == "success")
+    from airflow_provider_mcp.web import airflow_db
+
     try:
-        with create_session() as session:
-            row = session.execute(query.order_by(XComModel.timestamp.desc()).limit(1)).first()
+        row = airflow_db.record_row(
+            options.source, options.run_id or None, options.task_id, options.map_index
+        )
     except SQLAlchemyError as error:
         raise MCPConfigError(
             f"Airflow's database cannot be read ({type(error).__name__}). Give a file."
         ) from None
     if row is None:
         raise MCPConfigError(f"Task {options.task_id!r} of DAG {options.source!r} has no such run.")
-    return XCom.deserialize_value(row)
+    return airflow_db.xcom_value(row)

@@ -8,9 +8,9 @@ from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
 from airflow.api_fastapi.core_api.security import GetUserDep
 from airflow.configuration import conf
-from airflow.models import DagModel
 from fastapi import Depends, Request
 
+from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.plugin import ROOT_APP
 
 # Names the DAG under test. A page of another site cannot send it without the browser asking first.
@@ -30,7 +30,7 @@ class Visitor:
         return get_auth_manager().get_authorized_dag_ids(user=self.user, method="GET")
 
     def may(self, method: Any, dag_id: str, *entities: DagAccessEntity) -> bool:
-        details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id))
+        details = DagDetails(id=dag_id, team_name=airflow_db.team_of(dag_id))
         return all(
             get_auth_manager().is_authorized_dag(
                 method=method, access_entity=entity, details=details, user=self.user

@@ -17,14 +17,12 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import httpx
-from airflow import configuration, settings
+from airflow import configuration
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
-from airflow.models import DagRun, Log
-from airflow.utils.session import create_session
-from sqlalchemy import func, select
 
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPToolError
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
+from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.access import Visitor
 from airflow_provider_mcp.web.serving.published import PublishedDag
 
@@ -35,7 +33,7 @@ _JOB_ID = re.compile(r"([^/]+)/(mcp__[0-9a-f]{32}(?:__\d+)?)/([0-9a-f]{32})")
 _MAX_RACES = 5
 _MAX_ATTEMPTS = 3
 # On SQLite, two writes through the REST API at once lock the database until other components give up.
-_turn = asyncio.Lock() if str(settings.SQL_ALCHEMY_CONN).startswith("sqlite") else nullcontext()
+_turn = asyncio.Lock() if airflow_db.IS_SQLITE else nullcontext()
 
 
 @dataclass(frozen=True)
@@ -88,16 +86,13 @@ async def cancel(visitor: Visitor, job: Job) -> bool:
 
 
 def tickets_of(job: Job, event: str) -> set[str]:
-    query = select(Log.extra).filter_by(dag_id=job.dag_id, run_id=job.run_id, event=event)
-    with create_session() as session:
-        return {json.loads(extra or "{}")["ticket"] for extra in session.scalars(query)}
+    extras = airflow_db.event_extras(event, job.dag_id, job.run_id)
+    return {json.loads(extra or "{}")["ticket"] for extra in extras}
 
 
 def recent_job(ticket: str) -> Job | None:
-    query = select(Log.dag_id, Log.run_id).filter_by(event=CALLED, extra=json.dumps({"ticket": ticket}))
-    with create_session() as session:
-        row = session.execute(query.where(Log.dttm > datetime.now(UTC) - timedelta(days=1))).first()
-    return row and Job(row.dag_id, row.run_id, ticket)
+    row = airflow_db.find_event(CALLED, json.dumps({"ticket": ticket}), datetime.now(UTC) - timedelta(days=1))
+    return Job(row.dag_id, row.run_id, ticket) if row else None
 
 
 def _choose_run(dag: PublishedDag, conf: dict[str, Any]) -> tuple[str, bool]:
@@ -105,11 +100,7 @@ def _choose_run(dag: PublishedDag, conf: dict[str, Any]) -> tuple[str, bool]:
     if dag.settings.reuse_seconds is None:
         return f"mcp__{uuid.uuid4().hex}", False
     prefix = f"mcp__{hashlib.sha256((dag.version + _canonical(conf)).encode()).hexdigest()[:32]}__"
-    query = select(DagRun.run_id, DagRun.state, DagRun.end_date, DagRun.conf).where(
-        DagRun.dag_id == dag.dag_id, DagRun.run_id.startswith(prefix, autoescape=True)
-    )
-    with create_session() as session:
-        last = session.execute(query.order_by(DagRun.id.desc()).limit(1)).first()
+    last = airflow_db.last_run(dag.dag_id, prefix)
     if last is None:
         return f"{prefix}1", False
     oldest = datetime.now(UTC) - timedelta(seconds=dag.settings.reuse_seconds)
@@ -121,9 +112,7 @@ def _choose_run(dag: PublishedDag, conf: dict[str, Any]) -> tuple[str, bool]:
 
 
 def _check_room(dag: PublishedDag) -> None:
-    query = select(func.count()).where(DagRun.dag_id == dag.dag_id, DagRun.state == "queued")
-    with create_session() as session:
-        waiting = session.scalar(query) or 0
+    waiting = airflow_db.count_queued_runs(dag.dag_id)
     if waiting >= configuration.conf.getint(CONFIG_SECTION, "max_queued_runs"):
         raise MCPToolError(
             f"it is busy: {waiting} runs are waiting to start. Nothing was started. Try later."
@@ -140,20 +129,16 @@ def _canonical(conf: Any) -> str:
 def _withdraw(visitor: Visitor, job: Job) -> bool:
     if not visitor.may("PUT", job.dag_id, DagAccessEntity.RUN):
         raise MCPAuthError(f"Airflow does not let {visitor.name} stop runs of DAG {job.dag_id!r}.")
-    with create_session() as session:
-        if (
-            session.scalar(select(DagRun.state).filter_by(dag_id=job.dag_id, run_id=job.run_id))
-            not in UNFINISHED
-        ):
-            return False
+    run = airflow_db.find_run(job.dag_id, job.run_id)
+    if run is None or run.state not in UNFINISHED:
+        return False
     _note(CANCELLED, job, visitor)
     return tickets_of(job, CALLED) <= tickets_of(job, CANCELLED)
 
 
 def _note(event: str, job: Job, visitor: Visitor) -> None:
     extra = json.dumps({"ticket": job.ticket})
-    with create_session() as session:
-        session.add(Log(event, owner=visitor.name, dag_id=job.dag_id, run_id=job.run_id, extra=extra))
+    airflow_db.add_event(event, job.dag_id, job.run_id, owner=visitor.name, extra=extra)
 
 
 async def _write(visitor: Visitor, method: str, path: str, body: dict[str, Any]) -> httpx.Response:

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from airflow.serialization.serialized_objects import BaseSerialization
-
 from airflow_provider_mcp.authoring.publishing import SETTINGS_KEY, PublishedSettings
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutputError
 from airflow_provider_mcp.results.storable import make_storable
@@ -16,6 +14,7 @@ from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.checker import SchemaChecker
 from airflow_provider_mcp.schema.geojson import MEDIA_TYPE, read_feature_collection
 from airflow_provider_mcp.schema.tool import Tool
+from airflow_provider_mcp.web import airflow_db
 
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _FORM_KEYWORDS = ("section", "values_display", "description_md")
@@ -96,7 +95,7 @@ class PublishedDag:
 
 
 def _property_of(param: dict[str, Any]) -> tuple[dict[str, Any], Any]:
-    given, default = (BaseSerialization.deserialize(param[part]) for part in ("schema", "default"))
+    given, default = (airflow_db.deserialized(param[part]) for part in ("schema", "default"))
     default = list(default) if isinstance(default, tuple) else default
     schema = {keyword: value for keyword, value in given.items() if keyword not in _FORM_KEYWORDS}
     if description := param.get("description") or given.get("description_md"):

@@ -6,17 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from airflow.models import DagModel, DagRun, TaskInstance
-from airflow.models.xcom import XComModel
-from airflow.sdk.execution_time.xcom import XCom
-from airflow.utils.session import create_session
 from airflow.utils.state import State
 from pydantic_core import to_jsonable_python
-from sqlalchemy import func, select
 
 from airflow_provider_mcp.exceptions import MCPOutputError, MCPToolError
-from airflow_provider_mcp.operators.output import RETURN_KEY
-from airflow_provider_mcp.runtime.record import RECORD_KEY
+from airflow_provider_mcp.operators.output import RECORD_KEY, RETURN_KEY
+from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.serving.jobs import CANCELLED, UNFINISHED, Job, tickets_of
 from airflow_provider_mcp.web.serving.published import PublishedDag
 
@@ -48,17 +43,11 @@ class Progress:
 
 
 def progress_of(job: Job) -> Progress | None:
-    where = {"dag_id": job.dag_id, "run_id": job.run_id}
-    run_query = select(DagRun.state, DagRun.run_after, DagRun.updated_at).filter_by(**where)
-    task_query = select(TaskInstance.task_id, TaskInstance.state, func.count()).filter_by(**where)
-    with create_session() as session:
-        run = session.execute(run_query).first()
-        tasks = session.execute(task_query.group_by(TaskInstance.task_id, TaskInstance.state)).all()
-        is_paused = session.scalar(select(DagModel.is_paused).filter_by(dag_id=job.dag_id))
-    if run is None:
+    # The run first: once it has ended, the tasks that are read after it are final.
+    if (run := airflow_db.find_run(job.dag_id, job.run_id)) is None:
         return None
-    rows = [(task_id, state, count) for task_id, state, count in tasks]
-    return Progress(run.state, bool(is_paused), run.run_after, run.updated_at or run.run_after, rows)
+    tasks, is_paused = airflow_db.task_states(job.dag_id, job.run_id), airflow_db.is_paused(job.dag_id)
+    return Progress(run.state, is_paused, run.run_after, run.updated_at or run.run_after, tasks)
 
 
 def is_cancelled(job: Job) -> bool:
@@ -82,11 +71,8 @@ def answer_of(dag: PublishedDag, job: Job, progress: Progress) -> dict[str, Any]
             raise MCPOutputError(f"task {settings.task_id!r} left no value under {settings.key!r}.")
     if not settings.is_mapped:
         return dag.answer_of(values.get(-1))
-    query = select(TaskInstance.map_index).filter_by(
-        dag_id=job.dag_id, run_id=job.run_id, task_id=settings.task_id, state="success"
-    )
-    with create_session() as session:
-        return dag.answer_of([values.get(index) for index in sorted(session.scalars(query))])
+    indexes = airflow_db.successful_map_indexes(job.dag_id, job.run_id, settings.task_id)
+    return dag.answer_of([values.get(index) for index in indexes])
 
 
 def _failure(job: Job, progress: Progress) -> str:
@@ -103,15 +89,10 @@ def _failure(job: Job, progress: Progress) -> str:
 
 
 def _xcoms(job: Job, task_id: str, key: str) -> dict[int, Any]:
-    query = select(XComModel.map_index, XComModel.value).filter_by(
-        dag_id=job.dag_id, run_id=job.run_id, task_id=task_id, key=key
-    )
-    with create_session() as session:
-        rows = session.execute(query).all()
+    rows = airflow_db.xcom_rows(job.dag_id, job.run_id, task_id, key)
     try:
         return {
-            row.map_index: to_jsonable_python(XCom.deserialize_value(row), inf_nan_mode="null")
-            for row in rows
+            row.map_index: to_jsonable_python(airflow_db.xcom_value(row), inf_nan_mode="null") for row in rows
         }
     except Exception as error:  # Each XCom backend has its own errors.
         raise MCPOutputError(f"the value of task {task_id!r} cannot be read as JSON: {error}") from None

@@ -1,0 +1,205 @@
+"""
+Every query of Airflow's database, and the private parts that decode its rows.
+
+None of this is Airflow's public interface, so check it at each release. Every function may block, and none
+checks who is asking: ``access.py`` does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from airflow import settings
+from airflow.models import DagModel, DagRun, DagTag, Log, TaskInstance
+from airflow.models.dag_version import DagVersion
+from airflow.models.serialized_dag import SerializedDagModel
+from airflow.models.xcom import XComModel
+from airflow.sdk.execution_time.xcom import XCom
+from airflow.serialization.serialized_objects import BaseSerialization
+from airflow.utils.session import create_session
+from sqlalchemy import String, case, cast, func, select
+
+from airflow_provider_mcp.runtime.record import RECORD_KEY
+
+IS_SQLITE = str(settings.SQL_ALCHEMY_CONN).startswith("sqlite")
+
+_xcom = XComModel.__table__.c
+
+
+# DAGs
+
+
+def team_of(dag_id: str) -> str | None:
+    return DagModel.get_team_name(dag_id)
+
+
+def is_paused(dag_id: str) -> bool:
+    return bool(_scalar(select(DagModel.is_paused).filter_by(dag_id=dag_id)))
+
+
+def tagged_dags(tag: str) -> Sequence[Any]:
+    """Return a row for the newest version of each DAG with the tag. Its ``id`` is for ``serialized_dag``."""
+    newest = (
+        select(DagVersion.dag_id, func.max(DagVersion.version_number).label("number"))
+        .join(DagTag, (DagTag.dag_id == DagVersion.dag_id) & (DagTag.name == tag))
+        .group_by(DagVersion.dag_id)
+        .subquery()
+    )
+    return _rows(
+        select(SerializedDagModel.id, SerializedDagModel.dag_hash, DagVersion.bundle_version)
+        .add_columns(DagModel.is_paused, DagModel.has_import_errors)
+        .select_from(DagVersion)
+        .join(newest, (newest.c.dag_id == DagVersion.dag_id) & (newest.c.number == DagVersion.version_number))
+        .join(SerializedDagModel, SerializedDagModel.dag_version_id == DagVersion.id)
+        .join(DagModel, DagModel.dag_id == DagVersion.dag_id)
+        .where(~DagModel.is_stale | DagModel.has_import_errors)
+        .order_by(DagVersion.dag_id)
+    )
+
+
+def serialized_dag(row_id: object) -> tuple[str, str, dict[str, Any]] | None:
+    """Return the DAG's id, its version's id and its serialized form."""
+    with create_session() as session:
+        row = session.get(SerializedDagModel, row_id)
+        if row is None or row.data is None:
+            return None
+        return row.dag_id, str(row.dag_version_id), row.data
+
+
+def deserialized(part: Any) -> Any:
+    """Decode a part of a serialized DAG."""
+    return BaseSerialization.deserialize(part)
+
+
+# Runs
+
+
+def find_run(dag_id: str, run_id: str) -> Any:
+    query = select(DagRun.state, DagRun.run_after, DagRun.updated_at)
+    return _first(query.filter_by(dag_id=dag_id, run_id=run_id))
+
+
+def last_run(dag_id: str, run_id_prefix: str) -> Any:
+    query = select(DagRun.run_id, DagRun.state, DagRun.end_date, DagRun.conf).where(
+        DagRun.dag_id == dag_id, DagRun.run_id.startswith(run_id_prefix, autoescape=True)
+    )
+    return _first(query.order_by(DagRun.id.desc()).limit(1))
+
+
+def count_queued_runs(dag_id: str) -> int:
+    return _scalar(select(func.count()).where(DagRun.dag_id == dag_id, DagRun.state == "queued")) or 0
+
+
+def task_states(dag_id: str, run_id: str) -> list[tuple[str, str | None, int]]:
+    """By task: the state and the number of its instances that have it."""
+    columns = (TaskInstance.task_id, TaskInstance.state)
+    query = select(*columns, func.count()).filter_by(dag_id=dag_id, run_id=run_id).group_by(*columns)
+    return [(task_id, state, count) for task_id, state, count in _rows(query)]
+
+
+def successful_map_indexes(dag_id: str, run_id: str, task_id: str) -> list[int]:
+    query = select(TaskInstance.map_index).filter_by(
+        dag_id=dag_id, run_id=run_id, task_id=task_id, state="success"
+    )
+    return sorted(row.map_index for row in _rows(query))
+
+
+# The audit log
+
+
+def add_event(event: str, dag_id: str, run_id: str, *, owner: str, extra: str) -> None:
+    with create_session() as session:
+        session.add(Log(event, owner=owner, dag_id=dag_id, run_id=run_id, extra=extra))
+
+
+def event_extras(event: str, dag_id: str, run_id: str) -> list[str | None]:
+    query = select(Log.extra).filter_by(dag_id=dag_id, run_id=run_id, event=event)
+    return [row.extra for row in _rows(query)]
+
+
+def find_event(event: str, extra: str, since: datetime) -> Any:
+    return _first(select(Log.dag_id, Log.run_id).filter_by(event=event, extra=extra).where(Log.dttm > since))
+
+
+# XComs
+
+
+def xcom_value(row: Any) -> Any:
+    """Decode an XCom's row. Each XCom backend raises its own errors."""
+    return XCom.deserialize_value(row)
+
+
+def xcom_rows(dag_id: str, run_id: str, task_id: str, key: str) -> Sequence[Any]:
+    query = select(XComModel.map_index, XComModel.value)
+    return _rows(query.filter_by(dag_id=dag_id, run_id=run_id, task_id=task_id, key=key))
+
+
+# The XComs that are ``mcp_call`` records
+
+
+def record_row(dag_id: str, run_id: str | None, task_id: str, map_index: int) -> Any:
+    """With no ``run_id``, return the row of the task's last success."""
+    query = select(XComModel.value).filter_by(
+        key=RECORD_KEY, dag_id=dag_id, task_id=task_id, map_index=map_index
+    )
+    if run_id is None:
+        query = query.join(XComModel.task).where(TaskInstance.state == "success")
+    else:
+        query = query.filter_by(run_id=run_id)
+    return _first(query.order_by(XComModel.timestamp.desc()).limit(1))
+
+
+def dag_ids_with_records(since: datetime) -> set[str]:
+    return {row.dag_id for row in _rows(_records(since, _xcom.dag_id).distinct())}
+
+
+def record_summaries(dag_ids: Iterable[str], since: datetime) -> Iterator[Any]:
+    """Only a few fields of each record leave the database, and the whole of those that need a closer look."""
+    is_plain = (
+        (_text("status") == "success")
+        & (cast(_text("try_number"), String) == "1")  # As text: any task can push an XCom under our key.
+        & _text("kind").not_in(("batch", "agent"))
+    )
+    fields = map(_text, ("conn_id", "tool", "started_at", "duration"))
+    query = _records(since, *fields, case((is_plain, None), else_=_xcom.value))
+    with create_session() as session:
+        yield from session.connection().execute(query.where(_xcom.dag_id.in_(list(dag_ids))))
+
+
+def newest_records(
+    dag_ids: Iterable[str], since: datetime, filters: dict[str, str], *, offset: int, limit: int
+) -> Sequence[Any]:
+    """``filters`` holds a part of the ``dag_id``, or whole fields of the record. Empty ones are ignored."""
+    query = _records(since, _xcom.dag_id, _xcom.run_id, _xcom.task_id, _xcom.map_index, _xcom.value)
+    for name, wanted in filters.items():
+        if wanted:
+            query = query.where(
+                _xcom.dag_id.contains(wanted, autoescape=True) if name == "dag_id" else _text(name) == wanted
+            )
+    query = query.where(_xcom.dag_id.in_(list(dag_ids))).order_by(_xcom.timestamp.desc())
+    return _rows(query.offset(offset).limit(limit))
+
+
+def _records(since: datetime, *columns: Any) -> Any:
+    return select(*columns).where(_xcom.key == RECORD_KEY, _xcom.timestamp >= since)
+
+
+def _text(field: str) -> Any:
+    return _xcom.value[field].as_string()
+
+
+def _rows(query: Any) -> Sequence[Any]:
+    with create_session() as session:
+        return session.execute(query).all()
+
+
+def _first(query: Any) -> Any:
+    with create_session() as session:
+        return session.execute(query).first()
+
+
+def _scalar(query: Any) -> Any:
+    with create_session() as session:
+        return session.scalar(query)
