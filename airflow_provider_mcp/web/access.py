@@ -10,8 +10,7 @@ from airflow.api_fastapi.core_api.security import GetUserDep
 from airflow.configuration import conf
 from fastapi import Depends, Request
 
-from airflow_provider_mcp.web import airflow_db
-from airflow_provider_mcp.web.plugin import ROOT_APP
+from airflow_provider_mcp.web import ROOT_APP, airflow_db
 
 # Names the DAG under test. A page of another site cannot send it without the browser asking first.
 CONSOLE_HEADER = "x-mcp-console"

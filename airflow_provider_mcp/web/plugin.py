@@ -10,11 +10,10 @@ from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
 from airflow_provider_mcp.provider_info import CALL_TAB_ROUTE, URL_PREFIX
+from airflow_provider_mcp.web import ROOT_APP
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
-
-ROOT_APP = "mcp_provider.root_app"
 
 
 class RootAppMiddleware:
