@@ -11,9 +11,9 @@ from airflow_provider_mcp.web.sdk import SDK_MISSING, has_sdk
 
 def create_app() -> FastAPI:
     if has_sdk():
-        from airflow_provider_mcp.web.serving.endpoint import Endpoint
+        from airflow_provider_mcp.web.serving.endpoint import PublishedDagsEndpoint
 
-        endpoint = Endpoint()
+        endpoint = PublishedDagsEndpoint()
         app = FastAPI(openapi_url=None, lifespan=lambda _: endpoint.running())
         app.include_router(endpoint.router)
     else:

@@ -16,7 +16,7 @@ def database_and_settings(run_dag, monkeypatch):
 
 
 def start(*statuses):
-    """Return the job, and the run ids that Airflow was asked for."""
+    """Return the claim, and the run ids that Airflow was asked for."""
     asked = []
 
     async def call_api(method, path, body):
@@ -29,8 +29,8 @@ def start(*statuses):
 
 @pytest.mark.parametrize("second", [200, 409], ids=["not started", "started after all"])
 def test_passing_fault_starts_one_run(second):
-    job, asked = start(500, second)
-    assert asked == [job.run_id] * 2
+    claim, asked = start(500, second)
+    assert asked == [claim.run_id] * 2
 
 
 def test_lasting_fault_is_reported():

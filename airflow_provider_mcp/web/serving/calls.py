@@ -18,7 +18,7 @@ from airflow_provider_mcp.schema.suggestions import did_you_mean
 from airflow_provider_mcp.web.access import Visitor
 from airflow_provider_mcp.web.serving import jobs, runs
 from airflow_provider_mcp.web.serving.definitions import JOB_DEFINITIONS, definition_of
-from airflow_provider_mcp.web.serving.jobs import Job
+from airflow_provider_mcp.web.serving.jobs import RunClaim
 from airflow_provider_mcp.web.serving.published import PublishedDag
 from airflow_provider_mcp.web.serving.registry import Offer, offers_to
 from airflow_provider_mcp.web.serving.runs import Progress
@@ -37,7 +37,7 @@ class Calls:
         self._visitor = visitor
         self._takes_tasks = takes_tasks
         # The start of a sync call, which outlives a caller who leaves, so that its run can be stopped.
-        self.starting: asyncio.Task[Job] | None = None
+        self.starting: asyncio.Task[RunClaim] | None = None
 
     async def definitions(self) -> list[Message]:
         offers = [offer for offer in await self._offers() if not offer.has_name_clash]
@@ -53,16 +53,16 @@ class Calls:
             return _error(f"Tool {name!r}: {error}")
 
     async def task(self, job_id: str) -> Message:
-        dag, job, progress = await self._find(job_id)
-        task = await self._task(job, progress)
+        dag, claim, progress = await self._find(job_id)
+        task = await self._task(claim, progress)
         # A failed run is a completed call whose result is an error.
         if task["status"] in ("completed", "failed"):
-            task |= {"status": "completed", "result": await self._result(dag, job, progress)}
+            task |= {"status": "completed", "result": await self._result(dag, claim, progress)}
         return task
 
     async def cancel(self, job_id: str) -> bool:
-        _, job, _ = await self._find(job_id)
-        return await jobs.cancel(self._visitor, job)
+        _, claim, _ = await self._find(job_id)
+        return await jobs.cancel(self._visitor, claim)
 
     async def _offers(self) -> list[Offer]:
         offers = await asyncio.to_thread(offers_to, self._visitor)
@@ -76,14 +76,14 @@ class Calls:
             raise NotFound(f"There is no tool {name!r}.{did_you_mean(name, offers)}")
         return offers[name]
 
-    async def _find(self, job_id: object) -> tuple[PublishedDag, Job, Progress]:
-        job = Job.parse(job_id)
-        for offer in await self._offers() if job else ():
-            if job and offer.dag.dag_id == job.dag_id:
-                is_allowed = await asyncio.to_thread(self._visitor.may_see_results, job.dag_id)
-                tickets = await asyncio.to_thread(jobs.tickets_of, job, jobs.CALLED) if is_allowed else ()
-                if job.ticket in tickets and (progress := await asyncio.to_thread(runs.progress_of, job)):
-                    return offer.dag, job, progress
+    async def _find(self, job_id: object) -> tuple[PublishedDag, RunClaim, Progress]:
+        claim = RunClaim.parse(job_id)
+        for offer in await self._offers() if claim else ():
+            if claim and offer.dag.dag_id == claim.dag_id:
+                is_allowed = await asyncio.to_thread(self._visitor.may_see_results, claim.dag_id)
+                tickets = await asyncio.to_thread(jobs.tickets_of, claim, jobs.CALLED) if is_allowed else ()
+                if claim.ticket in tickets and (progress := await asyncio.to_thread(runs.progress_of, claim)):
+                    return offer.dag, claim, progress
         raise NotFound(f"there is no job {str(job_id)[:400]!r}.")
 
     async def _run(self, offer: Offer, arguments: Message, ticket: str, report: Report) -> Message:
@@ -100,67 +100,72 @@ class Calls:
         if dag.settings.mode == "sync":
             self.starting = starting
             return await self._wait(dag, await asyncio.shield(starting), report)
-        job = await asyncio.shield(starting)
-        progress = await self._progress(job)
+        claim = await asyncio.shield(starting)
+        progress = await self._progress(claim)
         if self._takes_tasks:
-            return await self._task(job, progress) | {"resultType": "task", "status": "working"}
-        return _success(await self._status(job, progress))
+            return await self._task(claim, progress) | {"resultType": "task", "status": "working"}
+        return _success(await self._status(claim, progress))
 
-    async def _wait(self, dag: PublishedDag, job: Job, report: Report) -> Message:
+    async def _wait(self, dag: PublishedDag, claim: RunClaim, report: Report) -> Message:
         started, limit = time.monotonic(), conf.getfloat(CONFIG_SECTION, "sync_timeout")
         told: list[Any] | None = None
         while True:
-            progress = await self._progress(job)
+            progress = await self._progress(claim)
             done, total = progress.counts
             if told is None:
-                await report(0, total, f"Started run {job.run_id}.")
+                await report(0, total, f"Started run {claim.run_id}.")
                 told = []
             if done > sum(row[2] for row in told):
-                news = [
+                changes = [
                     f"{task}: {state}" for task, state, n in progress.finished if (task, state, n) not in told
                 ]
-                await report(done, total, ", ".join(news))
+                await report(done, total, ", ".join(changes))
                 told = progress.finished
             if progress.has_ended:
-                return await self._result(dag, job, progress)
+                return await self._result(dag, claim, progress)
             waited = time.monotonic() - started
             if waited >= limit or progress.is_paused:
                 return _error(
                     f"The run has not ended after {waited:.0f} s. {progress} Do not start it again: call "
-                    f"{STATUS_TOOL}, and later {RESULT_TOOL}, with the job_id {job}"
-                ) | {"_meta": {"org.apache.airflow/job_id": str(job)}}
+                    f"{STATUS_TOOL}, and later {RESULT_TOOL}, with the job_id {claim}"
+                ) | {"_meta": {"org.apache.airflow/job_id": str(claim)}}
             await asyncio.sleep(min(0.1 + waited / 50, 1))
 
     async def _call_job_tool(self, name: str, job_id: object) -> Message:
-        dag, job, progress = await self._find(job_id)
+        dag, claim, progress = await self._find(job_id)
         if name == RESULT_TOOL:
             if not progress.has_ended:
                 raise MCPToolError(f"the job is still working. {progress}")
-            return await self._result(dag, job, progress)
+            return await self._result(dag, claim, progress)
         if name == CANCEL_TOOL:
-            await jobs.cancel(self._visitor, job)
-            progress = await self._progress(job)
-        return _success(await self._status(job, progress))
+            await jobs.cancel(self._visitor, claim)
+            progress = await self._progress(claim)
+        return _success(await self._status(claim, progress))
 
-    async def _progress(self, job: Job) -> Progress:
-        if progress := await asyncio.to_thread(runs.progress_of, job):
+    async def _progress(self, claim: RunClaim) -> Progress:
+        if progress := await asyncio.to_thread(runs.progress_of, claim):
             return progress
-        raise MCPToolError(f"the run {job.run_id} was deleted.")
+        raise MCPToolError(f"the run {claim.run_id} was deleted.")
 
-    async def _status(self, job: Job, progress: Progress) -> Message:
+    async def _status(self, claim: RunClaim, progress: Progress) -> Message:
         status, message = (
             {"success": "completed", "failed": "failed"}.get(progress.state, "working"),
             str(progress),
         )
-        if await asyncio.to_thread(runs.is_cancelled, job):
+        if await asyncio.to_thread(runs.is_cancelled, claim):
             status = "cancelled"
             message = "The run has ended." if progress.has_ended else "The run goes on for another caller."
-        return {"job_id": str(job), "status": status, "message": message, "url": self._visitor.link(job.page)}
-
-    async def _task(self, job: Job, progress: Progress) -> Message:
-        status = await self._status(job, progress)
         return {
-            "taskId": str(job),
+            "job_id": str(claim),
+            "status": status,
+            "message": message,
+            "url": self._visitor.link(claim.page),
+        }
+
+    async def _task(self, claim: RunClaim, progress: Progress) -> Message:
+        status = await self._status(claim, progress)
+        return {
+            "taskId": str(claim),
             "status": status["status"],
             "statusMessage": status["message"],
             "createdAt": progress.started_at.isoformat(),
@@ -169,11 +174,11 @@ class Calls:
             "pollIntervalMs": _POLL_MILLISECONDS,
         }
 
-    async def _result(self, dag: PublishedDag, job: Job, progress: Progress) -> Message:
+    async def _result(self, dag: PublishedDag, claim: RunClaim, progress: Progress) -> Message:
         try:
-            return _success(await asyncio.to_thread(runs.answer_of, dag, job, progress))
+            return _success(await asyncio.to_thread(runs.answer_of, dag, claim, progress))
         except MCPError as error:
-            return _error(f"Tool {dag.settings.name!r}: {error} See {self._visitor.link(job.page)}")
+            return _error(f"Tool {dag.settings.name!r}: {error} See {self._visitor.link(claim.page)}")
 
 
 def _success(answer: Message) -> Message:

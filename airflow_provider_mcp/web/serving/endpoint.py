@@ -25,7 +25,7 @@ _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="Airflow"'}
 _SMALL_MESSAGE = 4096
 
 
-class Endpoint:
+class PublishedDagsEndpoint:
     def __init__(self) -> None:
         limit = conf.getint(CONFIG_SECTION, "max_request_bytes")
         self._manager = StreamableHTTPSessionManager(
@@ -114,6 +114,6 @@ class _Exchange(Response):
                 return [(b"mcp-session-id", uuid.uuid4().hex.encode())]
             if message["method"] == "notifications/cancelled":
                 ticket = ticket_of(self._visitor, message["params"]["requestId"])
-                if job := await asyncio.to_thread(jobs.recent_job, ticket):
-                    await jobs.cancel(self._visitor, job)
+                if claim := await asyncio.to_thread(jobs.recent_claim, ticket):
+                    await jobs.cancel(self._visitor, claim)
         return []

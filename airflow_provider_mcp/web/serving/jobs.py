@@ -33,11 +33,13 @@ _JOB_ID = re.compile(r"([^/]+)/(mcp__[0-9a-f]{32}(?:__\d+)?)/([0-9a-f]{32})")
 _MAX_RACES = 5
 _MAX_ATTEMPTS = 3
 # On SQLite, two writes through the REST API at once lock the database until other components give up.
-_turn = asyncio.Lock() if airflow_db.IS_SQLITE else nullcontext()
+_write_lock = asyncio.Lock() if airflow_db.IS_SQLITE else nullcontext()
 
 
 @dataclass(frozen=True)
-class Job:
+class RunClaim:
+    """A run, and the ticket of one call that waits for it. As text, it is the ``job_id`` that clients see."""
+
     dag_id: str
     run_id: str
     ticket: str
@@ -46,7 +48,7 @@ class Job:
         return f"{self.dag_id}/{self.run_id}/{self.ticket}"
 
     @classmethod
-    def parse(cls, job_id: object) -> Job | None:
+    def parse(cls, job_id: object) -> RunClaim | None:
         found = _JOB_ID.fullmatch(str(job_id).strip())
         return cls(*found.groups()) if found else None
 
@@ -55,10 +57,10 @@ class Job:
         return f"/dags/{self.dag_id}/runs/{self.run_id}"
 
 
-async def start(visitor: Visitor, dag: PublishedDag, conf: dict[str, Any], ticket: str) -> Job:
+async def start(visitor: Visitor, dag: PublishedDag, conf: dict[str, Any], ticket: str) -> RunClaim:
     # The database keeps run ids unique, so of calls that race for one, one starts it and the others join.
     for _ in range(_MAX_RACES):
-        async with _turn:
+        async with _write_lock:
             run_id, exists = await asyncio.to_thread(_choose_run, dag, conf)
             if not exists:
                 await asyncio.to_thread(_check_room, dag)
@@ -69,30 +71,30 @@ async def start(visitor: Visitor, dag: PublishedDag, conf: dict[str, Any], ticke
                 # A random id can only have been taken by this call's own earlier attempt.
                 elif dag.settings.reuse_seconds is not None:
                     continue
-        job = Job(dag.dag_id, run_id, ticket)
-        await asyncio.to_thread(_note, CALLED, job, visitor)
-        return job
+        claim = RunClaim(dag.dag_id, run_id, ticket)
+        await asyncio.to_thread(_note, CALLED, claim, visitor)
+        return claim
     raise MCPToolError("Airflow refused the run's id again and again. Try once more.")
 
 
-async def cancel(visitor: Visitor, job: Job) -> bool:
+async def cancel(visitor: Visitor, claim: RunClaim) -> bool:
     """Withdraw the call, and say whether that stopped the run."""
-    if not await asyncio.to_thread(_withdraw, visitor, job):
+    if not await asyncio.to_thread(_withdraw, visitor, claim):
         return False
-    path = f"/dags/{job.dag_id}/dagRuns/{job.run_id}"
-    async with _turn:
+    path = f"/dags/{claim.dag_id}/dagRuns/{claim.run_id}"
+    async with _write_lock:
         _check(await _write(visitor, "PATCH", path, {"state": "failed"}), "stop the run")
     return True
 
 
-def tickets_of(job: Job, event: str) -> set[str]:
-    extras = airflow_db.event_extras(event, job.dag_id, job.run_id)
+def tickets_of(claim: RunClaim, event: str) -> set[str]:
+    extras = airflow_db.event_extras(event, claim.dag_id, claim.run_id)
     return {json.loads(extra or "{}")["ticket"] for extra in extras}
 
 
-def recent_job(ticket: str) -> Job | None:
+def recent_claim(ticket: str) -> RunClaim | None:
     row = airflow_db.find_event(CALLED, json.dumps({"ticket": ticket}), datetime.now(UTC) - timedelta(days=1))
-    return Job(row.dag_id, row.run_id, ticket) if row else None
+    return RunClaim(row.dag_id, row.run_id, ticket) if row else None
 
 
 def _choose_run(dag: PublishedDag, conf: dict[str, Any]) -> tuple[str, bool]:
@@ -126,19 +128,19 @@ def _canonical(conf: Any) -> str:
     return json.dumps(json.loads(json.dumps(conf), parse_float=whole), sort_keys=True)
 
 
-def _withdraw(visitor: Visitor, job: Job) -> bool:
-    if not visitor.may("PUT", job.dag_id, DagAccessEntity.RUN):
-        raise MCPAuthError(f"Airflow does not let {visitor.name} stop runs of DAG {job.dag_id!r}.")
-    run = airflow_db.find_run(job.dag_id, job.run_id)
+def _withdraw(visitor: Visitor, claim: RunClaim) -> bool:
+    if not visitor.may("PUT", claim.dag_id, DagAccessEntity.RUN):
+        raise MCPAuthError(f"Airflow does not let {visitor.name} stop runs of DAG {claim.dag_id!r}.")
+    run = airflow_db.find_run(claim.dag_id, claim.run_id)
     if run is None or run.state not in UNFINISHED:
         return False
-    _note(CANCELLED, job, visitor)
-    return tickets_of(job, CALLED) <= tickets_of(job, CANCELLED)
+    _note(CANCELLED, claim, visitor)
+    return tickets_of(claim, CALLED) <= tickets_of(claim, CANCELLED)
 
 
-def _note(event: str, job: Job, visitor: Visitor) -> None:
-    extra = json.dumps({"ticket": job.ticket})
-    airflow_db.add_event(event, job.dag_id, job.run_id, owner=visitor.name, extra=extra)
+def _note(event: str, claim: RunClaim, visitor: Visitor) -> None:
+    extra = json.dumps({"ticket": claim.ticket})
+    airflow_db.add_event(event, claim.dag_id, claim.run_id, owner=visitor.name, extra=extra)
 
 
 async def _write(visitor: Visitor, method: str, path: str, body: dict[str, Any]) -> httpx.Response:

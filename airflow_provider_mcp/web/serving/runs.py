@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from airflow_provider_mcp.exceptions import MCPOutputError, MCPToolError
 from airflow_provider_mcp.operators.output import RECORD_KEY, RETURN_KEY
 from airflow_provider_mcp.web import airflow_db
-from airflow_provider_mcp.web.serving.jobs import CANCELLED, UNFINISHED, Job, tickets_of
+from airflow_provider_mcp.web.serving.jobs import CANCELLED, UNFINISHED, RunClaim, tickets_of
 from airflow_provider_mcp.web.serving.published import PublishedDag
 
 
@@ -42,54 +42,54 @@ class Progress:
         return "{} of {} tasks have finished.".format(*self.counts) + paused
 
 
-def progress_of(job: Job) -> Progress | None:
+def progress_of(claim: RunClaim) -> Progress | None:
     # The run first: once it has ended, the tasks that are read after it are final.
-    if (run := airflow_db.find_run(job.dag_id, job.run_id)) is None:
+    if (run := airflow_db.find_run(claim.dag_id, claim.run_id)) is None:
         return None
-    tasks, is_paused = airflow_db.task_states(job.dag_id, job.run_id), airflow_db.is_paused(job.dag_id)
+    tasks, is_paused = airflow_db.task_states(claim.dag_id, claim.run_id), airflow_db.is_paused(claim.dag_id)
     return Progress(run.state, is_paused, run.run_after, run.updated_at or run.run_after, tasks)
 
 
-def is_cancelled(job: Job) -> bool:
-    return job.ticket in tickets_of(job, CANCELLED)
+def is_cancelled(claim: RunClaim) -> bool:
+    return claim.ticket in tickets_of(claim, CANCELLED)
 
 
-def answer_of(dag: PublishedDag, job: Job, progress: Progress) -> dict[str, Any]:
+def answer_of(dag: PublishedDag, claim: RunClaim, progress: Progress) -> dict[str, Any]:
     settings = dag.settings
     if progress.state != "success":
-        raise MCPToolError(_failure(job, progress))
+        raise MCPToolError(_failure(claim, progress))
     states = {state for task_id, state, _ in progress.tasks if task_id == settings.task_id}
     if not states or not states <= ({"success", "skipped", "removed"} if settings.is_mapped else {"success"}):
         ended = ", ".join(sorted(map(str, states))) or "absent"
         raise MCPToolError(f"the run has no answer, since its task {settings.task_id!r} ended as {ended}.")
-    values = _xcoms(job, settings.task_id, settings.key)
+    values = _xcoms(claim, settings.task_id, settings.key)
     if settings.key != RETURN_KEY:  # Not every field has a key of its own.
-        for index, whole in _xcoms(job, settings.task_id, RETURN_KEY).items():
+        for index, whole in _xcoms(claim, settings.task_id, RETURN_KEY).items():
             if isinstance(whole, dict) and settings.key in whole:
                 values.setdefault(index, whole[settings.key])
         if not values and not settings.is_mapped:
             raise MCPOutputError(f"task {settings.task_id!r} left no value under {settings.key!r}.")
     if not settings.is_mapped:
         return dag.answer_of(values.get(-1))
-    indexes = airflow_db.successful_map_indexes(job.dag_id, job.run_id, settings.task_id)
+    indexes = airflow_db.successful_map_indexes(claim.dag_id, claim.run_id, settings.task_id)
     return dag.answer_of([values.get(index) for index in indexes])
 
 
-def _failure(job: Job, progress: Progress) -> str:
-    if is_cancelled(job):
+def _failure(claim: RunClaim, progress: Progress) -> str:
+    if is_cancelled(claim):
         return "the call was cancelled."
     failed = [task_id for task_id, state, _ in progress.tasks if state == "failed"]
     if not failed:
         return "the run was stopped before a task failed."
     errors = [
-        record["error"] for record in _xcoms(job, failed[0], RECORD_KEY).values() if record.get("error")
+        record["error"] for record in _xcoms(claim, failed[0], RECORD_KEY).values() if record.get("error")
     ]
     cause = f" {errors[0]['message']}" if errors else ""
     return f"the run failed at task {', '.join(map(repr, failed[:10]))}.{cause}"
 
 
-def _xcoms(job: Job, task_id: str, key: str) -> dict[int, Any]:
-    rows = airflow_db.xcom_rows(job.dag_id, job.run_id, task_id, key)
+def _xcoms(claim: RunClaim, task_id: str, key: str) -> dict[int, Any]:
+    rows = airflow_db.xcom_rows(claim.dag_id, claim.run_id, task_id, key)
     try:
         return {
             row.map_index: to_jsonable_python(airflow_db.xcom_value(row), inf_nan_mode="null") for row in rows
