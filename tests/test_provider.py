@@ -1,8 +1,11 @@
+import graphlib
 import importlib.metadata
 import json
 import re
 import subprocess
 import sys
+
+import grimp
 
 from demo.local_airflow import AIRFLOW
 
@@ -45,3 +48,9 @@ def test_discovery_loads_nothing_but_the_providers_info():
     )
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", script]))
     assert sorted(loaded) == ["airflow_provider_mcp", "airflow_provider_mcp.provider_info"]
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = grimp.build_graph("airflow_provider_mcp", exclude_type_checking_imports=True, cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)

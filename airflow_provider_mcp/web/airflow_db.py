@@ -160,7 +160,7 @@ def record_summaries(dag_ids: Iterable[str], since: datetime) -> Iterator[Any]:
     is_plain = (
         (_text("status") == "success")
         & (cast(_text("try_number"), String) == "1")  # As text: any task can push an XCom under our key.
-        & _text("kind").not_in(("batch", "agent"))
+        & _text("kind").not_in(("batch", "agent", "hook"))
     )
     fields = map(_text, ("conn_id", "tool", "started_at", "duration"))
     query = _records(since, *fields, case((is_plain, None), else_=_xcom.value))

@@ -10,7 +10,8 @@ from airflow.utils.state import State
 from pydantic_core import to_jsonable_python
 
 from airflow_provider_mcp.exceptions import MCPOutputError, MCPToolError
-from airflow_provider_mcp.operators.output import RECORD_KEY, RETURN_KEY
+from airflow_provider_mcp.operators.output import RETURN_KEY
+from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.serving.jobs import CANCELLED, UNFINISHED, RunClaim, tickets_of
 from airflow_provider_mcp.web.serving.published import PublishedDag
