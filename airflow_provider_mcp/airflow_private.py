@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import BaseOperator, XComArg
+from airflow.sdk import BaseOperator, Variable, XComArg
 from airflow.sdk._shared.secrets_masker import redact, should_hide_value_for_key
 from airflow.sdk.bases.decorator import get_unique_task_id
 from airflow.sdk.definitions._internal.contextmanager import DagContext
@@ -108,9 +108,13 @@ def call_at_end(task: Any, endings: Iterable[str], callback: Callable[[Any], Non
         setattr(task, name, [*getattr(task, name), callback])
 
 
-def has_supervisor() -> bool:
-    """True in tasks and triggers, and false in commands and the API server."""
-    return bool(getattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS", None))
+def variables() -> Any:
+    """Tasks and triggers go through their supervisor; the command and the API server have the database."""
+    if getattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS", None):
+        return Variable
+    from airflow.models import Variable as StoredVariable
+
+    return StoredVariable
 
 
 def ask_supervisor(request: str, fields: Mapping[str, Any]) -> Any:

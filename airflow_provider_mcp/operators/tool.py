@@ -17,6 +17,7 @@ from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.runtime.record import CallRecord, push_record
 from airflow_provider_mcp.triggers.base import (
     can_poll_in_triggerer,
+    is_stranded,
     read_payload,
     token_provider_field,
     write_payload,
@@ -88,10 +89,7 @@ class MCPToolOperator(MCPCallOperator):
         if payload is None and not isinstance(event, str):
             raise AirflowFailException("Before Airflow 3.3, 'airflow dags test' cannot resume a question.")
         fields = read_payload(payload or event)
-        if fields.get("is_stranded"):
-            self.log.warning(
-                "The triggerer cannot import the token_provider, so the task waits in the worker."
-            )
+        if is_stranded(fields):
             self.deferrable = False
         return self._go_on(
             context, Handle(**fields["handle"]), fields["deadline"], event if payload else None

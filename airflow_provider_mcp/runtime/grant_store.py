@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict
-from typing import Any
 
 from airflow.sdk.log import mask_secret
 
-from airflow_provider_mcp.airflow_private import has_supervisor
+from airflow_provider_mcp.airflow_private import variables
 from airflow_provider_mcp.client.auth.grant import Grant, StoreUnreadable
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.formats import Format
@@ -34,27 +33,16 @@ class VariableGrantStore:
 
     async def save(self, grant: Grant) -> None:
         text = json.dumps({"version": Format.SIGN_IN.version, **asdict(grant)})
-        await ask_airflow(_variables().set, self.key, text, "Written by airflow-mcp login, and by tasks.")
+        await ask_airflow(variables().set, self.key, text, "Written by airflow-mcp login, and by tasks.")
 
     async def hide(self, secret: str) -> None:
         await ask_airflow(mask_secret, secret)
 
     def read(self) -> str | None:
         try:
-            text: str | None = _variables().get(self.key, None)
+            text: str | None = variables().get(self.key, None)
         except Exception as error:  # Such as a command that is run where Airflow has no database.
             raise StoreUnreadable(
                 f"the Variable {self.key!r} cannot be read: {type(error).__name__}."
             ) from None
         return text
-
-
-def _variables() -> Any:
-    """Tasks and triggers go through their supervisor; the command and the API server have the database."""
-    if has_supervisor():
-        from airflow.sdk import Variable
-
-        return Variable
-    from airflow.models import Variable as StoredVariable
-
-    return StoredVariable

@@ -18,6 +18,7 @@ from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.runtime.masking import Preview
 from airflow_provider_mcp.triggers.base import (
     can_poll_in_triggerer,
+    is_stranded,
     read_payload,
     token_provider_field,
     write_payload,
@@ -80,11 +81,7 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
     def execute_complete(self, context: Context, event: str) -> Any:
         fields = read_payload(event)
         self.timeout = max(0, fields["deadline"] - time.time())
-        if fields.get("is_stranded"):
-            self.log.warning(
-                "The triggerer cannot import the token_provider, so the sensor waits in the worker."
-            )
-        else:
+        if not is_stranded(fields):
             self._deadline = fields["deadline"]
         return self._poke_on(context)
 

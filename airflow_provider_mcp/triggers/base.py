@@ -63,6 +63,13 @@ def can_poll_in_triggerer(hook: MCPHook) -> bool:
     return False
 
 
+def is_stranded(fields: dict[str, Any]) -> bool:
+    """Whether a trigger's event says that it could not poll, and never will."""
+    if fields.get("is_stranded"):
+        log.warning("The triggerer cannot import the token_provider, so the task waits in the worker.")
+    return bool(fields.get("is_stranded"))
+
+
 class PollingTrigger(BaseTrigger):
     """Its event is its payload: "airflow dags test" hands the resumed task nothing else."""
 

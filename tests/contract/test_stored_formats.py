@@ -159,6 +159,30 @@ def test_state_of_an_earlier_try_keeps_writes_from_running_again(dag, run_dag, s
     assert server.calls == [("write", {"n": 2})]
 
 
+def test_ledger_opens_whole_and_is_written_the_same(dag, run_dag, server, monkeypatch):
+    pages, left = {}, json.loads((FOLDER.with_name("version_2") / "task_state.json").read_text())
+    server.add_tool("refuse", lambda item: structured(item) | {"isError": item["n"] == 1})
+    server.gate = lambda r: r.params.get("arguments") == {"n": 2} and r.execute() and not r.drop()
+    batch = {
+        "tool": "refuse",
+        "arguments": [{"n": n} for n in range(3)],
+        "concurrency": 1,
+        "on_error": "collect",
+    }
+
+    def keep_pages(context, _):
+        state = task_state(context)
+        pages.update({n: page for n in range(9) if (page := state.get(f"mcp_ledger_1_{n}"))})
+
+    with dag:
+        MCPBatchOperator(task_id="written", post_execute=keep_pages, **batch)
+        MCPBatchOperator(task_id="read", **after_a_try_that_left(left), **batch)
+    run = run_dag(dag)
+    assert "".join(page["value"] for page in pages.values()) == left["mcp_ledger_1_0"]["value"]
+    assert (run.value("read"), server.executions["refuse"]) == ([{"n": 0}, None, None], 3)
+    assert run.record("read")["writes"] == {"finished": 1, "failed": 1, "unknown": 1, "not_run": 0}
+
+
 def test_shared_session_is_joined_and_written_the_same(dag, run_dag, server, monkeypatch):
     own, execute = [], inspect.unwrap(OpenSessionOperator.execute)
 

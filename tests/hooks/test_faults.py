@@ -231,3 +231,45 @@ def test_403_of_a_stateless_server_is_not_hidden_by_the_handshake(conn, server):
     server.script("server/discover", lambda request: request.reply(403))
     with pytest.raises(MCPAuthError, match="HTTP 403"):
         MCPHook(conn).list_tools()
+
+
+def after_running(status, *body, **headers):
+    return lambda request: (request.execute(), request.reply(status, *body, **headers))
+
+
+NO_PROOF = {
+    **{str(status): after_running(status) for status in (400, 403, 404, 407, 408, 410, 413, 425)},
+    "proxy's 404": after_running(404, "<html><h1>Session not found</h1>", "text/html"),
+    "302": after_running(302, location="/login"),
+    "307 elsewhere": after_running(307, location="http://127.0.0.1:1/mcp"),
+    "login page": after_running(200, "<title>SSO</title><input type=password>", "text/html"),
+    "invalid params": lambda request: (request.execute(), request.fail(-32602, "Invalid structured content")),
+}
+
+
+@pytest.mark.parametrize("answer", NO_PROOF)
+def test_answer_that_proves_nothing_leaves_a_write_unknown(conn, server, either_era, answer):
+    server.script("tools/call", NO_PROOF[answer])
+    with pytest.raises((MCPOutcomeUnknownError, MCPProtocolError), match="may have run") as caught:
+        MCPHook(conn).call_tool("write")
+    assert (isinstance(caught.value, AirflowFailException), server.executions["write"]) == (True, 1)
+
+
+@pytest.mark.parametrize("answer", ["404", "408", "proxy's 404"])
+def test_read_is_sent_again_without_proof(conn, server, answer):
+    server.script("tools/call", NO_PROOF[answer])
+    assert MCPHook(conn).call_tool("read", {"a": 1}).value == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (404, {"jsonrpc": "2.0", "id": None, "error": {"code": -32001, "message": "Session not found"}}),
+        (404, "Not Found: Session has been terminated"),
+        (400, "Bad Request: No valid session ID provided"),
+    ],
+)
+def test_servers_own_word_on_a_lost_session_is_proof(conn, server, status, body):
+    server.script("tools/call", lambda request: request.reply(status, body))
+    MCPHook(conn).call_tool("write")
+    assert (len(server.seen("tools/call")), server.executions["write"]) == (2, 1)

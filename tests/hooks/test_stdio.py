@@ -1,6 +1,7 @@
 import io
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -117,3 +118,27 @@ def test_endless_line_is_refused(odd):
 def test_missing_command_is_named(connect):
     with pytest.raises(MCPConfigError, match="'no-such-mcp-server' cannot be started: No such file"):
         MCPHook(connect(command="no-such-mcp-server")).list_tools()
+
+
+def test_crashes_leave_no_process_and_no_descriptor(odd):
+    def held():
+        return len(psutil.Process().children()), psutil.Process().num_fds()
+
+    def crash():
+        with pytest.raises(MCPOutcomeUnknownError):
+            session.call_tool("work")
+
+    with MCPHook(odd.conn("dies-in-call")).session() as session:
+        crash()
+        children, descriptors = held()
+        for _ in range(8):
+            crash()
+        wait_for(lambda: held()[0] <= children and held()[1] <= descriptors + 2, "the clean-up", 10)
+
+
+def test_flood_of_log_lines_is_throttled_and_counted(odd, caplog):
+    with caplog.at_level(logging.INFO):
+        assert MCPHook(odd.conn("chatty")).call_tool("work").value == "done"
+    shown = caplog.text.count("chatter")
+    left_out = sum(int(n.replace(",", "")) for n in re.findall(r"([\d,]+) of its lines", caplog.text))
+    assert (shown < 2000, shown + left_out) == (True, 30_000)

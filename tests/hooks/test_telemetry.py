@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -6,6 +8,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from airflow_provider_mcp import MCPHook
 from airflow_provider_mcp.exceptions import MCPOutcomeUnknownError
 from tests.servers.faults import AFTER_RUNNING, BEFORE_RUNNING
+from tests.servers.jobs import Jobs
 
 
 def test_span_is_a_child_of_the_tasks_and_the_server_gets_its_traceparent(conn, server, monkeypatch):
@@ -34,3 +37,11 @@ def test_retries_and_errors_are_tagged_where_the_backend_has_tags(
         mocker.call("mcp.retries", 2, tags=tags),
         mocker.call("mcp.errors", tags=tags | {"error": "MCPOutcomeUnknownError"}),
     ]
+
+
+def test_each_call_for_a_vendors_job_is_counted(conn, server, monkeypatch, mocker):
+    monkeypatch.setenv("AIRFLOW__METRICS__STATSD_DATADOG_ENABLED", "True")
+    stats = mocker.patch("airflow_provider_mcp.runtime.telemetry.Stats")
+    MCPHook(conn).call_tool("long", **Jobs(server, "vendor").options)
+    counted = Counter(call.kwargs["tags"]["tool"] for call in stats.incr.call_args_list)
+    assert counted == server.executions == {"long": 1, "job_status": 4, "job_result": 1}

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_provider_mcp import MCPToolOperator
+from airflow_provider_mcp import MCPHook, MCPToolOperator
 from airflow_provider_mcp.triggers.job import MCPJobTrigger
 from tests.dag_runs import new_dag
 from tests.servers.jobs import FORMS, Jobs
@@ -73,3 +73,34 @@ def test_plain_tool_runs_in_the_worker_and_says_so(run_dag, conn, payloads, capl
         MCPToolOperator(task_id="call", mcp_conn_id=conn, tool="write", deferrable=True)
     assert (run_dag(dag).state, payloads) == ("success", [])
     assert "nothing to defer" in caplog.text
+
+
+def provided_token():
+    return "token-of-the-callback"
+
+
+@pytest.mark.parametrize(
+    ("provider", "is_installed", "said"),
+    [
+        (provided_token, True, None),
+        (provided_token, False, "triggerer cannot import the token_provider"),
+        (lambda: provided_token(), True, "cannot be deferred, so it waits in the worker"),
+    ],
+)
+def test_token_provider_serves_every_poll(
+    run_dag, conn, server, payloads, caplog, monkeypatch, provider, is_installed, said
+):
+    jobs, refused = Jobs(server, "vendor"), []
+    server.gate = lambda request: (
+        request.headers["authorization"] != f"Bearer {provided_token()}"
+        and not refused.append(request.reply(401))
+    )
+    monkeypatch.setattr(MCPToolOperator, "hook", MCPHook(conn, token_provider=provider))
+    if not is_installed:
+        monkeypatch.setattr(
+            "airflow_provider_mcp.operators.tool.token_provider_field", lambda _: {"token_provider": "gone:f"}
+        )
+    run = run_dag(long_dag(conn, jobs, deferrable=True, arguments={"a": 1}))
+    assert (run.value("call"), refused, len(payloads)) == ({"a": 1}, [], int(provider is provided_token))
+    assert said in caplog.text if said else "worker" not in caplog.text
+    assert provided_token() not in str(payloads)

@@ -24,6 +24,12 @@ def call(request):
     note("called")
     if "dies-in-call" in QUIRKS:
         sys.exit("out of memory")
+    for _ in range(10_000 * ("chatty" in QUIRKS)):
+        print("chatter", file=sys.stderr)
+        print("chatter")
+        print(
+            json.dumps({"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": "chatter"}})
+        )
     if "floods" in QUIRKS:
         sys.stdout.write("x" * 300_000)
         sys.stdout.flush()

@@ -1,0 +1,149 @@
+"""Each test fails when Airflow changes a private part that ``airflow_private.py`` relies on."""
+
+import ast
+import os
+import signal
+import time
+
+import pytest
+from airflow.models.taskinstance import clear_task_instances
+from airflow.sdk import Variable, XComArg, get_current_context, task
+from airflow.sdk.log import mask_secret
+from airflow.utils.session import create_session
+
+from airflow_provider_mcp import airflow_private as private
+from demo.processes import ROOT
+from tests.dag_runs import new_dag
+
+
+class Probe(private.FieldRendering):
+    template_fields = ("given", "written")
+
+    def __init__(self, *, given=None, written=None, **kwargs):
+        super().__init__(**kwargs)
+        self.given, self.written = given, written
+
+    def render_fields(self, names, context, render):
+        render(
+            [name for name in names if not private.came_from_upstream(self, name, context["ti"].map_index)]
+        )
+
+    def execute(self, context):
+        return [self.given, self.written]
+
+
+@pytest.fixture
+def in_task(run_dag):
+    def run(function, **options):
+        with new_dag() as dag:
+            task(function, task_id="probe", **options)()
+        return run_dag(dag)
+
+    return run
+
+
+def test_only_one_file_imports_the_private_parts():
+    def private_imports(path):
+        modules = [
+            node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
+        ]
+        inner = (
+            "airflow.sdk._",
+            "airflow.sdk.bases",
+            "airflow.sdk.definitions",
+            "airflow.sdk.execution_time",
+        )
+        return [module for module in modules if module.startswith((*inner, "airflow.models"))]
+
+    users = {path.name for path in (ROOT / "airflow_provider_mcp").rglob("*.py") if private_imports(path)}
+    assert users == {"airflow_private.py", "airflow_db.py"}
+
+
+def test_dag_and_task_ids():
+    assert private.current_dag() is None
+    with new_dag() as dag:
+        probe = Probe(task_id="probe")
+        assert (private.current_dag(), private.get_unique_task_id("probe")) == (dag, "probe__1")
+    assert (type(probe.output), probe.output.key) == (private.PlainXComArg, "return_value")
+    assert (private.is_mappable(probe.output), private.is_mappable("text")) == (True, False)
+
+
+def test_mapping_over_any_name_and_over_a_function():
+    with new_dag():
+        mapped = private.expand_any_names(private.partial_of(Probe, {"task_id": "probe"}), {"a:b": [1]})
+        function = task(lambda n: n, task_id="function").expand_kwargs(XComArg(Probe(task_id="rows")))
+    assert (mapped.operator_class, private.mapped_over(mapped)) == (Probe, {"a:b": [1]})
+    assert private.mapped_over(function.operator, of_function=True).operator.task_id == "rows"
+
+
+def test_fields_from_upstream_can_be_kept_from_rendering(run_dag):
+    with new_dag() as dag:
+        rows = task(lambda: [{"given": "{{ 1 + 1 }}"}], task_id="rows")()
+        Probe.partial(task_id="probe", written="{{ 1 + 1 }}").expand_kwargs(rows)
+    assert run_dag(dag).value("probe", map_index=0) == ["{{ 1 + 1 }}", "2"]
+
+
+def test_execute_of_a_base_class_runs_without_a_warning(caplog):
+    assert private.execute_as(Probe, Probe(task_id="probe", given=1), {}) == [1, None]
+    assert "cannot be called outside" not in caplog.text
+
+
+def test_clear_changes_the_mark_and_a_retry_does_not(in_task):
+    marks = []
+    run = in_task(lambda ti: marks.append(private.clear_mark(ti)) or 1 / 0, retries=1)
+    with create_session() as session:
+        clear_task_instances([ti := session.merge(run.instances["probe", -1])], session)
+        assert marks[0] == marks[1] != private.clear_mark(ti)
+
+
+def test_running_task_takes_callbacks_and_on_kill(in_task):
+    heard = []
+
+    def probe():
+        running = get_current_context()["task"]
+        private.call_at_end(running, ["success"], lambda context: heard.append("success"))
+        private.call_on_kill(running, lambda: heard.append("kill"))
+        if signal.getsignal(signal.SIGTERM) is not before:
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(0)
+
+    before = signal.getsignal(signal.SIGTERM)
+    in_task(probe)
+    assert heard == ["kill", "success"]
+
+
+def test_variables_and_their_errors(in_task):
+    def probe():
+        private.put_variable("probe", "one", "A probe.")
+        found = private.get_variable("probe")
+        private.delete_variable("probe")
+        with pytest.raises(Exception, match="validation error|API_SERVER_ERROR"):
+            private.put_variable("", "no key", "")
+        return [private.variables() is Variable, found, private.get_variable("probe")]
+
+    assert in_task(probe).value("probe") == [True, "one", None]
+    assert private.variables().get("probe", None) is None
+    assert private.variables() is not Variable
+
+
+def test_form_is_posted_and_the_first_one_stays(in_task):
+    def probe(ti):
+        fields = {"ti_id": ti.id, "options": ["Yes"], "subject": "Asks", "assigned_users": [], "params": {}}
+        return [private.post_form(**fields, body=body).body for body in ("first", "second")]
+
+    assert in_task(probe).value("probe") == ["first", "first"]
+
+
+def test_masker():
+    mask_secret("a-secret-of-this-test")
+    assert private.redact("is a-secret-of-this-test") == "is ***"
+    assert [private.should_hide_value_for_key(name) for name in ("password", "city")] == [True, False]
+
+
+def test_command_is_sent_to_the_database(monkeypatch):
+    from airflow.sdk.execution_time.supervisor import ensure_secrets_backend_loaded
+
+    monkeypatch.setenv("_AIRFLOW_PROCESS_CONTEXT", "")
+    monkeypatch.delenv("_AIRFLOW_PROCESS_CONTEXT")
+    private.use_the_database()
+    assert "MetastoreBackend" in [type(backend).__name__ for backend in ensure_secrets_backend_loaded()]
