@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator, Variable, XComArg
 from airflow.sdk._shared.secrets_masker import redact, should_hide_value_for_key
-from airflow.sdk.bases.decorator import get_unique_task_id
 from airflow.sdk.definitions._internal.contextmanager import DagContext
 from airflow.sdk.definitions._internal.expandinput import DictOfListsExpandInput, is_mappable
 from airflow.sdk.definitions.xcom_arg import PlainXComArg
@@ -23,11 +22,17 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
     from jinja2 import Environment
 
-__all__ = ["PlainXComArg", "get_unique_task_id", "is_mappable", "redact", "should_hide_value_for_key"]
+__all__ = ["PlainXComArg", "is_mappable", "redact", "should_hide_value_for_key"]
 
 
 def current_dag() -> Any:
     return DagContext.get_current()
+
+
+def get_unique_task_id(task_id: str, dag: Any = None, task_group: Any = None) -> str:
+    from airflow.sdk.bases import decorator  # Only DAG files need it.
+
+    return decorator.get_unique_task_id(task_id, dag, task_group)
 
 
 def partial_of(operator_class: type[BaseOperator], options: dict[str, Any]) -> Any:

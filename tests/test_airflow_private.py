@@ -8,6 +8,7 @@ import time
 import pytest
 from airflow.models.taskinstance import clear_task_instances
 from airflow.sdk import Variable, XComArg, get_current_context, task
+from airflow.sdk.exceptions import AirflowRuntimeError
 from airflow.sdk.log import mask_secret
 from airflow.utils.session import create_session
 
@@ -117,8 +118,8 @@ def test_variables_and_their_errors(in_task):
         private.put_variable("probe", "one", "A probe.")
         found = private.get_variable("probe")
         private.delete_variable("probe")
-        with pytest.raises(Exception, match="validation error|API_SERVER_ERROR"):
-            private.put_variable("", "no key", "")
+        with pytest.raises(AirflowRuntimeError):
+            private.ask_supervisor("GetConnection", {"conn_id": "missing"})
         return [private.variables() is Variable, found, private.get_variable("probe")]
 
     assert in_task(probe).value("probe") == [True, "one", None]

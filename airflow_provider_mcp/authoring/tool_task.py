@@ -113,6 +113,6 @@ class ToolTask:
         dag: Any = options.get("dag") or current_dag()
         if dag is None:
             raise MCPConfigError(f"Calling {self} adds a task, so it needs a DAG. In a task, use MCPHook.")
-        task_id = get_unique_task_id(options["task_id"], dag, options.get("task_group"))  # type: ignore[arg-type]
+        task_id = get_unique_task_id(options["task_id"], dag, options.get("task_group"))
         expectation = expectation_of(self.tool, options)
         return options | {"task_id": task_id, "tool": self.tool.name, "expectation": expectation}

@@ -7,17 +7,19 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.client.jobs.handle import Handle
-from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.mirrored_headers import Path
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.results.tool_result import ResultReader, ToolResult
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
-from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.schema.tool import Tool
+
+if TYPE_CHECKING:
+    from airflow_provider_mcp.client.jobs.polling import JobPolling
+    from airflow_provider_mcp.schema.drift import Expectation
 
 
 class Outcome(StrEnum):

@@ -14,9 +14,7 @@ from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.client.faults import HEADER_MISMATCH, INVALID_PARAMS, NotDefined, RpcError
 from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.client.jobs.job import Job
-from airflow_provider_mcp.client.jobs.polling import handle_of, tools_of
 from airflow_provider_mcp.client.jobs.tasks import ExtensionTask, SessionTask, task_in, task_params
-from airflow_provider_mcp.client.jobs.vendor import VendorJob
 from airflow_provider_mcp.client.jobs.waiting import follow, suspension_for
 from airflow_provider_mcp.client.mirrored_headers import argument_headers, mirrored_arguments
 from airflow_provider_mcp.client.questions import NeedsPerson
@@ -25,7 +23,6 @@ from airflow_provider_mcp.client.session import Request, Session
 from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPProtocolError
 from airflow_provider_mcp.results.tool_result import ToolResult, reports_error
-from airflow_provider_mcp.schema.drift import drift_error
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 from airflow_provider_mcp.schema.tool import read_tools
 
@@ -76,7 +73,7 @@ class Client:
             listed = await self.find(spec.tool)
         except NotDefined:
             if spec.expectation:
-                raise drift_error(["the tool is gone"]) from None
+                raise spec.expectation.gone() from None
             raise
         call.idempotent = spec.is_idempotent(listed.tool)
         if spec.expectation:
@@ -85,7 +82,7 @@ class Client:
             )
         call.arguments = listed.preparer.prepare(spec.arguments)
         call.headers = argument_headers(listed.mirrored, call.arguments)
-        for tool in tools_of(spec.job).values() if spec.job else ():
+        for tool in spec.job.tools().values() if spec.job else ():
             await self.find(tool)
         call.listed = listed
 
@@ -103,7 +100,7 @@ class Client:
         assert call.answer
         if spec.job and not call.answer.ends_vendor_job:
             call.is_job_left = call.has_job  # Should the answer not name it as JobPolling says.
-            handle = handle_of(spec.job, call.answer.read(spec).value)
+            handle = spec.job.handle(call.answer.read(spec).value)
             call.is_job_left = False
             await self._follow(call, handle)
         return call.answer.read(spec)
@@ -126,6 +123,8 @@ class Client:
             return call.answer, result.value
 
         if handle.kind == "vendor":
+            from airflow_provider_mcp.client.jobs.vendor import VendorJob  # Most tasks never need it.
+
             return VendorJob(self.session, handle, call_tool)
         return (SessionTask if handle.kind == "session_task" else ExtensionTask)(self.session, handle)
 

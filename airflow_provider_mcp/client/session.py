@@ -28,8 +28,6 @@ from airflow_provider_mcp.client.retry import retry_delay
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.transports.base import Exchange, Receiver, Transport
 from airflow_provider_mcp.client.transports.http_origin import HttpOrigin
-from airflow_provider_mcp.client.transports.legacy_sse import LegacySseTransport
-from airflow_provider_mcp.client.transports.stdio import StdioTransport
 from airflow_provider_mcp.client.transports.streamable_http import StreamableHttpTransport
 from airflow_provider_mcp.client.wire import Message, encode
 from airflow_provider_mcp.exceptions import MCPConnectionError, MCPError, MCPOutcomeUnknownError
@@ -84,8 +82,8 @@ class Session:
     @property
     def transport(self) -> str:
         """The transport in use, which for ``http`` may have fallen back."""
-        is_legacy = self._channel and isinstance(self._channel.transport, LegacySseTransport)
-        return "sse" if is_legacy else self.settings.transport
+        is_legacy = self._channel and not self._channel.transport.is_streamable_http
+        return "sse" if is_legacy and self.settings.transport == "http" else self.settings.transport
 
     @property
     def shared_peer(self) -> Peer | None:
@@ -224,10 +222,15 @@ class Session:
 
     def _new_channel(self, kind: str) -> Channel:
         def make_transport(receive: Receiver) -> Transport:
+            if kind == "http":
+                return StreamableHttpTransport(self.settings, receive, self._origin)
+            # Imported here, like all that most calls never need: each task is a new process.
+            from airflow_provider_mcp.client.transports.legacy_sse import LegacySseTransport
+            from airflow_provider_mcp.client.transports.stdio import StdioTransport
+
             if kind == "stdio":
                 return StdioTransport(self.settings, receive)
-            over_http = LegacySseTransport if kind == "sse" else StreamableHttpTransport
-            return over_http(self.settings, receive, self._origin)
+            return LegacySseTransport(self.settings, receive, self._origin)
 
         return Channel(make_transport, self.settings.secrets)
 

@@ -7,11 +7,10 @@ import os
 import time
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
 from airflow_provider_mcp.client.client import Client
-from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result
@@ -20,6 +19,9 @@ from airflow_provider_mcp.runtime.masking import Preview, masked_text
 from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool
+
+if TYPE_CHECKING:
+    from airflow_provider_mcp.client.jobs.polling import JobPolling
 
 log = logging.getLogger(__name__)
 

@@ -42,7 +42,10 @@ class Expectation:
             of_input = [change for change in breaking if change.side == "argument"]
             causes += _argument_causes(as_written, preparer, arguments, of_input)
         if causes:
-            raise drift_error(causes)
+            raise _drift_error(causes)
+
+    def gone(self) -> MCPDriftError:
+        return _drift_error(["the tool is gone"])
 
     def _is_read(self, change: Change) -> bool:
         if change.side != "output field" or not self.reads_output:
@@ -51,7 +54,7 @@ class Expectation:
         return not path or not self.fields_read or not self.fields_read.isdisjoint((None, path[0]))
 
 
-def drift_error(causes: list[str]) -> MCPDriftError:
+def _drift_error(causes: list[str]) -> MCPDriftError:
     return MCPDriftError(
         f"the server differs from the catalog: {'; '.join(causes[:10])}. The tool was not called. "
         "See the changes with 'airflow-mcp check', adapt the DAG, and run 'airflow-mcp lock' again."

@@ -26,9 +26,9 @@ _SECRET_WORDS = (
     r"password|passwd|passphrase|secret|credential|authorization|cookie|token(?!s|iz)"
     r"|(?:api|access|private)[\W_]?key|(?<![a-z])(?:pwd|auth|dsn)(?![a-z])|connection[\W_]?string"
 )
-_SECRET_NAME = re.compile(_SECRET_WORDS, re.IGNORECASE)
+_SECRET_NAME = f"(?i){_SECRET_WORDS}"
 # Text that holds a secret of its own: broken JSON, a query string, a URL with a login.
-_SECRET_TEXT = re.compile(rf"(?:{_SECRET_WORDS})\w*\W{{0,3}}[:=]|://[^/\s]*:[^/\s]*@", re.IGNORECASE)
+_SECRET_TEXT = rf"(?i)(?:{_SECRET_WORDS})\w*\W{{0,3}}[:=]|://[^/\s]*:[^/\s]*@"
 _NUMBER_WITH_SEPARATORS = re.compile(r"\s*[+-]?[0-9]+(?:[.,_'\s][0-9]+)+\s*")
 
 _TYPES = {
@@ -157,6 +157,6 @@ def _place(path: Iterable[str | int]) -> str:
 
 
 def _looks_secret(finding: Finding) -> bool:
-    if isinstance(finding.value, str) and _SECRET_TEXT.search(finding.value[: _MAX_TEXT * 10]):
+    if isinstance(finding.value, str) and re.search(_SECRET_TEXT, finding.value[: _MAX_TEXT * 10]):
         return True
-    return any(isinstance(step, str) and _SECRET_NAME.search(step) for step in finding.path)
+    return any(isinstance(step, str) and re.search(_SECRET_NAME, step) for step in finding.path)

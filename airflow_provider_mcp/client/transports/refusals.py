@@ -20,11 +20,11 @@ from airflow_provider_mcp.exceptions import (
     MCPProtocolError,
 )
 
-_LOGIN = re.compile(r"""type=["']?password|\b(sign|log)[ -]?[io]n\b""", re.I)
-_UNKNOWN_SESSION = re.compile(
-    r"(no|no valid|invalid|unknown|could not find|no transport found for) session"
-    r"|session (id )?(is |has been |has |was )?(not found|expired|terminated|unknown|invalid)",
-    re.I,
+# Not compiled here: most tasks never see a refusal.
+_LOGIN = r"""(?i)type=["']?password|\b(sign|log)[ -]?[io]n\b"""
+_UNKNOWN_SESSION = (
+    r"(?i)(no|no valid|invalid|unknown|could not find|no transport found for) session"
+    r"|session (id )?(is |has been |has |was )?(not found|expired|terminated|unknown|invalid)"
 )
 
 
@@ -46,7 +46,9 @@ def _is_throttling(reply: Reply) -> bool:
 
 def _says_session_is_lost(reply: Reply, body: str) -> bool:
     # The specification says 404, but widely copied sample servers answer 400.
-    return reply.status in (400, 404) and not _is_page(reply, body) and bool(_UNKNOWN_SESSION.search(body))
+    return (
+        reply.status in (400, 404) and not _is_page(reply, body) and bool(re.search(_UNKNOWN_SESSION, body))
+    )
 
 
 def status_fault(reply: Reply, body: str, address: str, *, had_session: bool, auth_advice: str) -> MCPError:
@@ -75,7 +77,7 @@ def status_fault(reply: Reply, body: str, address: str, *, had_session: bool, au
 
 def not_mcp(reply: Reply, body: str, address: str) -> MCPError:
     """The fault for a success status whose body holds no response."""
-    if _is_page(reply, body) and _LOGIN.search(body):
+    if _is_page(reply, body) and re.search(_LOGIN, body):
         return MCPAuthError(
             f"{address} answered with a login page{_title(body)}, not MCP. "
             "A gateway wants a person to sign in: give the connection a token or header that it accepts."
