@@ -6,6 +6,7 @@ import os
 import subprocess
 from dataclasses import dataclass
 from datetime import timedelta
+from unittest import mock
 
 from airflow.sdk import DAG
 from airflow.sdk.execution_time import supervisor
@@ -83,3 +84,19 @@ def run(dag, **conf):
         for row in session.query(XComModel).filter_by(dag_id=dag.dag_id, run_id=dag_run.run_id):
             xcoms.setdefault((row.task_id, row.map_index), {})[row.key] = row.value
     return Run(dag_run.state, instances, xcoms)
+
+
+def clear_and_run(dag):
+    """Clear every task of the DAG's one run, as a person does, and run them as they are written now."""
+    from airflow.models.dagrun import DagRun
+    from airflow.models.taskinstance import clear_task_instances
+
+    def cleared_run(*, dag, session, **_):
+        dag_run = session.query(DagRun).filter_by(dag_id=dag.dag_id).one()
+        clear_task_instances(dag_run.get_task_instances(session=session), session, dag_run_state="running")
+        dag_run.dag = dag
+        session.commit()
+        return dag_run
+
+    with mock.patch("airflow.models.dagrun.get_or_create_dagrun", cleared_run):
+        return run(dag)

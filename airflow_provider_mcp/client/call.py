@@ -103,6 +103,8 @@ class CallState:
     handle: Handle | None = None
     # The wait has ended with an error of ours, and the job goes on.
     is_job_left: bool = False
+    # The vendor's job that its status tool does not know, which a wrong JobPolling can cause too.
+    lost_job: str | None = None
     # The try that made the call, if it was not this one.
     earlier_try: int | None = None
     # Stores this state for a later try. Only an operator's calls have it.
@@ -116,7 +118,7 @@ class CallState:
     def has_job(self) -> bool:
         """Whether a job goes on that the handle names, or the answer that started it."""
         is_named = self.answer is not None or (self.handle is not None and self.handle.kind != "rounds")
-        return self.outcome is Outcome.UNKNOWN and is_named
+        return self.outcome is Outcome.UNKNOWN and is_named and not self.lost_job
 
     @property
     def is_settled(self) -> bool:

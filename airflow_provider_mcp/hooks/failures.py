@@ -17,6 +17,7 @@ from airflow_provider_mcp.client.call import CallState, Outcome
 from airflow_provider_mcp.client.faults import NotDefined, SharedSessionLost, public_class
 from airflow_provider_mcp.client.questions import Unanswered
 from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.runtime.advice import NOT_REPEATED, on_clear
 from airflow_provider_mcp.runtime.ledger import (
     ArgumentsChanged,
     Ledger,
@@ -29,11 +30,6 @@ from airflow_provider_mcp.runtime.loop_thread import Stopped
 from airflow_provider_mcp.runtime.masking import MAX_MESSAGE, masked_text
 from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.version_compat import AirflowFailException, AirflowTaskTimeout
-
-NOT_REPEATED = (
-    "The tool may have run, so it is not called again. Check its effect, "
-    "then clear the task to run it again. If repeating it is safe, set idempotent=True."
-)
 
 _FINAL = {
     name: type(name, (getattr(exceptions, name), AirflowFailException), {"__module__": __name__})
@@ -57,7 +53,6 @@ class _Cause:
     kind: type[exceptions.MCPError]
     text: str
     is_final: bool
-    needs_advice: bool = True
 
 
 @dataclass
@@ -94,18 +89,17 @@ class ErrorScope:
     def _interrupted(self, cause: str) -> exceptions.MCPError:
         is_sent = _has_hook_written() or any(call.outcome is Outcome.UNKNOWN for call in self._calls())
         kind = exceptions.MCPOutcomeUnknownError if is_sent else exceptions.MCPConnectionError
-        return self._worded(self._cause_of(kind(f"{cause}, and the call was cancelled.")))
+        return self._worded(self._cause_of(kind(f"{cause}.")))
 
     def _cause_of(self, fault: exceptions.MCPError) -> _Cause:
         arguments = self.call and self.call.arguments
         text = masked_text(str(fault)[: 4 * MAX_MESSAGE], self.secrets, arguments)[:MAX_MESSAGE]
         if not isinstance(fault, NotDefined):
             text = f"{masked_text(str(self), self.secrets)}: {text}"
-        says_what_to_do = isinstance(fault, (ArgumentsChanged, ResultNotKept, LedgerUnavailable))
         kind = public_class(fault)
         if isinstance(fault, LedgerUnavailable) and fault.hides_earlier_tries:
             kind = exceptions.MCPOutcomeUnknownError
-        return _Cause(type(fault), kind, text, isinstance(fault, _NEVER_PASSING), not says_what_to_do)
+        return _Cause(type(fault), kind, text, isinstance(fault, _NEVER_PASSING))
 
     def _worded(self, cause: _Cause) -> exceptions.MCPError:
         writes, calls, kind = self._writes(), self._calls(), cause.kind
@@ -113,29 +107,27 @@ class ErrorScope:
             kind = exceptions.MCPOutcomeUnknownError if writes[Outcome.UNKNOWN] else exceptions.MCPError
         is_refused = bool(calls) and all(map(_is_refused_on_retry, calls))
         cause = replace(cause, is_final=cause.is_final or is_refused or _has_hook_written())
-        advice = self._advice(cause, writes) if cause.needs_advice else None
-        message = cause.text + ("" if not advice else "\n" if "\n" in cause.text else " ") + (advice or "")
+        message = cause.text
+        if advice := self._advice(writes):
+            message += (
+                "\n" if "\n" in message else " " if message.endswith((".", "!", "?")) else ". "
+            ) + advice
         error: exceptions.MCPError = (_FINAL[kind.__name__] if cause.is_final else kind)(message)
         vars(error)["_cause"] = cause
         return error
 
-    def _advice(self, cause: _Cause, writes: Tally) -> str | None:
-        calls = self._calls()
-        if self.ledger and self.ledger.has_hook_written and not self.ledger.calls:
-            return "Clearing the task sends its writes again. " + _counts(writes)
-        if writes.total() > 1 and has_run(writes):
-            return "Clearing the task keeps the finished writes and sends the others. " + _counts(writes)
-        if any(call.is_job_left and call.save for call in calls):
-            next_one = "clearing the task" if cause.is_final else "a retry or a clear"
-            return f"The job was not cancelled, and {next_one} attaches to it."
-        if writes[Outcome.UNKNOWN] or (
-            cause.kind is exceptions.MCPOutcomeUnknownError and _has_hook_written()
-        ):
-            return NOT_REPEATED
-        if writes[Outcome.FINISHED] and (self.ledger or calls[0].save):
+    def _advice(self, writes: Tally) -> str | None:
+        if self.ledger:
+            if self.ledger.is_unreadable:
+                return "An earlier try may have sent it."
+            is_left = any(call.is_job_left and call.idempotent for call in self.ledger.calls)
             return (
-                "The write has finished. A retry or a clear uses its kept result, and does not send it again."
+                "The job was not cancelled, and a retry attaches to it." if is_left else on_clear(self.ledger)
             )
+        if self.call and self.call.save:
+            return None  # Its operator has the last word.
+        if writes[Outcome.UNKNOWN]:
+            return NOT_REPEATED
         if (task := TaskTry.current()) and task.ledger.has_hook_written and task.ti.max_tries:
             return "The task is not retried, since it has called a tool that is not idempotent."
         return None
@@ -160,12 +152,6 @@ def fault_class_of(error: exceptions.MCPError) -> type[exceptions.MCPError]:
     """What went wrong, for an error whose own class says whether the tool ran."""
     cause: _Cause = vars(error)["_cause"]
     return cause.fault
-
-
-def _counts(writes: Tally) -> str:
-    finished, failed, unknown, not_run = (writes[outcome] for outcome in Outcome)
-    check = " Check the effect of the unknown ones first: they may have run." if unknown else ""
-    return f"Writes: {finished} finished, {failed} failed, {unknown} unknown, {not_run} not sent.{check}"
 
 
 def _is_refused_on_retry(call: CallState) -> bool:

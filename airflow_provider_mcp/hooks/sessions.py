@@ -171,7 +171,7 @@ class AsyncSession:
         finally:
             if ledger:
                 ledger.note(call)
-                if not is_one_of_many:  # A batch's entries go with its next note.
+                if call.save and not is_one_of_many:  # The others go with the next note.
                     await ledger.flush()
         if not is_one_of_many:
             log.info("Tool %r answered in %.2f s.", tool, time.monotonic() - started)
@@ -182,6 +182,8 @@ class AsyncSession:
         try:
             await self.client.session.close()
         finally:
+            if self._ledger:
+                await self._ledger.flush()
             if self._task and (record := self._task.hook_record):
                 await ask_airflow(record.push_if_due)
 

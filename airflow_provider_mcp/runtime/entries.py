@@ -26,12 +26,13 @@ class Entry:
     answer: Answer | None = None
     handle: Handle | None = None
     is_job_left: bool = False
+    lost_job: str | None = None
     # Version 1 kept a batch's items as their value and their files.
     parsed: tuple[Any, list[dict[str, Any]]] | None = None
 
     @property
     def has_job(self) -> bool:
-        return self.outcome is Outcome.UNKNOWN and bool(self.handle or self.answer)
+        return self.outcome is Outcome.UNKNOWN and bool(self.handle or self.answer) and not self.lost_job
 
 
 @dataclass
@@ -42,15 +43,20 @@ class Entries:
     tools: dict[str, ListedTool] = field(default_factory=dict)
     # By series, the digest of all the task's arguments.
     inputs: dict[int, str] = field(default_factory=dict)
+    # How each call last ended when it may have run, though it has since been cleared or turned away.
+    ran: dict[str, Entry] = field(default_factory=dict)
     old_input: str | None = None
     _room: int = field(default_factory=lambda: MAX_KEPT_CHARACTERS)
 
-    def add(self, key: str, entry: Entry) -> None:
+    def add(self, key: str, entry: Entry) -> bool:
+        """Return False if its answer is too large to keep."""
         fields: dict[str, Any] = {} if entry.is_write else {"is_write": False}
         if entry.handle:
             fields["handle"] = entry.handle.to_json()
         if entry.is_job_left:
             fields["is_job_left"] = True
+        if entry.lost_job:
+            fields["lost_job"] = entry.lost_job
         text = None
         if answer := entry.answer:
             self.add_tool(answer.listed)
@@ -62,6 +68,7 @@ class Entries:
         if text or entry.is_write or key in self.by_key or entry.handle:
             self.journal.add(text or _json(["call", key, entry.outcome, fields]))
             self.by_key[key] = replace(entry, answer=None) if answer else entry
+        return bool(text or not answer)
 
     def add_tool(self, listed: ListedTool) -> None:
         tool = listed.tool
@@ -74,8 +81,8 @@ class Entries:
             self.inputs[series] = digest
             self.journal.add(_json(["input", digest]))
 
-    def add_success(self) -> None:
-        self.journal.add(_json(["success"]))
+    def add_success(self, unread: set[str]) -> None:
+        self.journal.add(_json(["success", sorted(unread)]))
 
     def read(self, *, outlasts_success: bool) -> None:
         for try_number, series, (kind, *rest) in self.journal.read():
@@ -85,14 +92,23 @@ class Entries:
                     fields["answer"] = Answer(self.tools[kept[0]], *kept[1:])
                 if "handle" in fields:
                     fields["handle"] = Handle(**fields["handle"])
+                self._remember(key, try_number)
                 self.by_key[key] = Entry(Outcome(outcome), try_number, series, **fields)
             elif kind == "tool":
                 self.tools[rest[0]["name"]] = ListedTool(Tool.from_wire(rest[0]))
             elif kind == "input":
                 self.inputs[series] = rest[0]
             elif kind == "success":
-                remaining = self.by_key.items() if outlasts_success else ()
-                self.by_key = {key: replace(entry, series=None) for key, entry in remaining}
+                remaining = self.by_key if outlasts_success else self.by_key.keys() & rest[0]
+                self.by_key = {key: replace(self.by_key[key], series=None) for key in remaining}
+                self.ran = {}
+        for key in self.by_key:
+            self._remember(key, None)
+
+    def _remember(self, key: str, next_try: int | None) -> None:
+        last = self.by_key.get(key)
+        if last and last.try_number != next_try and last.is_write and last.outcome is not Outcome.NOT_RUN:
+            self.ran[key] = last
 
     def read_version_1(self, state: TaskState, try_number: int) -> None:
         """Its notes do not say which try wrote them, so ``try_number`` stands in."""

@@ -15,6 +15,7 @@ The rest of the package relies on this:
 1. A write leaves only after its entry is stored as UNKNOWN, and after all earlier tries have been read.
 2. An entry is never more hopeful than the truth. A line that is lost leaves UNKNOWN behind.
 3. Entries are deleted only once Airflow has confirmed the task's success, or if no write may have run.
+   A result that a successful batch could not read is still kept.
 4. An UNKNOWN call whose job goes on is not refused: a retry attaches to the job.
 5. An operator's calls are told apart by connection, tool, arguments and shared session. Other calls, made
    through the hook, are known by their tool alone, and are refused on a retry but never replayed.
@@ -27,6 +28,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -87,11 +89,17 @@ class Ledger:
         self._seen: Counter[str] = Counter()
         self._digest: str | None = None
         self._is_batch = self._is_resumed = False
-        self._once = getattr(self._task, "once", False) is True
+        self.once = getattr(self._task, "once", False) is True
         self._is_failure: Callable[[Answer], bool] = lambda answer: True
-        # The hook's writes: those in flight, and by key how the others have ended.
+        self.keeps_results = bool(getattr(self._task, "pushes_mcp_record", False))
+        self.is_in_shared_session = False
+        # The finished writes whose results were too large, and those that a batch could not read.
+        self.unkept: set[str] = set()
+        self.unread: set[str] = set()
+        # The hook's writes in flight, whether one may have run, and by tool those of earlier tries.
         self._hook_calls: dict[CallState, str] = {}
-        self._hook_endings: Counter[tuple[str, Outcome]] = Counter()
+        self._has_hook_written = False
+        self._earlier_hook_calls: dict[str, str] = {}
 
     @property
     def how_to_force(self) -> str:
@@ -112,6 +120,7 @@ class Ledger:
         self._seen.update(key.partition(".")[0] for key in self._keys.values() if key not in self._taken)
         self._taken.update(self._keys.values())
         self.calls, self._is_failure, self._is_batch = calls, is_failure, is_batch
+        self.keeps_results = True
         for call in calls:
             call.save = self.save
 
@@ -121,6 +130,7 @@ class Ledger:
 
         It is called before they are prepared, so that a kept result needs no server, and again after.
         """
+        self.is_in_shared_session = session_id is not None
         if not self._is_batch and self._recall_job(self.calls[0]):
             return
         for call in self.calls:
@@ -133,15 +143,17 @@ class Ledger:
         if all(call.idempotent for call in self.calls) and not (self._entries.by_key or self._may_retry):
             return
         self._digest = _digest([call.arguments for call in self.calls])
-        seen = self._seen.copy()
+        seen, session = self._seen.copy(), f"@{_digest(session_id)[:8]}" if session_id else ""
+        # A clear opens a new shared session, and once=True must hold even so.
+        of_any_session = {key.partition("@")[0]: key for key in self._entries.by_key if self.once}
         for index, call in enumerate(self.calls):
-            name = _digest([conn_id, call.spec.tool, call.arguments, session_id])[:20]
+            name = _digest([conn_id, call.spec.tool, call.arguments])[:20]
             seen[name] += 1  # A batch may hold the same call twice.
-            keys = [f"{name}.{seen[name]}"]
+            keys = [f"{name}.{seen[name]}{session}", of_any_session.get(f"{name}.{seen[name]}", "")]
             if self._digest == self._entries.old_input:
                 keys.append(f"item {index}")
-            elif not self._is_batch and self._earlier_hook_call(conn_id, call):
-                keys.append(_hook_key(conn_id, call))
+            elif not self._is_batch:
+                keys.append(self._earlier_hook_calls.get(_hook_key(conn_id, call), ""))
             self._keys[call] = key = next((key for key in keys if self._standing(key)), keys[0])
             if call.earlier_try is None and (entry := self._standing(key)):
                 self._restore(call, entry)
@@ -158,7 +170,7 @@ class Ledger:
         if call.outcome is Outcome.FINISHED:
             return ResultNotKept(
                 f"{earlier}, and it finished, but its result was too large to keep. It is not sent again. "
-                f"If the result is not needed, mark the task as a success. {self.how_to_force}"
+                "If the result is not needed, mark the task as a success."
             )
         if call.outcome is Outcome.FAILED:
             return MCPToolError(f"{earlier}, and the tool reported a failure.")
@@ -166,8 +178,8 @@ class Ledger:
 
     def refuse_repeat(self, call: CallState, conn_id: str) -> None:
         """Raise if the hook is asked for a tool that an earlier try has written with."""
-        if not call.spec.idempotent and (entry := self._earlier_hook_call(conn_id, call)):
-            call.outcome, call.earlier_try = Outcome.UNKNOWN, entry.try_number
+        if not call.spec.idempotent and (key := self._earlier_hook_calls.get(_hook_key(conn_id, call))):
+            call.outcome, call.earlier_try = Outcome.UNKNOWN, self._entries.by_key[key].try_number
             raise self.refusal(call)
 
     async def before_sending(self, call: CallState, conn_id: str) -> None:
@@ -176,13 +188,10 @@ class Ledger:
             await ask_airflow(self._read)
         if (key := self._keys.get(call)) is None:
             self.refuse_repeat(call, conn_id)
-            self._hook_calls[call] = key = _hook_key(conn_id, call)
-            if not self._standing(key):
-                self._entries.add(key, Entry(Outcome.UNKNOWN, self._try, self._series))
-            elif key not in self._keys_of_hook(but=call):
-                self._hook_endings[key, Outcome.UNKNOWN] += 1  # Sent by this try, before it was deferred.
-        else:
-            self._add(call, key, Entry(Outcome.UNKNOWN, self._try, self._series))
+            key = self._hook_calls[call] = (
+                f"{_hook_key(conn_id, call)}#{self._try}.{len(self._entries.by_key)}"
+            )
+        self._add(call, key, Entry(Outcome.UNKNOWN, self._try, self._series))
         try:
             await self._journal.flush()
         except Exception as error:
@@ -197,14 +206,14 @@ class Ledger:
         A read is noted only to spare a retry work: for its job, or in a batch once it ``is_accepted``.
         """
         if key := self._hook_calls.pop(call, None):
-            if call.may_have_run:
-                self._hook_endings[key, call.outcome] += 1
-            elif key not in self._keys_of_hook():
-                self._entries.add(key, Entry(Outcome.NOT_RUN, self._try, self._series))
+            self._has_hook_written |= call.may_have_run
+            self._entries.add(key, Entry(call.outcome, self._try, self._series))
             return
         if (key := self._keys.get(call)) is None:
             return
         outcome, before = call.outcome, self._entries.by_key.get(key)
+        is_unread = self._is_batch and outcome is Outcome.FINISHED and not (is_accepted or call.idempotent)
+        (self.unread.add if is_unread else self.unread.discard)(key)
         if call.idempotent and not (self._may_retry and (call.has_job or is_accepted)):
             outcome = Outcome.NOT_RUN
         if outcome is Outcome.NOT_RUN and not self._standing(key):
@@ -214,7 +223,7 @@ class Ledger:
         # A vendor's job is found again from the answer that started it, by the JobPolling of that day.
         handle = call.handle if call.has_job and not call.answer else None
         answer = None if outcome is Outcome.NOT_RUN else call.answer
-        fields = (not call.idempotent, answer, handle, call.is_job_left)
+        fields = (not call.idempotent, answer, handle, call.is_job_left, call.lost_job)
         self._add(call, key, Entry(outcome, self._try, self._series, *fields))
 
     async def save(self, call: CallState) -> None:
@@ -241,15 +250,28 @@ class Ledger:
 
     @property
     def has_hook_written(self) -> bool:
-        return bool(self._hook_endings) or any(call.may_have_run for call in list(self._hook_calls))
+        return self._has_hook_written or any(call.may_have_run for call in list(self._hook_calls))
+
+    @property
+    def is_unreadable(self) -> bool:
+        """Whether earlier tries may have made writes that this one cannot see."""
+        return bool(self._unreadable) and self._try > 1 and not any(call.idempotent for call in self.calls)
 
     def writes(self) -> Tally:
         """How the task's writes stand, over all its tries."""
-        tally = Counter(call.outcome for call in (*self.calls, *self._hook_calls) if call.idempotent is False)
-        for (_, outcome), count in self._hook_endings.items():
-            tally[outcome] += count
-        tally.update(entry.outcome for entry in self._unclaimed())
-        if self._unreadable and self._try > 1 and not any(call.idempotent for call in self.calls):
+        tally: Tally = Counter()
+        for call in self.calls:
+            earlier = None if call.may_have_run else self._entries.ran.get(self._keys.get(call, ""))
+            if earlier or call.idempotent is False:
+                tally[earlier.outcome if earlier else call.outcome] += 1
+        claimed = set(self._keys.values())
+        others = {key: entry for key, entry in list(self._entries.by_key.items()) if key not in claimed}
+        present = [entry for entry in others.values() if entry.is_write and entry.series == self._series]
+        tally.update(entry.outcome for entry in present if entry.outcome is not Outcome.NOT_RUN)
+        if self._digest is None and not has_run(tally):
+            # Nothing has been sent since the clear, and nothing shows that the calls are other ones now.
+            tally.update(entry.outcome for key, entry in self._entries.ran.items() if key in others)
+        if self.is_unreadable:
             return Counter({Outcome.UNKNOWN: tally.total() or 1})
         return tally
 
@@ -267,7 +289,7 @@ class Ledger:
                 raise self._unreadable  # Its calls have been recalled from nothing.
             if self._try > 1 or (self._ti.max_tries and self._is_resumed):
                 self._entries.read_version_1(self._state, max(self._try - 1, 1))
-            self._entries.read(outlasts_success=self._once)
+            self._entries.read(outlasts_success=self.once)
         except Exception as error:
             self._unreadable = error
             raise LedgerUnavailable(
@@ -275,6 +297,12 @@ class Ledger:
                 hides_earlier_tries=self._try > 1,
             ) from None
         self._is_read, self._unreadable = True, None
+        for key, entry in self._entries.by_key.items():
+            if key.startswith("tool ") and entry.series == self._series and self._standing(key):
+                if entry.try_number < self._try:
+                    self._earlier_hook_calls[key.rpartition("#")[0] or key] = key
+                else:  # This try sent it before it was deferred.
+                    self._has_hook_written = True
         call_at_end(self._task, ["success"], self._after_success)
         call_at_end(self._task, ["failure", "skipped"], self._after_failure)
 
@@ -286,18 +314,19 @@ class Ledger:
         if entry.series == self._series:
             return entry
         outlasts_clear = entry.outcome is Outcome.FINISHED or entry.is_job_left
-        # A mended fail_if may show that the write did not fail after all.
+        # A mended JobPolling may find the job, and a mended fail_if may show that the write did not fail.
+        outlasts_clear |= entry.lost_job is not None
         outlasts_clear |= entry.outcome is Outcome.FAILED and entry.answer is not None
         return entry if entry.is_write and outlasts_clear else None
-
-    def _earlier_hook_call(self, conn_id: str, call: CallState) -> Entry | None:
-        entry = self._standing(_hook_key(conn_id, call))
-        return entry if entry and entry.try_number < self._try else None
 
     def _restore(self, call: CallState, entry: Entry) -> None:
         is_cleared = entry.series != self._series
         if entry.outcome is Outcome.FAILED and is_cleared and entry.answer and self._is_failure(entry.answer):
             return
+        if entry.lost_job and not _names_another_job(call, entry):
+            if is_cleared:
+                return
+            entry = replace(entry, answer=None)
         # Format version 1 does not say which of its entries are reads.
         is_read = not entry.is_write or (
             call.idempotent and not entry.answer and entry.outcome is Outcome.FINISHED
@@ -327,40 +356,33 @@ class Ledger:
             self._keys[call] = "job"
         return call.handle is not None
 
-    def _unclaimed(self) -> list[Entry]:
-        """The writes of earlier tries that are none of this try's calls."""
-        claimed = {*self._keys.values(), *self._keys_of_hook()}
-        return [
-            entry
-            for key in list(self._entries.by_key)
-            if key not in claimed and (entry := self._standing(key)) and entry.is_write
-            if entry.try_number < self._try and (entry.series == self._series or self._digest is None)
-        ]
-
     def _refuse_changed_arguments(self) -> None:
         if all(call.spec.idempotent for call in self.calls):
             return
-        earlier = self._unclaimed()
+        claimed = set(self._keys.values())
+        earlier = [
+            entry
+            for key in self._entries.by_key
+            if key not in claimed and not key.startswith("tool ") and (entry := self._standing(key))
+            if entry.is_write and entry.series == self._series and entry.try_number < self._try
+        ]
         if self._entries.inputs.get(self._series, self._digest) != self._digest:
             standing = filter(None, map(self._standing, self._keys.values()))
             earlier += [entry for entry in standing if entry.is_write and entry.series == self._series]
         if earlier and not all(call.idempotent for call in self.calls):
             raise ArgumentsChanged(
                 f"the arguments have changed since try {earlier[0].try_number} sent a write, so nothing is "
-                "sent now. The connection, the tool and the shared session count too. Clearing the task "
-                "sends the new call. To let retries go on, use no template that differs between tries."
+                "sent now. The connection, the tool and the shared session count too. To let "
+                "retries go on, use no template that differs between tries."
             )
 
     def _add(self, call: CallState, key: str, entry: Entry) -> None:
-        if call.listed:
+        if call.listed and call.save:
             self._entries.add_tool(call.listed)
         if self._digest:
             self._entries.add_input(self._series, self._digest)
-        self._entries.add(key, entry)
-
-    def _keys_of_hook(self, but: CallState | None = None) -> set[str]:
-        in_flight = {key for call, key in list(self._hook_calls.items()) if call is not but}
-        return in_flight | {key for key, _ in self._hook_endings}
+        if not self._entries.add(key, entry) and entry.is_write:
+            self.unkept.add(key)
 
     def _after_success(self, context: Any) -> None:
         if not self._journal.keys:
@@ -370,16 +392,22 @@ class Ledger:
         # A try that Airflow has replaced may still get here, while the next one needs the entries.
         if not ti.get_ti_count(dag_id=ti.dag_id, states=["success"], **own):
             return
-        if self._once and has_run(self.writes()):
-            self._entries.add_success()
+        if self.unread or (self.once and has_run(self.writes())):
+            self._entries.add_success(self.unread)
             self._journal.write()
         else:
             self._journal.delete()
 
     def _after_failure(self, context: Any) -> None:
-        entries = self._entries.by_key.values()
+        entries = [*self._entries.by_key.values(), *self._entries.ran.values()]
         if not any(entry.is_write and entry.outcome is not Outcome.NOT_RUN for entry in entries):
             self._journal.delete()
+
+
+def _names_another_job(call: CallState, entry: Entry) -> bool:
+    if not (call.spec.job and entry.answer):
+        return False
+    return call.spec.job.handle(entry.answer.read(call.spec).value).id != entry.lost_job
 
 
 def _hook_key(conn_id: str, call: CallState) -> str:

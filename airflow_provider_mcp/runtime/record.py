@@ -15,6 +15,7 @@ from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.results.storable import make_storable
+from airflow_provider_mcp.runtime.advice import on_clear
 from airflow_provider_mcp.runtime.ledger import Ledger, has_run
 from airflow_provider_mcp.runtime.masking import MAX_CHARACTERS, MAX_MESSAGE, MAX_TEXT, Preview, masked_text
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, AirflowFailException
@@ -78,7 +79,7 @@ class CallRecord:
             "kept_from_try": call.earlier_try
             if call.outcome is Outcome.FINISHED and not call.job_name
             else None,
-            "is_job_left": call.is_job_left,
+            "on_clear": self.ledger and on_clear(self.ledger, has_succeeded=error is None and not is_waiting),
             "job": call.job_name,
             "arguments": arguments.value,
             "result": shown.value,

@@ -68,7 +68,10 @@ def test_records_keep_every_field(dag, run_dag, server):
         MCPBatchOperator(task_id="batch", tool="write", arguments=[{"n": 1}])
     run = run_dag(dag)
     for name in dag.task_ids:
-        assert steady(run.record(name)).items() >= steady(stored("mcp_call")[name]).items()
+        record, old = run.record(name), stored("mcp_call")[name]
+        if old["error"]:  # Advice may follow the cause.
+            record["error"]["message"] = record["error"]["message"][: len(old["error"]["message"])]
+        assert steady({field: record[field] for field in old}) == steady(old)
 
 
 def test_records_are_counted_and_frozen(dag, cli, tmp_path):

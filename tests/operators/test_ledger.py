@@ -188,7 +188,11 @@ def test_wrong_status_arguments_leave_the_job_to_be_attached(call, server):
     run = call(tool="long", job=replace(POLLING, status_arguments="{job: jobId}"))
     assert run.error("call").startswith("MCPOutcomeUnknownError")
     assert run.error("call").endswith("clearing the task attaches to it.")
-    assert (run.record("call")["is_job_left"], jobs.cancelled, server.executions["long"]) == (True, [], 1)
+    assert (
+        "its status_tool 'job_status'" in run.error("call"),
+        jobs.cancelled,
+        server.executions["long"],
+    ) == (True, [], 1)
 
 
 def test_hook_calls_in_a_task_have_a_record(run_dag, conn, server, monkeypatch):
@@ -218,4 +222,4 @@ def test_hook_refuses_its_earlier_write_even_while_the_server_is_away(run_dag, c
         task(lambda: MCPHook(conn).call_tool("write") and 1 / 0, task_id="own", retries=1)()
     run = run_dag(dag)
     assert run.error("own").startswith("MCPOutcomeUnknownError")
-    assert (run.record("own")["try_number"], run.record("own")["writes"]) == (2, writes(unknown=1))
+    assert (run.record("own")["try_number"], run.record("own")["writes"]) == (2, writes(finished=1))

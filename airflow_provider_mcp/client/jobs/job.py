@@ -55,15 +55,16 @@ class Job(ABC):
     async def answer(self, status: Status, questions: Questions) -> None:  # noqa: B027
         """Give a job that is asking its answers."""
 
-    async def cancel(self) -> None:
+    async def cancel(self) -> bool:
         try:
             async with asyncio.timeout(_CANCEL_SECONDS):
                 await self._cancel()
         except (MCPError, TimeoutError) as error:
             cause = self.session.settings.secrets.scrub(str(error)) or "no answer came."
             log.warning("The %s could not be cancelled, and may still run: %s", self.handle, cause)
-        else:
-            log.info("Cancelled the %s.", self.handle)
+            return False
+        log.info("Cancelled the %s.", self.handle)
+        return True
 
     async def poll(
         self,

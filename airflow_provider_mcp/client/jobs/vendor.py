@@ -12,7 +12,13 @@ from airflow_provider_mcp.client.jobs.job import Job, Status
 from airflow_provider_mcp.client.jobs.polling import state_name
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.wire import Message
-from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError, MCPProtocolError, MCPToolError
+from airflow_provider_mcp.exceptions import (
+    MCPConfigError,
+    MCPError,
+    MCPOutputError,
+    MCPProtocolError,
+    MCPToolError,
+)
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
 
@@ -60,4 +66,8 @@ class VendorJob(Job):
 
     async def _call(self, role: str, idempotent: bool | None) -> tuple[Answer, Any]:
         step = self.handle.details[role]
-        return await self._call_tool(step["tool"], step["arguments"], idempotent)
+        try:
+            return await self._call_tool(step["tool"], step["arguments"], idempotent)
+        except MCPError as error:
+            error.args = (f"its {role}_tool {step['tool']!r}: {error}",)
+            raise

@@ -34,11 +34,16 @@ async def follow(job: Job, call: CallState, take: Callable[[Message | Answer], A
         session.stays_open |= handle.peer is not None
         raise
     except (asyncio.CancelledError, Unanswered, Overdue):
+        is_kept, named = call.save is not None and call.has_job, (call.handle, call.answer)
         call.handle = call.answer = None
-        await job.cancel()
+        if not await job.cancel() and is_kept:
+            (call.handle, call.answer), call.is_job_left = named, True
+            session.stays_open |= handle.peer is not None
         raise
     except (JobFailed, JobLost, SharedSessionLost) as error:
-        call.handle = call.answer = None
+        if isinstance(error, JobLost) and handle.kind == "vendor":
+            call.lost_job = handle.id
+        call.handle, call.answer = None, call.answer if call.lost_job else None
         call.outcome = Outcome.FAILED if isinstance(error, JobFailed) else Outcome.UNKNOWN
         raise
     except MCPError as error:

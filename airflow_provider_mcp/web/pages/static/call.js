@@ -1,6 +1,6 @@
 // The task's tab.
 
-import { badge, duration, failure, h, load, moment, notice, plural, section, table } from "./dom.js";
+import { badge, duration, failure, h, load, moment, notice, section, table } from "./dom.js";
 import { brief, valueView } from "./value.js";
 
 const WAYS_OUT = {
@@ -9,26 +9,21 @@ const WAYS_OUT = {
   MCPConfigError: "Correct the connection or the task.",
   MCPConnectionError: "Wait until the server is back.",
   MCPDriftError: "Adapt the DAG to the server's change.",
-  MCPOutputError: "Adapt the parser or select.",
+  MCPOutputError: "Mend what the error names.",
   MCPProtocolError: "Look at the server's own log.",
 };
 
-/** What clearing the task will do. It follows the ledger's counts, and never the error's class. */
-function clearing({ writes, kind, may_have_run, idempotent, is_job_left }) {
-  if (!writes) {
-    if (!may_have_run) return "The tool did not run, so it is safe to clear the task.";
-    // A record of format 1 has no counts.
-    return writes === null || idempotent ? "Nothing was written, so it is safe to clear the task." : "The tool may have run. Look at the server before you clear the task.";
-  }
-  const { finished, failed, unknown, not_run } = writes;
-  if (!(finished + failed + unknown)) return "No write was sent, so it is safe to clear the task.";
-  if (is_job_left) return "The job was not cancelled. Clearing the task attaches to it, and starts no other.";
-  const counts = `Writes: ${finished} finished, ${failed} failed, ${unknown} unknown, ${not_run} not sent.`;
-  const check = unknown ? " Look at the server for the effect of the unknown ones first." : "";
-  if (kind === "hook" || kind === "agent") return `${counts} Clearing the task runs it from the start, so it sends them all again.${check}`;
-  const others = failed + unknown + not_run;
-  const steps = [finished && `uses the kept results of ${plural(finished, "write")}`, others ? `sends ${plural(others, "write")}` : "sends nothing"];
-  return `${counts} With the same arguments, clearing the task ${steps.filter(Boolean).join(" and ")}.${check}`;
+/** What clearing the task will do. It is the ledger's word, and never follows the error's class. */
+function clearing({ on_clear, may_have_run, idempotent, error }) {
+  if (on_clear) return error?.message.includes(on_clear) ? null : on_clear;
+  // A record from before the ledger lacks the field.
+  if (on_clear === undefined && may_have_run && !idempotent) return "The tool may have run. Look at the server before you clear the task.";
+  return "No write has run, so it is safe to clear the task.";
+}
+
+function errorPart(record) {
+  const next = [WAYS_OUT[record.error.type], clearing(record)].filter(Boolean).join(" ");
+  return failure(h("strong", {}, record.error.type), h("p", {}, record.error.message), next ? h("p", {}, h("strong", {}, "Next: "), next) : null);
 }
 
 const facts = (entries) =>
@@ -82,10 +77,9 @@ export async function callView(task) {
   if (!record?.version) {
     return notice("No MCP call here", "An MCP task shows its call here once a try has ended or is waiting. Another task has one only if it uses MCPHook.");
   }
-  const { error } = record;
   return [
     h("header", {}, h("h1", {}, record.tool), badge(record.status)),
-    error && failure(h("strong", {}, error.type), h("p", {}, error.message), h("p", {}, h("strong", {}, "Next: "), WAYS_OUT[error.type], " ", clearing(record))),
+    record.error ? errorPart(record) : record.on_clear && record.status === "success" && h("p", { class: "muted" }, record.on_clear),
     facts([
       ["Connection", record.conn_id],
       ["Server", record.server],
@@ -100,7 +94,7 @@ export async function callView(task) {
     record.steps?.length > 0 && stepsPart(record.steps),
     record.more_steps?.length > 0 &&
       section("Further calls", table(["Tool", "Calls", "Failures"], record.more_steps.map((more) => [more.tool, more.calls, more.failures]))),
-    h("div", { class: "columns" }, part(record, "arguments", record.may_have_run ? "Arguments as sent" : "Arguments"), part(record, "result", "Result")),
+    h("div", { class: "columns" }, part(record, "arguments", record.may_have_run && record.attempts.length ? "Arguments as sent" : "Arguments"), part(record, "result", "Result")),
     attemptsPart(record),
   ];
 }
