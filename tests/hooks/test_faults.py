@@ -1,5 +1,6 @@
 """Faults on real sockets, with the executions counted at the server."""
 
+import asyncio
 import gzip
 import threading
 import time
@@ -273,3 +274,24 @@ def test_servers_own_word_on_a_lost_session_is_proof(conn, server, status, body)
     server.script("tools/call", lambda request: request.reply(status, body))
     MCPHook(conn).call_tool("write")
     assert (len(server.seen("tools/call")), server.executions["write"]) == (2, 1)
+
+
+def test_request_cancelled_while_it_connects_does_not_block_the_next(conn, server):
+    server.stateless = True
+
+    def close_afterwards(request):
+        request.answer({"resources": []}, connection="close")
+
+    server.gate = lambda request: request.method == "resources/list" and not close_afterwards(request)
+
+    async def cancel_at_each_step():
+        async with MCPHook(conn, call_timeout=5).async_session() as session:
+            for steps in range(40):
+                assert await session.list_resources() == []
+                request = asyncio.create_task(session.list_resources())
+                for _ in range(steps):
+                    await asyncio.sleep(0)
+                request.cancel()
+                await asyncio.wait([request])
+
+    asyncio.run(cancel_at_each_step())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -79,6 +80,10 @@ class HttpOrigin:
             fault = network_fault(error, self._settings.address)
             exchange.sent &= isinstance(fault, MCPOutcomeUnknownError)  # Otherwise it did not connect.
             raise fault from None
+        except asyncio.CancelledError:
+            # Cancelled between connecting and sending, httpcore neither uses the connection nor drops it.
+            await lane.aclose()
+            raise
         finally:
             self._idle.append(lane)
 
