@@ -6,12 +6,15 @@ import os
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import time
 from pathlib import Path
+from unittest import mock
 from urllib.parse import quote
 
 import httpx
+import psutil
 
 from demo.local_airflow import EXAMPLES, LocalAirflow, demo_server
 from demo.processes import wait_for
@@ -46,6 +49,9 @@ class LiveRun:
 
     def instance(self, task_id):
         return self.get(f"/taskInstances/{task_id}")
+
+    def states(self):
+        return {ti["task_id"]: ti["state"] for ti in self.get("/taskInstances")["task_instances"]}
 
     def wait_for_task(self, task_id, *states):
         ends = (*states, *ENDED)
@@ -82,8 +88,8 @@ class LiveRun:
     def set_state(self, task_id, state):
         self.api.patch(f"{self.path}/taskInstances/{task_id}", json={"new_state": state}).raise_for_status()
 
-    def clear(self):
-        body = {"dry_run": False, "dag_run_id": self.run_id, "only_failed": False}
+    def clear(self, only_failed=False):
+        body = {"dry_run": False, "dag_run_id": self.run_id, "only_failed": only_failed}
         self.api.post(f"/dags/{self.dag_id}/clearTaskInstances", json=body).raise_for_status()
 
 
@@ -107,11 +113,25 @@ class LiveAirflow:
 
         wait_for(is_parsed, f"{dag_id} to be parsed")
 
-    def trigger(self, dag_id, **conf):
+    def trigger(self, dag_id, logical_date=None, **conf):
         self.wait_for_dag(dag_id)
-        run = self.api.post(f"/dags/{dag_id}/dagRuns", json={"logical_date": None, "conf": conf})
+        run = self.api.post(f"/dags/{dag_id}/dagRuns", json={"logical_date": logical_date, "conf": conf})
         assert run.is_success, run.text
         return LiveRun(self.api, dag_id, run.json()["dag_run_id"])
+
+    def replace_scheduler(self, **settings):
+        """Kill the scheduler's own process and start another. Return the processes that it leaves behind."""
+        scheduler, env = self.airflow.services["scheduler"], self.airflow.env
+        orphans = psutil.Process(scheduler.process.pid).children(recursive=True)
+        scheduler.process.kill()
+        scheduler.process.wait()
+        # Airflow would take five minutes to see that it is dead.
+        database = sqlite3.connect(self.airflow.home / "airflow.db", timeout=60)
+        with contextlib.closing(database), database:
+            database.execute("UPDATE job SET state = 'failed' WHERE job_type = 'SchedulerJob'")
+        with mock.patch.dict(env, settings):
+            scheduler.start()
+        return orphans
 
     def shell(self, script, **variables):
         """Run commands as someone on Airflow's own machine would."""

@@ -10,21 +10,6 @@ with DAG("logged_call", params={"password": "hunter2-hunter2"}):
         arguments={"limit": "2", "password": "{{ params.password }}", "note": "token-of-the-sdk"},
     )
 
-with DAG("killed_write"):
-    MCPToolOperator(task_id="call", mcp_conn_id="scripted", tool="slow_write", retries=2, retry_delay=0)
-
-with DAG("killed_batch"):
-    MCPBatchOperator(
-        task_id="call",
-        mcp_conn_id="scripted",
-        tool="batch_write",
-        arguments=[{"n": n} for n in range(40)],
-        concurrency=4,
-        on_error="collect",
-        retries=1,
-        retry_delay=0,
-    )
-
 with DAG("troubled", default_args={"mcp_conn_id": "sdk"}):
     MCPToolOperator(
         task_id="refused",
