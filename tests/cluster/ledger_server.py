@@ -18,15 +18,15 @@ def note(**entry):
 
 
 @server.tool()
-async def write(n: int, worker: str) -> int:
-    note(n=n, worker=worker, tool="write")
+async def write(n: int) -> int:
+    note(n=n, tool="write")
     await asyncio.sleep(1.5)
     return n
 
 
 @server.tool()
-def start_job(n: int, worker: str) -> dict[str, int]:
-    note(n=n, worker=worker, tool="start_job")
+def start_job(n: int) -> dict[str, int]:
+    note(n=n, tool="start_job")
     job_ends[n] = time.time() + 8
     return {"job": n}
 

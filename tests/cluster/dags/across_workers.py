@@ -45,13 +45,7 @@ with DAG("large", default_args={"mcp_conn_id": "scripted", "queue": "east"}):
 
     measure(call.output, call.output["mcp_files"])
 
-with DAG(
-    "writes",
-    params={"count": 1},
-    user_defined_macros=MACROS,
-    default_args={"retries": 3, "retry_delay": 1},
-    max_active_tasks=200,
-):
+with DAG("writes", params={"count": 1}, default_args={"retries": 3, "retry_delay": 1}, max_active_tasks=200):
 
     @task
     def numbers(start, params):
@@ -63,5 +57,5 @@ with DAG(
         "job": {"mcp_conn_id": "ledger", "tool": "start_job", "job": JOB, "deferrable": True, "select": "n"},
     }
     for start, (name, options) in enumerate(KINDS.items()):
-        arguments = numbers(start).map(lambda n: {"n": n, "worker": MACROS["worker"]})
+        arguments = numbers(start).map(lambda n: {"n": n})
         MCPToolOperator.partial(task_id=name, max_active_tis_per_dag=3, **options).expand(arguments=arguments)
