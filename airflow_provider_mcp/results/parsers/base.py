@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.results.excerpts import show
+from airflow_provider_mcp.results.excerpts import show, unreadable
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*+m")
@@ -17,6 +17,9 @@ _FENCE = re.compile(r"^[ \t]*+```++([^`\n]*+)\n", re.MULTILINE)
 
 class Parser(ABC):
     """A ``callable(text)`` that is described in full by the options it was built with."""
+
+    # Such a parser gives [] for blank text.
+    gives_list = False
 
     def __init__(self, **options: Any) -> None:
         # Every option's default is empty, so these are the ones that the user gave.
@@ -36,6 +39,30 @@ class Parser(ABC):
         # Airflow serializes this, and a memory address in it would make a new DAG version at each parse.
         options = ", ".join(f"{name}={stable_repr(value)}" for name, value in self._options.items())
         return f"{type(self).__name__}({options})"
+
+
+class AllowEmpty:
+    """The option ``allow_empty``: which texts, beside blank ones, mean that there are no rows."""
+
+    def __init__(self, option: bool | str | re.Pattern[str], *, gives_list: bool) -> None:
+        if option is not False and not gives_list:
+            raise MCPConfigError("allow_empty is for a parser that gives a list. Add many=True.")
+        if not isinstance(option, bool | str | re.Pattern) or option == "":
+            raise MCPConfigError(f"allow_empty must be True, False or a regex, got {show(option)}.")
+        try:
+            self._option = re.compile(option) if isinstance(option, str) else option
+        except re.error as error:
+            raise MCPConfigError(f"allow_empty={show(option)} is not a valid regex: {error}.") from None
+        self._gives_list = gives_list
+
+    def no_match(self, cause: str, text: str) -> list[Any]:
+        """Return ``[]`` for a text in which the parser found nothing, or raise ``cause``."""
+        if self._gives_list:
+            said = clean(text).strip()
+            if not said or (self._option if isinstance(self._option, bool) else self._option.search(said)):
+                return []
+            cause += " If this text means that there are no rows, give allow_empty a regex that matches it."
+        raise unreadable(cause, text)
 
 
 def stable_repr(value: Any) -> str:
