@@ -40,6 +40,7 @@ FORM_FIELDS = {
     "args": ("Arguments", 'For stdio: a JSON list, such as ["--port", "1"], or plain words.'),
     "env": ("Environment", 'For stdio: a JSON object, such as {"API_KEY": "..."}.'),
     "cwd": ("Working directory", "For stdio: the folder that the program starts in."),
+    "mask": ("Further secrets", "The names of headers or variables that are secret, such as X-Key."),
     "timeout": ("Connect timeout", "Seconds to connect or start. The default is 30."),
     "protocol_version": ("Protocol version", "Leave it empty to have it detected."),
     "verify": ("CA file", "The path of a private CA's certificate, or false to trust any server."),

@@ -29,7 +29,7 @@ class Steps:
         self.conn_ids: dict[str, None] = {}
         self._context = task and task.context
         self._record = CallRecord("agent", "", CallState(CallSpec(tool="agent")))
-        self.secrets = self._record.secrets
+        self.secrets, self.masked = self._record.secrets, self._record.call.masked
         if task:
             self._record.ledger, task.has_own_record = task.ledger, True
         self._steps: dict[str, dict[str, Any]] = {}

@@ -121,6 +121,7 @@ class MCPAgentToolset(AirflowToolset):
                 raise ModelRetry(str(error)) from None
             raise
         value = make_storable(result.value)[0]
+        self._steps.masked.update(call.masked)
         self._steps.end(call_id, call.arguments, result=value)
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         if len(text) <= (limit := self.max_result_chars):

@@ -53,7 +53,7 @@ class CatalogOutput(MCPOutput):
         return ([], False) if self._is_shaped() else value_fields(self._option("expectation").tool)
 
     def _is_shaped(self) -> bool:
-        return self._option("parser") is not None or self._option("select") is not None
+        return any(self._option(name) is not None for name in ("parser", "parse_from", "select"))
 
     def _option(self, name: str) -> Any:
         options = getattr(self.operator, "partial_kwargs", None)

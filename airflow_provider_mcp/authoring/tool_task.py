@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,18 +18,22 @@ from airflow_provider_mcp.airflow_private import (
 from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.authoring.literals import LiteralChecker
 from airflow_provider_mcp.authoring.operators import MAPPED_PREFIX, CatalogBatchOperator, CatalogToolOperator
-from airflow_provider_mcp.authoring.output import CatalogOutput, value_fields
+from airflow_provider_mcp.authoring.output import CatalogOutput
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.schema.tool import Tool
 
 
 def expectation_of(tool: Tool, options: Mapping[str, Any]) -> Expectation:
     """What a task with these options needs the tool to remain."""
-    expectation = Expectation(tool, reads_output=options.get("parser") is None)
-    if select := options.get("select"):
-        expressions = f"{select} {options.get('fail_if')}"
-        expectation.fields_read.update(name for name in value_fields(tool)[0] if name in expressions)
+    is_parsed = options.get("parser") is not None or options.get("parse_from") is not None
+    expectation = Expectation(tool, reads_output=not is_parsed)
+    for option in ("select", "fail_if", "retry_if") if options.get("select") else ():
+        with suppress(MCPConfigError):  # The operator reports it, with its task's name.
+            expectation.fields_read |= Expression(
+                options.get(option) or "`null`", option=option
+            ).fields_read()
     return expectation
 
 

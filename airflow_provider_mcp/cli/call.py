@@ -25,7 +25,7 @@ _TYPES = {"int": int, "float": float, "bool": bool, "str": str}
 
 
 def call_tool(options: argparse.Namespace, out: TextIO) -> None:
-    shaping = Shaping(_parser(options), options.select, options.fail_if)
+    shaping = Shaping(_parser(options), options.select, options.fail_if, options.parse_from)
     finisher = Finisher(shaping, options.files_path)
     hook = hook_for(options)
     result = hook.call_tool(
@@ -62,6 +62,8 @@ def _named(pairs: Iterable[str]) -> dict[str, Any]:
 
 def _parser(options: argparse.Namespace) -> Callable[[str], Any] | None:
     given: dict[str, Any] = {"many": True} if options.many else {}
+    if options.allow_empty:
+        given["allow_empty"] = options.allow_empty
     if types := _named(options.type):
         if not _TYPES.keys() >= set(map(str, types.values())):
             raise MCPConfigError(f"--type takes FIELD=TYPE, where TYPE is one of {', '.join(_TYPES)}.")
@@ -72,5 +74,5 @@ def _parser(options: argparse.Namespace) -> Callable[[str], Any] | None:
         return parsers.Template(options.template, **given)
     kind = getattr(parsers, PARSERS[options.parser]) if options.parser else None
     if given and (kind is None or not inspect.signature(kind).parameters.keys() >= given.keys()):
-        raise MCPConfigError("--many and --type need a parser that takes them.")
+        raise MCPConfigError("--many, --type and --allow-empty need a parser that takes them.")
     return kind(**given) if kind else None

@@ -68,3 +68,5 @@ def _add_call_options(call: argparse.ArgumentParser) -> None:
     call.add_argument("--idempotent", action=argparse.BooleanOptionalAction, help="override the tool's hints")
     call.add_argument("--no-validate-output", action="store_true", help="ignore the tool's output schema")
     call.add_argument("--json", action="store_true", help="print a text value as JSON too")
+    call.add_argument("--parse-from", metavar="JMESPATH", help="pick the text from value, text or resources")
+    call.add_argument("--allow-empty", metavar="REGEX", help="a text that means that there are no rows")

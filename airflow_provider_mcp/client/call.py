@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -39,6 +39,8 @@ class CallSpec:
     validate_output: bool = True
     expectation: Expectation | None = None
     job: JobPolling | None = None
+    # Gives the cause if an answer says that the tool refused and did nothing.
+    refusal_in: Callable[[Answer], str | None] | None = None
     may_defer: bool = False
     deadline: float | None = None
 
@@ -69,6 +71,8 @@ class Answer:
     listed: ListedTool
     result: Message
     ends_vendor_job: bool = False
+    # The settings whose values were taken out of it.
+    masked: Sequence[str] = ()
 
     def read(self, spec: CallSpec) -> ToolResult:
         return self.listed.reader.read(self.result, validate_output=spec.validate_output)
@@ -98,6 +102,7 @@ class CallState:
     outcome: Outcome = Outcome.NOT_RUN
     attempts: list[Attempt] = field(default_factory=list)
     answer: Answer | None = None
+    masked: set[str] = field(default_factory=set)
     job_name: str | None = None
     # The job or question with which another process could go on.
     handle: Handle | None = None

@@ -133,7 +133,7 @@ class Client:
         peer = await self.session.peer()
         call.server, call.protocol, call.idempotent = peer.server, peer.protocol_version, True
         result = await request_to_the_end(self.session, Request(method, params, call=call))
-        clean: Message = self.session.settings.secrets.scrub_data(result)
+        clean: Message = self.session.settings.secrets.scrub_data(result, call.masked)
         return clean
 
     async def list_all(self, method: str, field: str) -> list[Any]:
@@ -220,10 +220,9 @@ class Client:
         await follow(self.job(handle, validate_output=call.spec.validate_output), call, take)
 
     async def _take(self, call: CallState, result: Message) -> None:
-        clean = self.session.settings.secrets.scrub_data(result)
-        if clean is not result:
-            log.warning("The result repeats a secret of the connection, which is replaced by ***.")
-        call.answer = Answer(call.listed or await self.find(call.spec.tool), clean)
+        masked: set[str] = set()
+        clean = self.session.settings.secrets.scrub_data(result, masked)
+        call.answer = Answer(call.listed or await self.find(call.spec.tool), clean, masked=sorted(masked))
         if reports_error(clean):
             call.outcome = Outcome.FAILED
         elif not call.spec.job:

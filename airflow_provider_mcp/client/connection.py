@@ -7,6 +7,7 @@ import ipaddress
 import os
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -17,16 +18,18 @@ from airflow_provider_mcp.client.settings import DEFAULT_MAX_RESPONSE_BYTES, DEF
 from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, STATELESS_VERSIONS
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.schema.suggestions import did_you_mean
+from airflow_provider_mcp.secrecy import names_a_secret
 
 EXTRAS = (
     *("transport", "command", "args", "env", "cwd", "timeout", "headers", "protocol_version"),
-    *("verify", "cert", "proxy", "oauth", "max_response_bytes"),
+    *("verify", "cert", "proxy", "oauth", "max_response_bytes", "mask"),
 )
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 _TRANSPORTS = {"http": "http", "https": "http", "streamablehttp": "http", "sse": "sse", "stdio": "stdio"}
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
-_KEY_IN_PATH = re.compile(r"(?=.*\d)[\w=.~-]{20,}|[A-Za-z]{24,}")
+_KEY_IN_PATH = r"(?=.*\d)[\w=.~-]{20,}|[A-Za-z]{24,}"
+_PASSWORD = "the connection's password"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -50,7 +53,7 @@ def read_settings(fields: ConnectionFields) -> Settings:
         protocol_version=_protocol_version(extras),
         max_response_bytes=int(extras.number("max_response_bytes", DEFAULT_MAX_RESPONSE_BYTES)),
     )
-    settings.secrets.add(fields.password)
+    settings.secrets.add(fields.password, _PASSWORD)
     if not _is_plain_http(fields):
         extras.warn_of_unknown(EXTRAS, fields.conn_id)
     if settings.transport == "stdio":
@@ -91,20 +94,38 @@ def _with_command(settings: Settings, extras: Extras) -> Settings:
     if " " in command and not os.path.exists(command):
         command, *leading = extras.words("command")
         args = (*leading, *args)
-    for name, value in env.items():
-        settings.secrets.add_setting(name, value)
-    for before, argument in zip(("", *args), args, strict=False):
-        flag, _, value = argument.partition("=") if argument.startswith("-") else (before, "", argument)
-        if "://" in value or re.fullmatch(r"-.*(key|token|secret|password)", flag, re.I):
-            settings.secrets.add_setting(flag, value)
+    _add_secrets(settings.secrets, extras, [*env.items(), *_named_arguments(args, extras.words("mask"))])
     return replace(settings, command=command, args=args, env=env, cwd=extras.text("cwd"))
+
+
+def _named_arguments(args: tuple[str, ...], masked: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Those that may be secret, as in ``--token X``, ``--token=X``, ``-e TOKEN=X`` and ``-H "Name: X"``."""
+    for before, argument in zip(("", *args), args, strict=False):
+        if pair := re.fullmatch(r"([\w-]+)(?:=|: ?(?!//))(.+)", argument):
+            name, value = pair.groups()
+        else:
+            name, value = before if before.startswith("-") else "", argument
+        is_likely = names_a_secret(name) or name.lower().endswith("key")
+        if "://" in value or (not value.startswith("--") and (is_likely or name in masked)):
+            yield name or "the command's URL", value
+
+
+def _add_secrets(secrets: Secrets, extras: Extras, settings: list[tuple[str, str]]) -> None:
+    masked = {name.strip(",").lower() for name in extras.words("mask")}
+    names = [name.lower() for name, _ in settings]
+    if unknown := sorted(masked.difference(names)):
+        raise MCPConfigError(
+            f"the extra 'mask' takes the names of headers, env, flags or URL parameters, or 'path', and one "
+            f"of its entries is none of those.{did_you_mean(unknown[0], names)}"
+        )
+    for name, value in settings:
+        secrets.add_setting(name, value, is_declared=name.lower() in masked)
 
 
 def _with_url(settings: Settings, extras: Extras, fields: ConnectionFields) -> Settings:
     secrets = settings.secrets
     url, login, password = _url(fields)
-    _add_keys_of(url, secrets)
-    secrets.add(password)
+    secrets.add(password, _PASSWORD)
     headers = extras.mapping("headers")
     if _is_plain_http(fields):
         # The HTTP provider's connections keep their headers at the top of the extras.
@@ -112,11 +133,17 @@ def _with_url(settings: Settings, extras: Extras, fields: ConnectionFields) -> S
             name: value for name, value in extras.unknown(EXTRAS).items() if isinstance(value, str)
         } | headers
     headers = {name: header_value(name, value) for name, value in headers.items()}
-    for name, value in headers.items():
-        secrets.add_setting(name, value)
+    parts = urlsplit(url)
+    keys_in_path = [
+        part for part in parts.path.split("/") if len(part) >= 20 and re.fullmatch(_KEY_IN_PATH, part)
+    ]
+    secrets.hide_in_logs(*keys_in_path)
+    _add_secrets(
+        secrets, extras, [*headers.items(), *parse_qsl(parts.query), *(("path", key) for key in keys_in_path)]
+    )
     if proxy := extras.text("proxy"):
         proxy = proxy if "://" in proxy else f"http://{proxy}"
-        secrets.add(urlsplit(proxy).password)
+        secrets.add(urlsplit(proxy).password, "the proxy's password")
     oauth = read_oauth(extras, login, password, secrets)
     return replace(
         settings,
@@ -171,15 +198,6 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _add_keys_of(url: str, secrets: Secrets) -> None:
-    parts = urlsplit(url)
-    for name, value in parse_qsl(parts.query):
-        secrets.add_setting(name, value)
-    for segment in parts.path.split("/"):
-        if _KEY_IN_PATH.fullmatch(segment):
-            secrets.add(segment)
-
-
 def header_value(name: str, value: str) -> str:
     value = value.strip()
     if not HEADER_NAME.fullmatch(name):
@@ -191,13 +209,13 @@ def header_value(name: str, value: str) -> str:
 
 def basic_authorization(login: str, password: str, secrets: Secrets) -> str:
     encoded = base64.b64encode(f"{login}:{password}".encode()).decode()
-    secrets.add(encoded)
+    secrets.add(encoded, _PASSWORD)
     return f"Basic {encoded}"
 
 
-def bearer_authorization(token: str, secrets: Secrets) -> str:
+def bearer_authorization(token: str, secrets: Secrets, name: str = _PASSWORD) -> str:
     token = re.sub(r"(?i)^bearer\s+", "", token.strip())
-    secrets.add(token)
+    secrets.add(token, name)
     return header_value("Authorization", f"Bearer {token}")
 
 

@@ -35,6 +35,10 @@ class Throttled(MCPConnectionError):
         self.retry_after = retry_after
 
 
+class Refused(Throttled):
+    """The tool says in its result that it did nothing."""
+
+
 class NotDefined(MCPConfigError):
     """A connection or a tool that does not exist. The message names the connection itself."""
 

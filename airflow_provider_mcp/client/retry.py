@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 
-from airflow_provider_mcp.client.faults import SessionLost, Throttled, Unreachable
+from airflow_provider_mcp.client.faults import Refused, SessionLost, Throttled, Unreachable
 from airflow_provider_mcp.exceptions import MCPConnectionError, MCPError, MCPOutcomeUnknownError
 
 MAX_ATTEMPTS = 5
@@ -21,7 +21,9 @@ def retry_delay(error: MCPError, attempt: int, *, repeatable: bool) -> float | N
     asked = error.retry_after if isinstance(error, Throttled) else None
     if not may_retry or isinstance(error, Unreachable):
         return None
-    if attempt >= (MAX_ATTEMPTS if asked is None else MAX_THROTTLED_ATTEMPTS):
+    if attempt >= (
+        MAX_THROTTLED_ATTEMPTS if asked is not None or isinstance(error, Refused) else MAX_ATTEMPTS
+    ):
         return None
     if isinstance(error, SessionLost) and attempt == 1:
         return 0.0

@@ -4,88 +4,80 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
+
+from airflow_provider_mcp.secrecy import Secrecy, secrecy
 
 MASK = "***"
-# Shorter values occur in ordinary text, which masking them would destroy.
-MIN_LENGTH_IN_TEXT = 5
-MIN_LENGTH_IN_RESULTS = 8
-
-_SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth(?!or\b)|credential|cookie|sig|dsn|pat$", re.I)
-_SECRET_SHAPE = re.compile(r"[^\s/]{16,}|(?=.*\d)(?=.*[A-Za-z])[\w+=-][\w+/=.-]{11,}")
-_PLACE_NAME = re.compile(r"(path|dir|file|home|host|region|zone)$", re.I)
-_URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
 
 
 class Secrets:
-    """
-    Two circles of secrets.
-
-    Credentials are hidden everywhere, a tool's result included. Other values of headers, ``env`` and the
-    URL's query (a region, a project name) are hidden in logs and errors, but stay in results as data.
-    """
-
     def __init__(self) -> None:
+        # Declared credentials, which Airflow's own masker is told of.
         self.credentials: set[str] = set()
-        self._in_text: list[str] = []
-        self._in_results: list[str] = []
+        # Each spelling, the longest first. Those for results have the name of their setting.
+        self._in_text: dict[str, str] = {}
+        self._in_results: dict[str, str] = {}
 
-    def add(self, credential: str | None) -> None:
-        if not credential or credential in self.credentials:
-            return
-        self.credentials.add(credential)
-        self._hide_in_text(credential)
-        if len(credential) >= MIN_LENGTH_IN_RESULTS:
-            self._in_results = _longest_first([*self._in_results, *_spellings(credential)])
+    def add(self, credential: str | None, name: str) -> None:
+        """Add a value that is a credential for certain."""
+        if credential and credential not in self.credentials:
+            self._add(name, credential, secrecy(name, credential, is_declared=True), is_credential=True)
 
-    def add_setting(self, name: str, value: str) -> None:
+    def add_setting(self, name: str, value: str, *, is_declared: bool = False) -> None:
         """Add a named value that may or may not be a credential."""
-        for password in _URL_PASSWORD.findall(value):
-            self.add(password)
-        if _PLACE_NAME.search(name) and "key" not in name.lower():
-            return
-        if _SECRET_NAME.search(name) or _SECRET_SHAPE.fullmatch(value):
-            self.add(value)
-            self.add(value.partition(" ")[2])  # "Bearer abc" may be echoed as "abc".
-        else:
-            self._hide_in_text(value)
+        for password in re.findall(r"://[^/\s:]*:([^/\s]+)@", value) if "://" in value else ():
+            self.add(password, f"the password in {name}")
+            self.add(unquote(password), f"the password in {name}")
+        scheme, _, rest = value.partition(" ")
+        # "Bearer abc" may be echoed as "abc".
+        for part in (value, rest) if rest and scheme.lower() in ("basic", "bearer", "token") else (value,):
+            level = secrecy(name, part, is_declared=is_declared)
+            self._add(name, part, level, is_credential=is_declared or level is Secrecy.IN_RESULTS_TOO)
+
+    def hide_in_logs(self, *values: str) -> None:
+        self._in_text = _joined(self._in_text, {spelling: "" for v in values for spelling in _spellings(v)})
 
     def include(self, other: Secrets) -> None:
-        self._in_text = _longest_first([*self._in_text, *other._in_text])
-
-    def _hide_in_text(self, value: str) -> None:
-        if len(value) >= MIN_LENGTH_IN_TEXT:
-            self._in_text = _longest_first([*self._in_text, *_spellings(value)])
+        self._in_text = _joined(self._in_text, other._in_text)
 
     def scrub(self, text: str) -> str:
         """Return ``text`` fit for a log or an error."""
-        return _masked(text, self._in_text)
+        for secret in self._in_text:
+            text = text.replace(secret, MASK)
+        return text
 
-    def scrub_data(self, value: Any) -> Any:
-        """Return a JSON value without credentials: the same object if it holds none."""
+    def scrub_data(self, value: Any, found: set[str] | None = None) -> Any:
+        """Return a JSON value without credentials, and add the names of their settings to ``found``."""
         if not self._in_results:
             return value
-        if isinstance(value, str):
-            return _masked(value, self._in_results)
         clean: Any = value
-        if isinstance(value, list):
-            clean = [self.scrub_data(item) for item in value]
+        if isinstance(value, str):
+            for secret, name in self._in_results.items():
+                if secret in clean:
+                    clean = clean.replace(secret, MASK)
+                    if found is not None:
+                        found.add(name)
+        elif isinstance(value, list):
+            clean = [self.scrub_data(item, found) for item in value]
         elif isinstance(value, dict):
-            clean = {self.scrub_data(key): self.scrub_data(item) for key, item in value.items()}
+            clean = {self.scrub_data(key, found): self.scrub_data(item, found) for key, item in value.items()}
         return value if clean == value else clean
 
-
-def _masked(text: str, secrets: list[str]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, MASK)
-    return text
+    def _add(self, name: str, value: str, level: Secrecy, *, is_credential: bool) -> None:
+        if level:
+            self.hide_in_logs(value)
+            if is_credential:
+                self.credentials.add(value)
+        if level is Secrecy.IN_RESULTS_TOO:
+            self._in_results = _joined(self._in_results, dict.fromkeys(_spellings(value), name))
 
 
 def _spellings(secret: str) -> set[str]:
-    return {secret, quote(secret, safe=""), quote_plus(secret), json.dumps(secret)[1:-1]}
+    raw = secret.encode(errors="replace")
+    return {secret, quote(raw, safe=""), quote_plus(raw), json.dumps(secret)[1:-1]}
 
 
-def _longest_first(secrets: Iterable[str]) -> list[str]:
-    return sorted(set(secrets), key=len, reverse=True)
+def _joined(known: dict[str, str], new: dict[str, str]) -> dict[str, str]:
+    return dict(sorted((new | known).items(), key=lambda entry: -len(entry[0])))

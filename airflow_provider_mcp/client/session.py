@@ -13,10 +13,11 @@ from functools import cached_property
 from typing import TypeVar
 
 from airflow_provider_mcp.client.auth.credentials import Credentials
-from airflow_provider_mcp.client.call import Attempt, CallState, Outcome
+from airflow_provider_mcp.client.call import Answer, Attempt, CallState, Outcome
 from airflow_provider_mcp.client.channel import Channel, Peer
 from airflow_provider_mcp.client.faults import (
     HEADER_MISMATCH,
+    Refused,
     RpcError,
     SessionLost,
     SharedSessionLost,
@@ -140,7 +141,7 @@ class Session:
                     raise
                 if now() + delay >= deadline:
                     if isinstance(error, Throttled):
-                        wait = f"It asks to wait {delay:.0f} s, past call_timeout."
+                        wait = f"The next attempt would be in {delay:.0f} s, past call_timeout."
                         raise Throttled(f"{error} {wait}", error.retry_after) from None
                     raise
                 if isinstance(error, Throttled):
@@ -160,7 +161,11 @@ class Session:
                     exchange = channel.prepare(
                         request.method, request.params, channel.peer.protocol_version, request.headers
                     )
-                    return await channel.request(exchange, request.questions)
+                    result = await channel.request(exchange, request.questions)
+                if refusal := _refusal_in(result, request.call):
+                    exchange.sent = False  # On the word of the DAG's author.
+                    raise Refused(refusal, None)
+                return result
             except TimeoutError:
                 raise self._timed_out(exchange) from None
         except BaseException as error:
@@ -237,6 +242,13 @@ class Session:
     @cached_property
     def _origin(self) -> HttpOrigin:
         return HttpOrigin(self.settings, self._credentials)
+
+
+def _refusal_in(result: Message, call: CallState | None) -> str | None:
+    is_final = result.get("resultType") in (None, "complete") and "task" not in result
+    if is_final and call and call.listed and call.spec.refusal_in:
+        return call.spec.refusal_in(Answer(call.listed, result))
+    return None
 
 
 def _is_header_mismatch(failure: BaseException | None) -> bool:

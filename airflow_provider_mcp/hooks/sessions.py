@@ -13,6 +13,7 @@ from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
 from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.hooks.failures import ErrorScope
+from airflow_provider_mcp.results.shaping import surprises_in
 from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result
 from airflow_provider_mcp.runtime.loop_thread import LoopThread, ask_airflow
 from airflow_provider_mcp.runtime.masking import Preview, masked_text
@@ -41,6 +42,7 @@ class AsyncSession:
         self.conn_id, self.secrets = client.session.settings.conn_id, client.session.settings.secrets
         self._task = TaskTry.current()
         self._ledger = self._task.ledger if self._task else None
+        self._warnings: set[str] = set()
 
     async def list_tools(self) -> list[Tool]:
         """Return the server's tools."""
@@ -77,6 +79,8 @@ class AsyncSession:
             if record:
                 record.add(self.conn_id, self.secrets, call, error)
             raise
+        for surprise in surprises_in(result, has_parser=False):
+            self._warn_once(f"Tool {name!r}: {surprise}")
         if record:
             record.add(self.conn_id, self.secrets, call, result.value)
         return result
@@ -101,6 +105,7 @@ class AsyncSession:
         with self.scope(call, "Prompt").failures():
             params = {"name": name, "arguments": ArgumentPreparer(_PROMPT).prepare(arguments)}
             result = await self.client.read("prompts/get", params, call)
+            self._tell_of_masking(call)
             return {"description": result.get("description"), "messages": result.get("messages") or []}
 
     async def send(self, call: CallState, *, is_one_of_many: bool = False) -> ToolResult:
@@ -140,6 +145,16 @@ class AsyncSession:
             peer = self.client.session.shared_peer
             self._ledger.recall(self.conn_id, peer.session_id if peer else None)
 
+    def _tell_of_masking(self, call: CallState) -> None:
+        call.masked.update(call.answer.masked if call.answer else ())
+        for name in sorted(call.masked):
+            self._warn_once(f"The result holds a credential, which is replaced by ***: {name}.")
+
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self._warnings:
+            self._warnings.add(warning)
+            log.warning("%s", warning)
+
     def _replay(self, call: CallState, *, is_quiet: bool) -> ToolResult:
         assert self._ledger
         if call.answer is None:
@@ -151,6 +166,7 @@ class AsyncSession:
                 call.earlier_try,
                 how,
             )
+        self._tell_of_masking(call)
         return call.answer.read(call.spec)
 
     async def _send_noted(self, call: CallState, is_one_of_many: bool) -> ToolResult:
@@ -168,6 +184,7 @@ class AsyncSession:
                         "Outside the task's own process there is no ledger: a retry repeats this write."
                     )
             result = await self.client.send(call)
+            self._tell_of_masking(call)
         finally:
             if ledger:
                 ledger.note(call)
@@ -196,7 +213,9 @@ class AsyncSession:
         uri = call.spec.tool
         with self.scope(call, "Resource").failures():
             log.info("Reading resource %r on connection %r.", masked_text(uri, self.secrets), self.conn_id)
-            return read_resource_result(await self.client.read("resources/read", {"uri": uri}, call))
+            result = await self.client.read("resources/read", {"uri": uri}, call)
+            self._tell_of_masking(call)
+            return read_resource_result(result)
 
     @property
     def shared_peer(self) -> dict[str, Any] | None:

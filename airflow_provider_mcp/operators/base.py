@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import XComArg
 
 from airflow_provider_mcp.airflow_private import partial_of
-from airflow_provider_mcp.client.call import CallSpec, CallState
+from airflow_provider_mcp.client.call import Answer, CallSpec, CallState
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive
-from airflow_provider_mcp.operators.finish import Finished, Finisher
+from airflow_provider_mcp.operators.finish import Finished, Finisher, refusal_in
 from airflow_provider_mcp.operators.link import MCPCallLink
 from airflow_provider_mcp.operators.output import FILES_KEY, MCPOutput
 from airflow_provider_mcp.operators.rendering import TypedRendering
@@ -45,21 +45,25 @@ class MCPBaseOperator(TypedRendering):
         parser: Callable[[str], Any] | None = None,
         select: str | None = None,
         call_timeout: float = DEFAULT_CALL_TIMEOUT,
+        parse_from: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.mcp_conn_id = mcp_conn_id
         self.parser = parser
         self.select = select
+        self.parse_from = parse_from
         self.call_timeout = call_timeout
         # Makes an XComArg read a null field as None. The running task pushes its fields itself.
         self.multiple_outputs = True
-        self._check_options({"parser": parser, "select": select, "call_timeout": call_timeout})
+        self._check_options(
+            {"parser": parser, "select": select, "parse_from": parse_from, "call_timeout": call_timeout}
+        )
 
     @classmethod
     def check_options(cls, options: dict[str, Any]) -> None:
         """Raise for an option that can never work. Those that are not given are not checked."""
-        Shaping(options.get("parser"), options.get("select"), options.get("fail_if"))
+        Shaping(*map(options.get, ("parser", "select", "fail_if", "parse_from", "retry_if")))
         positive("call_timeout", options.get("call_timeout", DEFAULT_CALL_TIMEOUT))
         if not isinstance(options.get("job"), JobPolling | None):
             raise MCPConfigError(f"job must be a JobPolling, got a {type(options['job']).__name__}.")
@@ -152,6 +156,7 @@ class MCPCallOperator(MCPBaseOperator):
     tool: str
     arguments: Any
     fail_if: str | None
+    retry_if: str | None
     validate_output: bool
     idempotent: bool | None
 
@@ -165,6 +170,7 @@ class MCPCallOperator(MCPBaseOperator):
             idempotent=self.idempotent,
             validate_output=self.validate_output,
             expectation=self.expectation,
+            refusal_in=self._refusal_in if self.retry_if else None,
             **options,
         )
 
@@ -187,7 +193,13 @@ class MCPCallOperator(MCPBaseOperator):
             )
 
     def _finisher(self, files_path: Any = None) -> Finisher:
-        return Finisher(Shaping(self.parser, self.select, self.fail_if), files_path)
+        return Finisher(self._shaping(), files_path)
+
+    def _shaping(self) -> Shaping:
+        return Shaping(self.parser, self.select, self.fail_if, self.parse_from, self.retry_if)
+
+    def _refusal_in(self, answer: Answer) -> str | None:
+        return refusal_in(self._shaping(), answer)
 
 
 @contextmanager

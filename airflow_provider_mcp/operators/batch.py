@@ -57,6 +57,7 @@ class MCPBatchOperator(MCPCallOperator):
         idempotent: bool | None = None,
         files_path: str | ObjectStoragePath | None = None,
         once: bool = False,
+        retry_if: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -66,11 +67,12 @@ class MCPBatchOperator(MCPCallOperator):
         self.rate_limit = rate_limit
         self.on_error = on_error
         self.fail_if = fail_if
+        self.retry_if = retry_if
         self.validate_output = validate_output
         self.idempotent = idempotent
         self.files_path = files_path
         self.once = once
-        checked = ("concurrency", "rate_limit", "on_error", "fail_if", "idempotent", "once")
+        checked = ("concurrency", "rate_limit", "on_error", "fail_if", "retry_if", "idempotent", "once")
         self._check_options({name: getattr(self, name) for name in checked})
 
     @classmethod
@@ -188,6 +190,7 @@ class MCPBatchOperator(MCPCallOperator):
         counts = run.counts()
         counts["unfinished"] -= len(failures) - counts["failed"]
         record.details["batch"] = counts | {"failed": len(failures), "failures": shown}
+        record.call.masked.update(*(call.masked for call in run.calls))
         if any(call.may_have_run for call in run.calls):
             record.details["may_have_run"] = True
         if failures:

@@ -7,18 +7,20 @@ import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_mcp.client.call import Answer, CallSpec, CallState, Outcome
+from airflow_provider_mcp.client.call import Answer, CallState, Outcome
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError, MCPToolError
 from airflow_provider_mcp.results.attachments import attachments
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import make_storable
-from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.results.tool_result import ToolResult, error_text, reports_error
 
 if TYPE_CHECKING:
     from airflow.sdk import ObjectStoragePath
 
 log = logging.getLogger(__name__)
+
+_MAX_WARNINGS = 10
 
 
 @dataclass
@@ -38,12 +40,13 @@ class Finisher:
     ) -> None:
         self._shaping = shaping
         self._folder = None if files_path is None else _open_folder(files_path)
-        self._has_warned = False
+        self._warnings: set[str] = set()
 
     def finish(
         self, result: ToolResult, call: CallState | None = None, *, until: Expression | None = None
     ) -> Finished:
         """While ``until`` does not hold, the value is the one before ``select``."""
+        self._warn(self._shaping.surprises(result))
         files = [] if until else self._write_files(result)
         try:
             value = self._shaping.checked(result)
@@ -55,18 +58,23 @@ class Finisher:
             call.outcome = Outcome.FINISHED
         is_waiting = until is not None and not until.holds(value)
         value, changes = make_storable(value if is_waiting else self._shaping.selected(value))
-        if changes and not self._has_warned and not is_waiting:
-            self._has_warned = True  # Once for a whole batch.
-            for change in changes:
-                log.warning("XCom cannot hold the result as it is: %s", change)
+        if not is_waiting:
+            self._warn([f"XCom cannot hold the result as it is: {change}" for change in changes])
         return Finished(value, files and make_storable(files)[0], is_waiting)
 
     def is_failure(self, answer: Answer) -> bool:
         try:
-            self._shaping.checked(answer.read(CallSpec(tool=answer.listed.tool.name, validate_output=False)))
+            self._shaping.checked(answer.listed.reader.read(answer.result, validate_output=False))
         except MCPError as error:
             return isinstance(error, MCPToolError)
         return False
+
+    def _warn(self, warnings: list[str]) -> None:
+        if len(self._warnings) < _MAX_WARNINGS:  # A batch's items repeat each other.
+            for warning in warnings:
+                if warning not in self._warnings:
+                    self._warnings.add(warning)
+                    log.warning("%s", warning)
 
     def _write_files(self, result: ToolResult) -> list[dict[str, Any]]:
         entries = []
@@ -85,6 +93,12 @@ class Finisher:
                 log.warning("The result's %s is not kept. Set files_path to keep it.", attachment.type)
             entries.append(entry)
         return entries
+
+
+def refusal_in(shaping: Shaping, answer: Answer) -> str | None:
+    if reports_error(answer.result):
+        return shaping.refusal_in(error_text(answer.result))
+    return shaping.refusal_in(answer.listed.reader.read(answer.result, validate_output=False))
 
 
 def _open_folder(files_path: Any) -> ObjectStoragePath:

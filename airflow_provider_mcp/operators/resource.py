@@ -22,6 +22,7 @@ class MCPResourceOperator(MCPBaseOperator):
     :param mcp_conn_id: The server's connection. (templated)
     :param uri: The resource's URI. (templated)
     :param parser: Turns its text into the value: one of ``parsers``, or any ``callable(text)``.
+    :param parse_from: JMESPath that picks the parser's text from ``value`` or ``resources``.
     :param select: JMESPath that picks from the value.
     :param files_path: A folder or object-store prefix for binary contents. (templated)
     :param call_timeout: Seconds that one request may take.
@@ -37,6 +38,8 @@ class MCPResourceOperator(MCPBaseOperator):
     def execute(self, context: Context) -> Any:
         call = CallState(CallSpec(tool=str(self.uri)))
         with self._recorded(context, CallRecord("resource", self.mcp_conn_id, call), "Resource") as ends:
-            finisher = Finisher(Shaping(self.parser, self.select), self.files_path)
+            finisher = Finisher(
+                Shaping(self.parser, self.select, parse_from=self.parse_from), self.files_path
+            )
             ends.append(finisher.finish(self.hook.run(lambda session: session.read(call))))
         return ends[0].value

@@ -37,8 +37,11 @@ class MCPToolOperator(MCPCallOperator):
     :param tool: The tool's name. (templated)
     :param arguments: Its arguments, with templates and XComArgs at any depth. (templated)
     :param parser: Turns the result's text into the value: one of ``parsers``, or any ``callable(text)``.
+    :param parse_from: JMESPath that picks the parser's text from ``value``, ``text`` or ``resources``.
     :param select: JMESPath that picks from the value.
     :param fail_if: JMESPath that fails the task when it is true of the value, before ``select``.
+    :param retry_if: JMESPath that is true of the value, or of the text of the tool's error, when the tool
+        refused and did nothing. The call is then sent again, even if it is a write.
     :param validate_output: Whether to check structured content against the tool's output schema.
     :param call_timeout: Seconds that one request may take.
     :param idempotent: Whether calling the tool twice is safe. None follows the tool's own hints.
@@ -65,12 +68,14 @@ class MCPToolOperator(MCPCallOperator):
         job: JobPolling | None = None,
         deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
         once: bool = False,
+        retry_if: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.tool = tool
         self.arguments = arguments
         self.fail_if = fail_if
+        self.retry_if = retry_if
         self.validate_output = validate_output
         self.idempotent = idempotent
         self.files_path = files_path
@@ -78,7 +83,9 @@ class MCPToolOperator(MCPCallOperator):
         self.job = job
         self.deferrable = deferrable
         self.once = once
-        self._check_options({"fail_if": fail_if, "idempotent": idempotent, "job": job, "once": once})
+        self._check_options(
+            {"fail_if": fail_if, "retry_if": retry_if, "idempotent": idempotent, "job": job, "once": once}
+        )
 
     def execute(self, context: Context) -> Any:
         limit = self.execution_timeout

@@ -1,7 +1,8 @@
-"""The JMESPath expressions of ``select``, ``fail_if`` and ``until``."""
+"""The JMESPath expressions of ``select``, ``fail_if`` and their kin."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -28,6 +29,11 @@ class Expression:
         self.option = option
         if not isinstance(source, str):
             raise MCPConfigError(f"{option} must be a JMESPath expression in a string, got {show(source)}.")
+        if re.search(r"\{\{.*\}\}|\{%.*%\}", source, re.DOTALL):
+            raise MCPConfigError(
+                f"{self} holds a template, but {option} is not rendered. "
+                "Give the value to the tool as an argument, or filter in a task downstream."
+            )
         try:
             self._compiled = jmespath.compile(source)
         except (ValueError, RecursionError) as error:
@@ -39,21 +45,58 @@ class Expression:
         return f"{self.option}={self.source!r}"
 
     def search(self, value: Any) -> Any:
-        """Return what the expression picks from the value: None where a field is missing."""
+        """Return what JMESPath finds in the value, which is None wherever it does not fit."""
+        return self._apply("TreeInterpreter", value)
+
+    def pick(self, value: Any) -> Any:
+        """Return None where a field is missing, and raise where the value has another shape."""
+        return self._apply("Picking", value)
+
+    def holds(self, value: Any) -> bool:
+        from airflow_provider_mcp.results.interpreter import is_true
+
+        # Not for until: under "!", a test that is false of a missing field would end the wait.
+        return is_true(self._apply("TreeInterpreter" if self.option == "until" else "Testing", value))
+
+    def fields_read(self) -> set[str | None]:
+        """The value's top-level fields that the expression reads. None stands for the whole value."""
+        return set(_fields_read(self._compiled.parsed))
+
+    def _apply(self, interpreter: str, value: Any) -> Any:
+        from airflow_provider_mcp.results import interpreter as interpreters
+
         try:
-            return self._compiled.search(value)
+            return getattr(interpreters, interpreter)().visit(self._compiled.parsed, value)
+        except interpreters.WrongShape as misfit:
+            raise MCPOutputError(f"{self} {_misfit(misfit.needed, misfit.value, value)}") from None
         # jmespath lets Python's own errors out, as when it compares a string with a number.
         except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
             raise MCPOutputError(
                 f"{self} cannot be applied to the result: {_cause(error)}. The value was: {show(value)}"
             ) from None
 
-    def holds(self, value: Any) -> bool:
-        """Say whether the expression is true. As in JMESPath, 0 is true and an empty string is false."""
-        found = self.search(value)
-        if isinstance(found, str | list | dict):
-            return bool(found)
-        return found is not None and found is not False
+
+def _misfit(needed: type, met: Any, whole: Any) -> str:
+    said = f"needs {'an object' if needed is dict else 'a list'}, but meets {show(met)}."
+    if met is not whole:
+        return f"{said} The whole value was: {show(whole)}"
+    is_blank = isinstance(met, str) and not met.strip()
+    if needed is list and (is_blank or isinstance(met, dict)):
+        return f"{said} If the tool sends a block for each row, parsers.Json(many=True) always gives a list."
+    return f"{said} If that text holds the data, give the task a parser." if isinstance(met, str) else said
+
+
+def _fields_read(node: Any) -> Iterator[str | None]:
+    kind, children = node["type"], node["children"]
+    if kind == "field":
+        yield node["value"]
+    elif kind in ("current", "identity", "index", "slice"):
+        yield None
+    elif kind in ("subexpression", "index_expression", "pipe", "flatten") or kind.endswith("projection"):
+        yield from _fields_read(children[0])  # The others read what the first one gives.
+    elif kind != "expref":
+        for child in children:
+            yield from _fields_read(child)
 
 
 def _cause(error: Exception) -> str:

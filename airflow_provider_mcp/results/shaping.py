@@ -1,17 +1,17 @@
-"""From a :class:`ToolResult` to the value that a task returns: parse, check, select."""
+"""From a :class:`ToolResult` to the value that a task returns: pick the text, parse, check, select."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import Any
 
-from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPToolError
+from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError, MCPToolError
 from airflow_provider_mcp.results.excerpts import cut, show, unreadable
 from airflow_provider_mcp.results.expressions import Expression
-
-if TYPE_CHECKING:
-    from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.results.json_text import container_or_text
+from airflow_provider_mcp.results.tool_result import ToolResult, is_value_from_text, texts_of
 
 
 class Shaping:
@@ -21,6 +21,8 @@ class Shaping:
     :param parser: Reads the result's text. Without one, the default value is used.
     :param select: JMESPath that picks from the value.
     :param fail_if: JMESPath that, when true of the value before ``select``, marks the call as failed.
+    :param parse_from: JMESPath that picks the text to be read.
+    :param retry_if: JMESPath that says that the tool refused and did nothing.
     """
 
     def __init__(
@@ -28,25 +30,92 @@ class Shaping:
         parser: Callable[[str], Any] | None = None,
         select: str | None = None,
         fail_if: str | None = None,
+        parse_from: str | None = None,
+        retry_if: str | None = None,
     ) -> None:
         if parser is not None:
             _check_parser(parser)
         self._parser = parser
-        self._select = None if select is None else Expression(select, option="select")
-        self._fail_if = None if fail_if is None else Expression(fail_if, option="fail_if")
+        self._select = _expression("select", select)
+        self._fail_if = _expression("fail_if", fail_if)
+        self._parse_from = _expression("parse_from", parse_from)
+        self._retry_if = _expression("retry_if", retry_if)
 
     def apply(self, result: ToolResult) -> Any:
         """Return the shaped value, or raise if it cannot be parsed or ``fail_if`` holds."""
         return self.selected(self.checked(result))
 
     def checked(self, result: ToolResult) -> Any:
-        value = result.value if self._parser is None else _parse(self._parser, result.text)
+        value = self._parsed(result)
         if self._fail_if and self._fail_if.holds(value):
             raise MCPToolError(f"{self._fail_if} is true of the result: {show(value, 2000)}")
         return value
 
     def selected(self, value: Any) -> Any:
-        return self._select.search(value) if self._select else value
+        return self._select.pick(value) if self._select else value
+
+    def surprises(self, result: ToolResult) -> list[str]:
+        return [] if self._parse_from else surprises_in(result, has_parser=self._parser is not None)
+
+    def refusal_in(self, said: ToolResult | str) -> str | None:
+        """Say so if ``retry_if`` holds of a result, or of the text of a tool's error."""
+        assert self._retry_if
+        values = [said, container_or_text(said)] if isinstance(said, str) else [said.value]
+        if not isinstance(said, str) and (self._parser or self._parse_from):
+            with suppress(MCPError):  # A refusal seldom looks like the data.
+                values.append(self._parsed(said))
+        for value in values:
+            # An expression that was written for the refusal need not fit the data.
+            with suppress(MCPOutputError):
+                if self._retry_if.holds(value):
+                    return f"the tool refused, since {self._retry_if} is true of {show(value, 500)}."
+        return None
+
+    def _parsed(self, result: ToolResult) -> Any:
+        if self._parse_from:
+            text = _picked_text(self._parse_from, result)
+            return _parse(self._parser, text) if self._parser else container_or_text(text)
+        if self._parser is None:
+            return result.value
+        # With no rows, the SDKs send no block, and structured content that wraps the empty list.
+        if getattr(self._parser, "gives_list", False) and not result.content and result.value in ([], None):
+            return _parse(self._parser, "" if result.structured is not None else result.text)
+        return _parse(self._parser, result.text)
+
+
+def surprises_in(result: ToolResult, *, has_parser: bool) -> list[str]:
+    """Warn where the value may not be what it seems."""
+    if len(result.content) < 2 or not (has_parser or is_value_from_text(result)):
+        return []
+    blocks, resources = texts_of(result)
+    if blocks and resources:
+        return [
+            "The result's text and its embedded resource were joined. "
+            "To get the resource alone, set parse_from='resources[0]'."
+        ]
+    texts = blocks or resources
+    is_list = not has_parser and isinstance(result.value, list) and len(result.value) == len(texts) > 1
+    if is_list and not isinstance(container_or_text(texts[0]), str):
+        return [
+            "The value is a list only because the tool sent several blocks. With one block it would not be, "
+            "and with none it would be ''. parsers.Json(many=True) always gives a list."
+        ]
+    return []
+
+
+def _expression(option: str, source: str | None) -> Expression | None:
+    return None if source is None else Expression(source, option=option)
+
+
+def _picked_text(expression: Expression, result: ToolResult) -> str:
+    blocks, resources = texts_of(result)
+    parts = {"value": result.value, "text": "\n".join(blocks), "resources": resources}
+    picked = expression.pick(parts)
+    if isinstance(picked, list) and all(isinstance(item, str) for item in picked):
+        picked = "\n".join(picked)
+    if not isinstance(picked, str):
+        raise MCPOutputError(f"{expression} must pick a text, but picks {show(picked)} from {show(parts)}.")
+    return picked
 
 
 def _check_parser(parser: object) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPOutputError, MCPToolError
@@ -72,8 +73,7 @@ class ResultReader:
         structured = raw.get("structuredContent")
 
         if reports_error(raw):
-            if not text and structured is not None:
-                text = _as_text(structured)
+            text = error_text(raw)
             raise MCPToolError(f"the tool reported an error: {cut(text, _MAX_ERROR_CHARS) or '(no text)'}")
 
         if "structuredContent" not in raw or (structured is None and not self._null_is_meant(text)):
@@ -81,6 +81,8 @@ class ResultReader:
 
         if validate_output:
             self._check(structured)
+        if _repeats_blocks(structured, content):
+            return ToolResult(_value_of_texts(texts, text), text, structured, content)
         value = structured
         if self._wraps_result and isinstance(value, dict) and value.keys() == {"result"}:
             value = value["result"]
@@ -116,6 +118,22 @@ def read_resource_result(raw: dict[str, Any]) -> ToolResult:
     return ToolResult(_value_of_texts(texts, text), text, None, content)
 
 
+def texts_of(result: ToolResult) -> tuple[list[str], list[str]]:
+    """The texts of the text blocks, and those of the embedded resources."""
+    is_resource = [block.get("type") == "resource" for block in result.content]
+    blocks = [block for block, flag in zip(result.content, is_resource, strict=True) if not flag]
+    return _texts(blocks), _texts(list(compress(result.content, is_resource)))
+
+
+def is_value_from_text(result: ToolResult) -> bool:
+    return result.structured is None or _repeats_blocks(result.structured, result.content)
+
+
+def error_text(raw: dict[str, Any]) -> str:
+    text, structured = "\n".join(_texts(_blocks(raw.get("content")))), raw.get("structuredContent")
+    return text if text or structured is None else _as_text(structured)
+
+
 def text_holder(block: dict[str, Any]) -> dict[str, Any] | None:
     """Return the part of a block that has its ``text``, or None if the block is not text."""
     kind = block.get("type", "text")
@@ -136,6 +154,17 @@ def _blocks(content: Any) -> list[dict[str, Any]]:
         for item in items
         if item is not None
     ]
+
+
+def _repeats_blocks(structured: Any, content: list[dict[str, Any]]) -> bool:
+    """The SDKs wrap whatever a tool returns, even if that is the content blocks themselves."""
+    if isinstance(structured, dict) and structured.keys() in ({"result"}, {"content"}):
+        (structured,) = structured.values()
+    copies = structured if isinstance(structured, list) else [structured]
+    if not content or len(copies) != len(content) or not all(isinstance(copy, dict) for copy in copies):
+        return False
+    kinds = [[block.get("type", "") for block in blocks] for blocks in (copies, content)]
+    return all(kinds[0]) and kinds[0] == kinds[1] and _texts(copies) == _texts(content)
 
 
 def _texts(content: list[dict[str, Any]]) -> list[str]:

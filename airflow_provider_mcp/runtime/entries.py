@@ -61,6 +61,7 @@ class Entries:
         if answer := entry.answer:
             self.add_tool(answer.listed)
             kept = [answer.listed.tool.name, answer.result, answer.ends_vendor_job]
+            kept += [answer.masked] if answer.masked else []
             text = _json(["call", key, entry.outcome, fields | {"answer": kept}])
             self._room -= len(text)
             if self._room < 0:

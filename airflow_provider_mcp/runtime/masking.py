@@ -5,10 +5,12 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from airflow_provider_mcp.airflow_private import redact, should_hide_value_for_key
-from airflow_provider_mcp.client.secrets import MASK, MIN_LENGTH_IN_TEXT, Secrets
+from airflow_provider_mcp.client.secrets import MASK, Secrets
+from airflow_provider_mcp.secrecy import names_a_secret, secrecy
 
 MAX_MESSAGE = 6000
 MAX_CHARACTERS = 8000
@@ -74,18 +76,33 @@ def label_of(value: Any, secrets: Secrets) -> str:
 
 def masked_text(text: str, secrets: Secrets, arguments: Any = None) -> str:
     """Hide the connection's secrets, those that Airflow knows, and the secret ones among ``arguments``."""
-    for secret in _secret_texts(arguments, is_secret=False):
-        text = text.replace(secret, MASK)
-    return str(redact(secrets.scrub(text)))
+    return str(redact(with_secret_arguments(secrets, arguments).scrub(text)))
+
+
+def with_secret_arguments(secrets: Secrets, arguments: Any) -> Secrets:
+    if not (texts := set(_secret_texts(arguments, is_secret=False))):
+        return secrets
+    more = Secrets()
+    more.include(secrets)
+    more.hide_in_logs(*texts)
+    return more
 
 
 def _is_secret(key: object, value: Any) -> bool:
     # Numbers are left, as Airflow leaves them: "max_tokens" is no secret.
-    return isinstance(key, str) and isinstance(value, (str, dict, list)) and should_hide_value_for_key(key)
+    if not isinstance(key, str) or not isinstance(value, (str, dict, list)):
+        return False
+    is_ours, is_airflows = _judged(key)
+    return is_airflows or (is_ours and isinstance(value, str))
+
+
+@lru_cache(maxsize=1024)
+def _judged(name: str) -> tuple[bool, bool]:
+    return names_a_secret(name), should_hide_value_for_key(name)
 
 
 def _secret_texts(value: Any, *, is_secret: bool) -> Iterator[str]:
-    if isinstance(value, str) and is_secret and len(value) >= MIN_LENGTH_IN_TEXT:
+    if isinstance(value, str) and is_secret and secrecy("", value, is_declared=True):
         yield value
     elif isinstance(value, (dict, list)):
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):

@@ -17,7 +17,14 @@ from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.runtime.advice import on_clear
 from airflow_provider_mcp.runtime.ledger import Ledger, has_run
-from airflow_provider_mcp.runtime.masking import MAX_CHARACTERS, MAX_MESSAGE, MAX_TEXT, Preview, masked_text
+from airflow_provider_mcp.runtime.masking import (
+    MAX_CHARACTERS,
+    MAX_MESSAGE,
+    MAX_TEXT,
+    Preview,
+    masked_text,
+    with_secret_arguments,
+)
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, AirflowFailException
 
 log = logging.getLogger(__name__)
@@ -58,8 +65,10 @@ class CallRecord:
     ) -> dict[str, Any]:
         call = self.call
         given = self.given_arguments if call.arguments is None else call.arguments
+        # The result's own XCom holds all but the credentials, so the copy hides little more.
+        shown = Preview(result, with_secret_arguments(Secrets(), given))
         given = self._before.get("arguments", given)
-        arguments, shown = Preview(given, self.secrets), Preview(result, self.secrets)
+        arguments = Preview(given, with_secret_arguments(self.secrets, given))
         arguments.is_cut |= "arguments" in self._before.get("truncated", ())
         writes = self.ledger.writes() if self.ledger else Counter()
         record: dict[str, Any] = {
@@ -83,6 +92,7 @@ class CallRecord:
             "job": call.job_name,
             "arguments": arguments.value,
             "result": shown.value,
+            "masked": sorted(call.masked),
             "truncated": [
                 name for name, part in (("arguments", arguments), ("result", shown)) if part.is_cut
             ],
@@ -136,6 +146,7 @@ class HookRecord:
         self._conn_ids[conn_id] = None
         self._record.secrets.include(secrets)
         self._error = ending if isinstance(ending, BaseException) else None
+        self._record.call.masked |= call.masked
         if call.may_have_run:
             self._record.call.outcome = Outcome.UNKNOWN
         tool = str(call.spec.tool)[:200]
@@ -187,6 +198,7 @@ class HookRecord:
 def step_of(
     arguments: Any, secrets: Secrets, *, result: Any, error: str | None, characters: int = MAX_CHARACTERS
 ) -> dict[str, Any]:
+    secrets = with_secret_arguments(secrets, arguments)
     parts = {
         name: Preview(value, secrets, characters=characters)
         for name, value in (("arguments", arguments), ("result", result))
@@ -194,7 +206,7 @@ def step_of(
     return {name: part.value for name, part in parts.items()} | {
         "status": "success" if error is None else "failed",
         "truncated": [name for name, part in parts.items() if part.is_cut],
-        "error": error and masked_text(error, secrets, arguments)[: min(characters, MAX_TEXT)],
+        "error": error and masked_text(error, secrets)[: min(characters, MAX_TEXT)],
     }
 
 

@@ -17,18 +17,12 @@ from airflow_provider_mcp.schema.findings import (
 )
 from airflow_provider_mcp.schema.json_values import json_text, type_of
 from airflow_provider_mcp.schema.suggestions import did_you_mean
+from airflow_provider_mcp.secrecy import names_a_secret
 
 _MAX_FAULTS = 20
 _MAX_CHOICES = 12
 _MAX_TEXT = 60
 
-_SECRET_WORDS = (
-    r"password|passwd|passphrase|secret|credential|authorization|cookie|token(?!s|iz)"
-    r"|(?:api|access|private)[\W_]?key|(?<![a-z])(?:pwd|auth|dsn)(?![a-z])|connection[\W_]?string"
-)
-_SECRET_NAME = f"(?i){_SECRET_WORDS}"
-# Text that holds a secret of its own: broken JSON, a query string, a URL with a login.
-_SECRET_TEXT = rf"(?i)(?:{_SECRET_WORDS})\w*\W{{0,3}}[:=]|://[^/\s]*:[^/\s]*@"
 _NUMBER_WITH_SEPARATORS = re.compile(r"\s*[+-]?[0-9]+(?:[.,_'\s][0-9]+)+\s*")
 
 _TYPES = {
@@ -157,6 +151,11 @@ def _place(path: Iterable[str | int]) -> str:
 
 
 def _looks_secret(finding: Finding) -> bool:
-    if isinstance(finding.value, str) and re.search(_SECRET_TEXT, finding.value[: _MAX_TEXT * 10]):
-        return True
-    return any(isinstance(step, str) and re.search(_SECRET_NAME, step) for step in finding.path)
+    names = [step for step in finding.path if isinstance(step, str)]
+    if isinstance(finding.value, str):
+        # Text may hold a secret of its own: broken JSON, a query string, a URL with a login.
+        text = finding.value[: _MAX_TEXT * 10]
+        if re.search(r"://[^/\s]*:[^/\s]*@", text):
+            return True
+        names += re.findall(r"([\w -]+)\W{0,3}[:=]", text)
+    return any(map(names_a_secret, names))

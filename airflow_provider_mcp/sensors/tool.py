@@ -53,6 +53,7 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
         validate_output: bool = True,
         idempotent: bool | None = None,
         deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
+        retry_if: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -60,11 +61,14 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
         self.until = until
         self.arguments = arguments
         self.fail_if = fail_if
+        self.retry_if = retry_if
         self.validate_output = validate_output
         self.idempotent = idempotent
         self.deferrable = deferrable
         self._deadline: float | None = None
-        self._check_options({"until": until, "fail_if": fail_if, "idempotent": idempotent})
+        self._check_options(
+            {"until": until, "fail_if": fail_if, "retry_if": retry_if, "idempotent": idempotent}
+        )
 
     @classmethod
     def check_options(cls, options: dict[str, Any]) -> None:
@@ -121,6 +125,7 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
             self.log.info("The sensor cannot be deferred, so it runs in the worker: %s.", cause)
             self._deadline = None
             return
+        is_parsed = self.parser is not None or self.parse_from is not None
         payload = write_payload(
             conn_id=self.mcp_conn_id,
             call_timeout=self.call_timeout,
@@ -128,8 +133,8 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
             deadline=deadline,
             peer=peer,
             call={"tool": self.tool, "arguments": arguments, "validate_output": self.validate_output},
-            conditions=[] if self.parser else [source for source in (self.until, self.fail_if) if source],
-            digest=digest_of(result) if self.parser else None,
+            conditions=[] if is_parsed else [source for source in (self.until, self.fail_if) if source],
+            digest=digest_of(result) if is_parsed else None,
             interval=self.poke_interval,
             growth=2 if self.exponential_backoff else 1,
             max_interval=self.max_wait.total_seconds() if self.max_wait else self.timeout,

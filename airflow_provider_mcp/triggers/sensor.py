@@ -20,7 +20,10 @@ class MCPSensorTrigger(PollingTrigger):
     """A parser is code, which stays in the worker. With one, the trigger waits for the text to change."""
 
     async def _wait(self, fields: dict[str, Any]) -> None:
-        conditions = [Expression(source, option="until") for source in fields["conditions"]]
+        conditions = [
+            Expression(source, option=option)
+            for option, source in zip(("until", "fail_if"), fields["conditions"], strict=False)
+        ]
         interval = fields["interval"]
         async with self._session(fields, fields["peer"]) as (session, slots):
             while True:

@@ -137,9 +137,9 @@ def test_secrets_that_the_server_echoes_are_masked(connect, server, caplog, quic
     url = f"{server.origin}/{secrets[3]}/mcp?api_key={secrets[2]}"
     caplog.set_level(logging.INFO)
     try:
-        shown = (
-            MCPHook(connect(url, password=secrets[0], headers={"X-Key": secrets[1]})).call_tool("write").text
-        )
+        declared = {"mask": ["X-Key", "path"]} if echo == "result" else {}
+        conn = connect(url, password=secrets[0], headers={"X-Key": secrets[1]}, **declared)
+        shown = MCPHook(conn).call_tool("write").text
     except MCPError as error:
         shown = str(error)
     assert "*** *** *** ***" in shown + caplog.text

@@ -81,4 +81,4 @@ class ProvidedToken(Credentials):
                 raise Unreachable(f"token_provider raised {type(error).__name__}: {error}") from error
             if not isinstance(token, str) or not token.strip():
                 raise MCPConfigError("token_provider must return the token as a string that is not empty.")
-            self._authorization = bearer_authorization(token, self._secrets)
+            self._authorization = bearer_authorization(token, self._secrets, "the provided token")

@@ -84,7 +84,7 @@ async def with_new_tokens(settings: Settings, grant: Grant, **form: str) -> Gran
     elif grant.auth_method == "private_key_jwt":
         form["client_assertion_type"] = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
         form["client_assertion"] = _assertion(options, grant)
-        settings.secrets.add(form["client_assertion"])
+        settings.secrets.add(form["client_assertion"], "the OAuth assertion")
     sent = {name: value for name, value in form.items() if value}
     answer = await fetch(settings, "POST", grant.token_endpoint, data=sent, headers=headers)
     access, refresh = answer.body.get("access_token"), answer.body.get("refresh_token")

@@ -153,7 +153,7 @@ class OAuth(Credentials):
     async def _hide(self, grant: Grant) -> None:
         for secret in (grant.access_token, grant.refresh_token, grant.client_secret):
             if secret and secret not in self._settings.secrets.credentials:
-                self._settings.secrets.add(secret)
+                self._settings.secrets.add(secret, "the OAuth token")
                 await self._store.hide(secret)
 
 

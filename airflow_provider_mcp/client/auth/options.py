@@ -59,5 +59,5 @@ def read_oauth(
     if (values["client_secret"] or values["private_key"]) and not values["client_id"]:
         raise MCPConfigError("OAuth needs the client's id, as the login or the oauth option 'client_id'.")
     for name in ("client_secret", "private_key", "refresh_token"):
-        secrets.add(values[name])
+        secrets.add(values[name], f"the OAuth option {name}")
     return OAuthOptions(**values)

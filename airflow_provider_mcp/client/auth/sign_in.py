@@ -51,7 +51,7 @@ async def sign_in(
         "resource": grant.resource,
     } | ({"scope": scope} if scope else {})
     code = _code_in(await visit(str(httpx.URL(page).copy_merge_params(query))), authority, state)
-    settings.secrets.add(code)
+    settings.secrets.add(code, "the OAuth code")
     form = {"code": code, "code_verifier": verifier, "redirect_uri": redirect_uri}
     return await with_new_tokens(settings, grant, grant_type="authorization_code", **form)
 
@@ -78,7 +78,7 @@ async def _registered(settings: Settings, authority: Authority, grant: Grant, re
     if not answer.body.get("client_id"):
         raise MCPAuthError(f"{authority.issuer} refused to register a client ({answer.complaint}).")
     secret = answer.body.get("client_secret")
-    settings.secrets.add(secret)
+    settings.secrets.add(secret, "the OAuth client's secret")
     method = answer.body.get("token_endpoint_auth_method", method) if secret else "none"
     return replace(grant, client_id=answer.body["client_id"], client_secret=secret, auth_method=method)
 

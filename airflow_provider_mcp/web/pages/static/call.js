@@ -90,6 +90,7 @@ export async function callView(task) {
       ["Started", moment(record.started_at)],
       ["Duration", duration(record.duration)],
     ]),
+    record.masked?.length > 0 && h("p", { role: "note" }, `The result was changed: *** stands for the value of ${record.masked.join(", ")}.`),
     record.batch && batchPart(record.batch),
     record.steps?.length > 0 && stepsPart(record.steps),
     record.more_steps?.length > 0 &&

@@ -1,0 +1,76 @@
+"""The one rule for what is secret. ``docs/authentication.md`` states it."""
+
+from __future__ import annotations
+
+import re
+from enum import IntEnum
+from itertools import pairwise
+
+# Shorter values occur in ordinary text, which masking them would destroy.
+_MIN_LENGTH_IN_LOGS, _MIN_LENGTH_IN_RESULTS = 5, 8
+
+_CREDENTIALS = {
+    "token",
+    "secret",
+    "password",
+    "passphrase",
+    "credential",
+    "apikey",
+    "api key",
+    "authorization",
+}
+_LIKELY = {"passwd", "pwd", "auth", "bearer", "cookie", "credentials", "dsn", "secrets"}
+_LIKELY |= {"access key", "private key", "connection string"}
+_LIKELY_IN_SETTINGS = {"key", "pass", "pat", "sig", "signature"}
+# TOKEN_FILE says where a token is, and is none.
+_PLACES = {"dir", "endpoint", "file", "home", "host", "name", "path", "region", "type", "uri", "url", "zone"}
+_SWITCHES = {"true", "false", "none", "null", "enabled", "disabled", "default", "required", "error"}
+
+
+class Secrecy(IntEnum):
+    NONE = 0
+    IN_LOGS = 1
+    IN_RESULTS_TOO = 2
+
+
+def secrecy(name: str, value: str, *, is_declared: bool = False) -> Secrecy:
+    """How far the value of a setting is hidden. ``is_declared`` says that it is a credential."""
+    words, last = _words(name)
+    if len(value) < _MIN_LENGTH_IN_LOGS or value.lower() in _SWITCHES:
+        return Secrecy.NONE
+    is_plain = _is_plain(value)
+    if is_declared or (words & _CREDENTIALS and last not in _PLACES):
+        if not is_plain and len(value) >= _MIN_LENGTH_IN_RESULTS:
+            return Secrecy.IN_RESULTS_TOO
+        # DB_PASSWORD=swordfish is a password, and TOKEN_CACHE=memory is not.
+        return Secrecy(is_declared or not is_plain or last in _CREDENTIALS or last == "key")
+    if is_plain:
+        return Secrecy(name.lower().endswith(("password", "passwd")))
+    if last not in _PLACES and (words & _LIKELY_IN_SETTINGS or names_a_secret(name)):
+        return Secrecy.IN_LOGS
+    is_made_of_words = all(map(_is_plain, re.findall(r"[^\W_]+", value)))
+    return Secrecy(not is_made_of_words and (last not in _PLACES or last in ("uri", "url", "endpoint")))
+
+
+def names_a_secret(name: str) -> bool:
+    """Whether an argument or a field of this name is hidden in logs, errors and records."""
+    letters = name.lower()
+    is_run_together = letters.endswith(("password", "secret", "token", "apikey"))
+    return is_run_together or not _words(name)[0].isdisjoint(_CREDENTIALS | _LIKELY)
+
+
+def _words(name: str) -> tuple[set[str], str]:
+    """The words of a name with each pair of neighbours, and its last word."""
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name[:200])]
+    return {*words, *map(" ".join, pairwise(words))}, words[-1] if words else ""
+
+
+def _is_plain(value: str) -> bool:
+    """A word or two, or a number or a date: ordinary text could hold it."""
+    if not value.strip("0123456789.,:/+- "):
+        return True
+    words = value.split(" ")
+    return len(words) <= 2 and all(
+        word.isalpha() and len(word) < 16 and word in (word.lower(), word.upper(), word.title())
+        for word in words
+    )
