@@ -14,6 +14,7 @@ from asgiref.sync import sync_to_async
 T = TypeVar("T")
 
 _CLEANUP_SECONDS = 15.0
+_SIGNAL_SECONDS = 0.25
 # Under "airflow dags test" and on Airflow 3.1 the channel to the supervisor serves one thread at a time.
 airflow_channel = threading.RLock()
 
@@ -60,12 +61,15 @@ class LoopThread(AbstractContextManager["LoopThread"]):
             task.add_done_callback(self._running.discard)
             task.add_done_callback(ended.set_result)
 
-        self._loop.call_soon_threadsafe(start)
         try:
+            self._loop.call_soon_threadsafe(start)
+            # A signal may land on any thread, and its handler runs only when this one wakes.
+            while not concurrent.futures.wait([ended], _SIGNAL_SECONDS).done:
+                pass
             task = ended.result()
         except BaseException:
             # Airflow's timeout or Ctrl-C: let the call cancel itself at the server first.
-            self._loop.call_soon_threadsafe(lambda: started[0].cancel())
+            self._loop.call_soon_threadsafe(lambda: started and started[0].cancel())
             concurrent.futures.wait([ended], _CLEANUP_SECONDS)
             raise
         if task.cancelled():

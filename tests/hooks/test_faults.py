@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import signal
 import threading
 import time
 import tracemalloc
@@ -295,3 +296,17 @@ def test_request_cancelled_while_it_connects_does_not_block_the_next(conn, serve
                 await asyncio.wait([request])
 
     asyncio.run(cancel_at_each_step())
+
+
+def test_signal_that_lands_on_another_thread_stops_the_call(conn, server):
+    def signal_this_thread(request):
+        time.sleep(0.1)
+        signal.raise_signal(signal.SIGUSR1)
+        request.hang()
+
+    server.script("tools/call", signal_this_thread)
+    started, before = time.monotonic(), signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        MCPHook(conn, call_timeout=10).call_tool("write")
+    signal.signal(signal.SIGUSR1, before)
+    assert time.monotonic() - started < 8
