@@ -114,6 +114,8 @@ class CallState:
     earlier_try: int | None = None
     # Stores this state for a later try. Only an operator's calls have it.
     save: Callable[[CallState], Awaitable[None]] | None = None
+    # Asked when the call is stopped: whether that is a reset, after which the next try attaches to the job.
+    was_reset: Callable[[], Awaitable[bool]] | None = None
 
     @property
     def may_have_run(self) -> bool:

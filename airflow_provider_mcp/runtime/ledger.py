@@ -122,7 +122,7 @@ class Ledger:
         self.calls, self._is_failure, self._is_batch = calls, is_failure, is_batch
         self.keeps_results = True
         for call in calls:
-            call.save = self.save
+            call.save, call.was_reset = self.save, self._was_reset
 
     def recall(self, conn_id: str, session_id: str | None) -> None:
         """
@@ -276,6 +276,15 @@ class Ledger:
         return tally
 
     @property
+    def is_replaced(self) -> bool:
+        return self._state.is_replaced
+
+    async def _was_reset(self) -> bool:
+        with suppress(Exception):
+            return await ask_airflow(self._state.was_reset)
+        return False
+
+    @property
     def _may_retry(self) -> bool:
         return bool(self._try <= self._ti.max_tries)
 
@@ -385,12 +394,8 @@ class Ledger:
             self.unkept.add(key)
 
     def _after_success(self, context: Any) -> None:
-        if not self._journal.keys:
-            return
-        ti = self._ti
-        own = {"task_ids": [ti.task_id], "run_ids": [ti.run_id], "map_index": ti.map_index}
         # A try that Airflow has replaced may still get here, while the next one needs the entries.
-        if not ti.get_ti_count(dag_id=ti.dag_id, states=["success"], **own):
+        if not self._journal.keys or not self._state.is_task_in("success"):
             return
         if self.unread or (self.once and has_run(self.writes())):
             self._entries.add_success(self.unread)

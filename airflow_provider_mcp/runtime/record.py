@@ -211,6 +211,8 @@ def step_of(
 
 
 def push_record(context: Any, record: CallRecord, **ending: Any) -> None:
+    if record.ledger and record.ledger.is_replaced:
+        return  # The XCom is the later try's now.
     try:
         fields = record.to_json(context["ti"].try_number, **ending)
         context["ti"].xcom_push(RECORD_KEY, fields | {"earlier_tries": _carry_tries(context, fields)})

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
+
+from airflow.sdk.exceptions import AirflowRuntimeError
 
 from airflow_provider_mcp.airflow_private import delete_variable, get_variable, put_variable
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, NEVER_EXPIRE
@@ -16,17 +20,20 @@ class TaskState:
     """The task state store of Airflow 3.3."""
 
     outlives_its_run = False
+    # Airflow has given the task to a later try, and this one lives on beside it.
+    is_replaced = False
     where = "the task's state store"
 
     def __init__(self, context: Any) -> None:
-        self._store = context["task_state_store"]
+        self._ti, self._store = context["ti"], context["task_state_store"]
 
     def get(self, key: str) -> Any:
         return self._store.get(key)
 
     def set(self, key: str, value: Any) -> None:
-        # An entry that expired would let its write be sent again.
-        self._store.set(key, value, retention=NEVER_EXPIRE)
+        with self._noticing_replacement():
+            # An entry that expired would let its write be sent again.
+            self._store.set(key, value, retention=NEVER_EXPIRE)
 
     def delete(self, key: str) -> None:
         self._store.delete(key)
@@ -35,6 +42,32 @@ class TaskState:
         """Make ``set`` fail for an earlier try that is still alive, as Airflow does. Return the keys used."""
         return []
 
+    def is_task_in(self, *states: str) -> bool:
+        ti = self._ti
+        own = {"task_ids": [ti.task_id], "run_ids": [ti.run_id], "map_index": ti.map_index}
+        return bool(ti.get_ti_count(dag_id=ti.dag_id, states=list(states), **own))
+
+    def was_reset(self) -> bool:
+        """For a try that is being stopped: whether Airflow has reset it, and no person has stopped it."""
+        if self.is_task_in("restarting", "failed", "success", "skipped"):
+            return False
+        with suppress(Exception):
+            self._check_ownership()
+        return self.is_replaced or not self.is_task_in("running")
+
+    def _check_ownership(self) -> Any:
+        with self._noticing_replacement():
+            self._store.delete(_CLAIM_KEY)
+
+    @contextmanager
+    def _noticing_replacement(self) -> Iterator[None]:
+        try:
+            yield
+        except AirflowRuntimeError as error:
+            # The store is reached by the try's id, which Airflow has replaced.
+            self.is_replaced |= (error.error.detail or {}).get("status_code") == 404
+            raise
+
 
 class VariableState(TaskState):
     """Stands in for it on earlier versions."""
@@ -42,7 +75,7 @@ class VariableState(TaskState):
     outlives_its_run = True
 
     def __init__(self, context: Any) -> None:
-        ti = context["ti"]
+        self._ti = ti = context["ti"]
         self._owner = f"{ti.dag_id} {ti.task_id} {ti.run_id} {ti.map_index}"
         self._suffix = hashlib.sha256(self._owner.encode()).hexdigest()[:32]
         self._claim: list[Any] = [ti.try_number, str(ti.id)]
@@ -58,12 +91,8 @@ class VariableState(TaskState):
     def set(self, key: str, value: Any) -> None:
         put_variable(f"{key}_{self._suffix}", json.dumps(value), f"The MCP ledger of {self._owner}")
         # A later try claims and then reads; this one writes and then looks. One of them sees the other.
-        claim = json.loads(get_variable(f"{_CLAIM_KEY}_{self._suffix}") or "null")
-        if key == _CLAIM_KEY and claim != value:
+        if self._check_ownership() != self._claim and key == _CLAIM_KEY:
             raise RuntimeError("a Variable that was just written cannot be read")
-        # Ids grow with time, which tells a later try from one of a deleted run.
-        if claim and claim[0] > self._claim[0] and claim[1] > self._claim[1]:
-            raise RuntimeError(f"try {claim[0]} has taken the task over")
 
     def delete(self, key: str) -> None:
         delete_variable(f"{key}_{self._suffix}")
@@ -71,6 +100,14 @@ class VariableState(TaskState):
     def claim(self) -> list[str]:
         self.set(_CLAIM_KEY, self._claim)
         return [_CLAIM_KEY]
+
+    def _check_ownership(self) -> Any:
+        claim = json.loads(get_variable(f"{_CLAIM_KEY}_{self._suffix}") or "null")
+        # Ids grow with time, which tells a later try from one of a deleted run.
+        if claim and claim[0] > self._claim[0] and claim[1] > self._claim[1]:
+            self.is_replaced = True
+            raise RuntimeError(f"try {claim[0]} has taken the task over")
+        return claim
 
 
 def task_state(context: Any) -> TaskState:

@@ -242,4 +242,6 @@ def test_killed_scheduler_makes_no_write_run_twice_though_retries_is_0(live, wri
         assert {run.instance(task_id)["try_number"] for task_id in run.states()} == {2}
         assert (run.states()["batch"], run.value("batch")[:4]) == ("success", results(1, 1, 1, 1))
     assert_second_tries_went_on(runs["dead"], writes, "dead")
-    assert (runs["alive"].states()["job"], runs["alive"].value("job")) == ("success", "execution 1")
+    for run in (runs["stopped"], runs["alive"]):
+        assert (run.states()["job"], run.value("job")) == ("success", "execution 1")
+    assert {runs["alive"].value(task_id, "mcp_call")["try_number"] for task_id in run.states()} == {2}

@@ -35,6 +35,9 @@ async def follow(job: Job, call: CallState, take: Callable[[Message | Answer], A
         raise
     except (asyncio.CancelledError, Unanswered, Overdue):
         is_kept, named = call.save is not None and call.has_job, (call.handle, call.answer)
+        if is_kept and call.was_reset and await call.was_reset():
+            session.stays_open |= handle.peer is not None
+            raise
         call.handle = call.answer = None
         if not await job.cancel() and is_kept:
             (call.handle, call.answer), call.is_job_left = named, True
