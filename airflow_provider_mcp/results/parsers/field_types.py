@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.results.excerpts import cut, show
 from airflow_provider_mcp.results.parsers.base import stable_repr
+from airflow_provider_mcp.results.parsers.field_dates import read_date, read_datetime
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 
 Converter: TypeAlias = Callable[[str], Any]
@@ -31,13 +32,15 @@ _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
 }
+# How database clients and Python print a null. No number, date or boolean is spelled so.
+_NULLS = ("NULL", "null", "None")
 # 1,234 and 01/02/2026 mean different things in different countries, so they are refused, not guessed.
 _EXPECTED: dict[Any, str] = {
     int: "a whole number such as 1234",
     float: "a number such as 1234.5",
     Decimal: "a number such as 1234.5",
     bool: "true or false, yes or no, on or off, 1 or 0",
-    date: "a date such as 2026-01-31",
+    date: "a date that can only mean one day, such as 2026-01-31",
     datetime: "a time such as 2026-01-31T09:15:00+00:00",
 }
 
@@ -49,6 +52,15 @@ class FieldTypes:
         if types is not None and not isinstance(types, Mapping):
             raise MCPConfigError(f"types must map field names to types, as {{'n': int}}, got {show(types)}.")
         self.converters = {name: _converter(name, kind) for name, kind in (types or {}).items()}
+
+    def respell(self, fields: list[str]) -> list[str]:
+        """Return the fields, with each that ``types`` names in another letter case spelled as it is there."""
+        fields = list(fields)
+        for name in self.converters:
+            alike = [field for field in fields if field.casefold() == str(name).casefold()]
+            if len(alike) == 1 and alike[0] not in self.converters:
+                fields[fields.index(alike[0])] = name
+        return fields
 
     def missing_from(self, fields: Collection[str]) -> str | None:
         """Describe the first typed field that is not among these, if there is one."""
@@ -97,12 +109,12 @@ def _convert(converter: Any, value: str) -> Any:
     if converter is str:
         return value
     value = value.strip()
-    if not value:
+    if not value or (value in _NULLS and isinstance(converter, type) and converter in _EXPECTED):
         return None
     if converter is bool:
         return _BOOLEANS[value.lower()]
     if converter is date or converter is datetime:
-        return converter.fromisoformat(value)
+        return read_date(value) if converter is date else read_datetime(value)
     if converter is int or converter is float or converter is Decimal:
         value = value if value.isascii() else value.translate(_SIGNS)
     if converter is int:
