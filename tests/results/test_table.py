@@ -15,7 +15,7 @@ from airflow_provider_mcp.parsers import Table
     "text",
     [
         'id,city,total\n01,東京,"1,5"\n02,Oslo,',
-        "id;city;total\n01;東京;1,5\n;;\n02;Oslo;\n",
+        "id;city;total\n01;東京;1,5\n\n02;Oslo;\n",
         "id\tcity\ttotal\n01\t東京\t1,5\n02\tOslo\t",
         "id|city|total\n01|東京|1,5\n02|Oslo|",
         'id, city, total\n01,\xa0東京, "1,5"\n02, Oslo, ',
@@ -49,7 +49,7 @@ def test_quoted_cell_arrives_whole(cell):
 @settings(derandomize=True, database=None, deadline=None, max_examples=200)
 @given(
     st.lists(
-        st.lists(st.text('a1é ,;|"\n-', max_size=6).map(str.strip), min_size=3, max_size=3).filter(any),
+        st.lists(st.text('a1é ,;|"\n-', max_size=6).map(str.strip), min_size=3, max_size=3),
         min_size=1,
     ),
     st.sampled_from(",;\t"),
@@ -100,4 +100,4 @@ def test_doubt_is_an_error_that_names_the_cause(text, message):
 
 def test_type_for_an_unknown_column_is_an_error():
     with pytest.raises(MCPOutputError, match="Did you mean 'Total'"):
-        Table(types={"total": float})("Id,Total\n1,2")
+        Table(types={"Totl": float})("Id,Total\n1,2")

@@ -1,39 +1,44 @@
-"""Records from a table: CSV, TSV or Markdown."""
+"""Records from a table, in whichever form it is written."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.results.excerpts import show, unreadable
-from airflow_provider_mcp.results.parsers.base import Parser, clean, names
+from airflow_provider_mcp.results.parsers.base import AllowEmpty, Parser, clean, names
 from airflow_provider_mcp.results.parsers.field_types import FieldTypes, Types
-from airflow_provider_mcp.results.parsers.table_rows import (
-    NotATableError,
-    Row,
-    delimited_rows,
-    find_delimiter,
-    markdown_rows,
-    unfenced,
-    without_title,
-)
+from airflow_provider_mcp.results.parsers.table_aligned import read_aligned
+from airflow_provider_mcp.results.parsers.table_delimited import read_delimited
+from airflow_provider_mcp.results.parsers.table_footer import check_footer, split_footer
+from airflow_provider_mcp.results.parsers.table_header import check_header, is_error
+from airflow_provider_mcp.results.parsers.table_rows import Found, NoTableError, NotATableError, Row, unfenced
+from airflow_provider_mcp.results.parsers.table_ruled import read_ruled
+from airflow_provider_mcp.results.parsers.table_toon import read_toon
 
 
 class Table(Parser):
     """
-    Gives a list with one object for each row of a CSV, TSV or Markdown table.
+    Gives a list with one object for each row of a table.
 
-    A title above the header and blank rows are skipped, and so are the spaces around a cell. A row with
-    too many or too few cells is an error.
+    It reads CSV, TSV, Markdown, boxes, ``psql``'s form, columns aligned with spaces, and TOON. A title above
+    the header is skipped, and so are the spaces around a cell. A table that shows signs of being
+    incomplete is an error.
 
     :param delimiter: The character between cells. By default it is found: a comma, semicolon, tab or ``|``.
-    :param columns: The names of the columns, for a table that has no header. They replace the header of
-        a Markdown table.
+    :param columns: The names of the columns, for a table that has no header. They replace a header that
+        has a rule under it.
     :param skip_lines: How many lines at the top are no part of the table.
     :param types: Maps a column to ``int``, ``float``, ``bool``, ``date``, their names, or any callable.
+        The header may have the name in another letter case; the rows have it as it is written here.
+    :param allow_empty: ``True``, or a regex that the text must match, makes a text with no table ``[]``.
     """
+
+    gives_list = True
 
     def __init__(
         self,
@@ -42,6 +47,7 @@ class Table(Parser):
         columns: Sequence[str] | None = None,
         skip_lines: int = 0,
         types: Types | None = None,
+        allow_empty: bool | str | re.Pattern[str] = False,
     ) -> None:
         is_character = isinstance(delimiter, str) and len(delimiter) == 1 and delimiter not in '"\r\n'
         if delimiter is not None and not is_character:
@@ -54,56 +60,80 @@ class Table(Parser):
         self._types = FieldTypes(types)
         if self._columns:
             self._types.require(self._columns)
+        self._empty = AllowEmpty(allow_empty, gives_list=True)
         super().__init__(
-            delimiter=delimiter, columns=self._columns, skip_lines=skip_lines, types=self._types.converters
+            delimiter=delimiter,
+            columns=self._columns,
+            skip_lines=skip_lines,
+            types=self._types.converters,
+            allow_empty=allow_empty,
         )
 
     def __call__(self, text: str) -> list[dict[str, Any]]:
         # Skipped lines are blanked, not removed, so that errors give the line numbers that the user sees.
         *skipped, rest = clean(text).split("\n", self._skip_lines)
         try:
-            header, rows = self._read("\n" * len(skipped) + rest if len(skipped) == self._skip_lines else "")
-            columns = self._columns or _column_names(header, rows)
-            if fault := self._types.missing_from(columns):
-                raise NotATableError(fault)
-            return [self._types.apply(_record(columns, row), "line", row.line) for row in rows]
+            table = self._read("\n" * len(skipped) + rest if len(skipped) == self._skip_lines else "")
+            # With no header to miss, "Nothing found" would pass for a row.
+            if not table.header and len(table.rows) == 1 and self._options.get("allow_empty") is not True:
+                with suppress(MCPOutputError):
+                    return self._empty.no_match("", text)
+            return self._records(self._names(table, text), table.rows)
+        except NoTableError as error:
+            return self._empty.no_match(str(error), text)
         except NotATableError as error:
             raise unreadable(str(error), text) from None
 
-    def _read(self, text: str) -> tuple[Row, list[Row]]:
-        if self._delimiter in (None, "|") and (rows := markdown_rows(text)):
-            return rows[0], rows[1:]
-        text = unfenced(text)
-        delimiter = self._delimiter or ("," if len(self._columns) == 1 else find_delimiter(text))
-        rows = delimited_rows(text, delimiter)
-        if not rows:
-            raise NotATableError("no table was found.")
+    def _read(self, text: str) -> Found:
+        if table := read_toon(text) or (self._delimiter in (None, "|") and read_ruled(text)):
+            return table
+        text, footer = split_footer(unfenced(text))
+        delimiter = self._delimiter or ("," if len(self._columns) == 1 else None)
+        table = None if delimiter else read_aligned(text, has_header=not self._columns, counted=bool(footer))
+        table = table or read_delimited(text, delimiter, has_header=not self._columns)
+        counted = check_footer(footer, len(table.rows))
+        return table._replace(marked=table.marked or (counted and not table.rows))
+
+    def _names(self, table: Found, text: str) -> list[str]:
+        header, rows, marked = table
         if self._columns:
-            return Row(0, self._columns), rows
-        header, *body = without_title(rows)
-        # "Sorry, nothing found" is a header without rows too, unless the user said what to expect.
-        expected = self._types.converters or (self._delimiter and len(rows) == 1 and header.filled > 1)
-        if not body and not expected:
-            raise NotATableError(
-                f"line {header.line} could be a header, but no row follows. "
-                "If an empty table is a fine result, name a column in types=."
-            )
-        return header, body
+            first = rows[0].cells if rows and not header else None
+            is_lone_cell = first and len(rows) == len(first) == 1 < len(self._columns)
+            if first and (is_lone_cell or (is_error(first[0]) and not self._types.converters)):
+                raise NoTableError(f"line {rows[0].line} reads as a message, not as a row.")
+            return self._columns
+        if not header:
+            raise NotATableError("the table has no header. Name its columns with columns=.")
+        columns = self._types.respell(_column_names(header, rows))
+        fault = self._types.missing_from(columns)
+        # A line that has the names in types is the header, however it looks.
+        if not marked and (fault or not self._types.converters):
+            check_header(header, rows, text, may_be_alone=bool(self._delimiter))
+        if fault:
+            raise NotATableError(fault)
+        for name, count in Counter(columns).items():
+            if count > 1:
+                skip = "" if marked else f" and skip_lines={header.line}"
+                raise NotATableError(
+                    f"the header on line {header.line} has the column {show(name, 100)} {count} times. "
+                    f"Name the columns yourself, with columns={skip}."
+                )
+        return columns
+
+    def _records(self, columns: list[str], rows: list[Row]) -> list[dict[str, Any]]:
+        # Each row is let go as its record is made, so that the table is never held twice.
+        rows.reverse()
+        records = []
+        while rows:
+            row = rows.pop()
+            records.append(self._types.apply(_record(columns, row), "line", row.line))
+        return records
 
 
 def _column_names(header: Row, rows: list[Row]) -> list[str]:
-    cells = list(header.cells)
     # Spreadsheets pad every row with empty cells.
-    used = max((row.filled for row in rows), default=0)
-    del cells[max(header.filled, used) :]
-    columns = [name or f"column_{number}" for number, name in enumerate(cells, 1)]
-    for name, count in Counter(columns).items():
-        if count > 1:
-            raise NotATableError(
-                f"the header on line {header.line} has the column {show(name, 100)} {count} times. "
-                f"Name the columns yourself, with columns= and skip_lines={header.line}."
-            )
-    return columns
+    used = max(row.filled for row in (header, *rows))
+    return [name or f"column_{number}" for number, name in enumerate(header.cells[:used], 1)]
 
 
 def _record(columns: list[str], row: Row) -> dict[str, Any]:
