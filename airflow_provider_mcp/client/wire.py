@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -18,6 +19,9 @@ META_PREFIX = "io.modelcontextprotocol/"
 TASKS_EXTENSION = META_PREFIX + "tasks"
 RELATED_TASK = META_PREFIX + "related-task"
 MAX_NESTING = 256
+# Each false start can cost a pass over the line.
+_MAX_FALSE_STARTS = 32
+_OBJECT_START = r'\{\s*"(?=((?:jsonrpc|id|result|error)")?)'
 
 # Unlike json.dumps, msgspec can write a Decimal as a bare number with all its digits.
 _encoder = msgspec.json.Encoder(decimal_format="number")
@@ -42,6 +46,27 @@ def decode(text: str) -> list[Message]:
     if _is_too_deep(parsed):
         raise too_deep
     return [entry for entry in (parsed if isinstance(parsed, list) else [parsed]) if _is_message(entry)]
+
+
+def find_messages(line: str) -> list[tuple[Message, int, int]]:
+    """Return the messages that stand amid other text, each with its start and end."""
+    found: list[tuple[Message, int, int]] = []
+    if '"jsonrpc"' not in line:
+        return found
+    search, decoder = re.compile(_OBJECT_START).search, json.JSONDecoder()
+    end = false_starts = 0
+    while false_starts < _MAX_FALSE_STARTS and (opening := search(line, end)):
+        start = opening.start()
+        try:
+            entry, end = decoder.raw_decode(line, start)
+        except (ValueError, RecursionError) as error:
+            false_starts += 1
+            # What lies inside a broken message is its data, and no message.
+            end = max(start + 1, getattr(error, "pos", 0) if opening[1] else 0)
+        else:
+            if "jsonrpc" in entry and _is_message(entry) and not _is_too_deep(entry):
+                found.append((entry, start, end))
+    return found
 
 
 def _parse(text: str) -> Any:

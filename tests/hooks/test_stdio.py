@@ -25,8 +25,8 @@ class Odd:
         self._connect, self._notes = connect, notes
         notes.touch()
 
-    def conn(self, *quirks, **extra):
-        env = {"NOTES": str(self._notes), "API_KEY": "key-0123456789"}
+    def conn(self, *quirks, line="ANSWER", **extra):
+        env = {"NOTES": str(self._notes), "API_KEY": "key-0123456789", "LINE": line}
         return self._connect(
             command=sys.executable, args=[str(SERVERS / "odd_stdio.py"), *quirks], env=env, **extra
         )
@@ -71,6 +71,27 @@ def test_quirk_is_put_up_with(odd, quirk, monkeypatch):
     monkeypatch.setattr("airflow_provider_mcp.client.negotiation._PROBE_SECONDS", 0.3)
     assert MCPHook(odd.conn(quirk)).call_tool("work").value == "done"
     assert odd.notes().count("called") == 1
+
+
+@pytest.mark.parametrize(
+    "line", ["Working...ANSWER", "ANSWER and so on", '[50%] {"a": 1} {"open": "\rANSWER{"b": 2} }']
+)
+def test_stray_text_on_the_answers_line_is_logged_and_the_answer_kept(odd, line, caplog):
+    with caplog.at_level(logging.INFO):
+        assert MCPHook(odd.conn(line=line), call_timeout=10).call_tool("work").value == "done"
+    assert f"not MCP: {line.replace('ANSWER', '')[:10]}" in caplog.text
+    assert "jsonrpc" not in caplog.text
+    assert odd.notes().count("called") == 1
+
+
+def test_answer_amid_text_outlives_the_server(odd):
+    assert MCPHook(odd.conn("exits-after-call", line="Bye ANSWER")).call_tool("work").value == "done"
+
+
+@pytest.mark.parametrize("quirk", ["quotes", "false-starts"])
+def test_text_that_only_looks_like_an_answer_is_passed_over(odd, quirk):
+    assert MCPHook(odd.conn(quirk), call_timeout=20).call_tool("work").value == "done"
+    assert "None" not in odd.notes()  # Its quotation of our request got no response.
 
 
 def test_stubborn_server_and_its_child_are_ended(odd):

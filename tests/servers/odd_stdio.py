@@ -17,7 +17,8 @@ def note(line):
 
 def send(request, **body):
     request_id = str(request["id"]) if "string-ids" in QUIRKS else request["id"]
-    print(json.dumps({"jsonrpc": "2.0", "id": request_id, **body}), flush=True)
+    line = json.dumps({"jsonrpc": "2.0", "id": request_id, **body})
+    print(os.environ.get("LINE", "ANSWER").replace("ANSWER", line), flush=True)
 
 
 def call(request):
@@ -30,11 +31,19 @@ def call(request):
         print(
             json.dumps({"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": "chatter"}})
         )
+    if "quotes" in QUIRKS:
+        print("Received", json.dumps(request))
+        print("Upstream said", json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": {}}), flush=True)
+    if "false-starts" in QUIRKS:
+        print('{"jsonrpc" ' * 500_000)
+        print('{"a": 1} ' * 200_000, end="")
     if "floods" in QUIRKS:
         sys.stdout.write("x" * 300_000)
         sys.stdout.flush()
     elif "hangs" not in QUIRKS:
         send(request, result={"content": [{"type": "text", "text": "done"}]})
+    if "exits-after-call" in QUIRKS:
+        sys.exit()
 
 
 note(f"pid {os.getpid()}")

@@ -44,13 +44,20 @@ class DuplexTransport(Transport):
         except MCPProtocolError as error:
             self._break(error)
             return
-        if not messages and text.strip():
-            self._log.write(f"Server output that is not MCP: {text.rstrip()}")
+        if not messages:
+            self._take_stray(text)
         for message in messages:
-            if "method" in message:
-                self._receive(message, None)
-            elif (answer := self._waiting.get(str(message.get("id")))) and not answer.done():
-                answer.set_result(message)
+            self._deliver(message)
+
+    def _take_stray(self, text: str) -> None:
+        if text.strip():
+            self._log.write(f"Server output that is not MCP: {text.rstrip()}")
+
+    def _deliver(self, message: Message) -> None:
+        if "method" in message:
+            self._receive(message, None)
+        elif (answer := self._waiting.get(str(message.get("id")))) and not answer.done():
+            answer.set_result(message)
 
     def _break(self, error: MCPError) -> None:
         """Fail every waiting request: the stream is of no more use."""

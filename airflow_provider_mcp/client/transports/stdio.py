@@ -8,12 +8,13 @@ import subprocess
 from collections import deque
 from typing import cast
 
+from airflow_provider_mcp.client.questions import ELICIT
 from airflow_provider_mcp.client.server_log import MAX_LINE
 from airflow_provider_mcp.client.settings import Settings
-from airflow_provider_mcp.client.transports.base import Receiver
+from airflow_provider_mcp.client.transports.base import Exchange, Receiver
 from airflow_provider_mcp.client.transports.duplex import DuplexTransport
 from airflow_provider_mcp.client.transports.process_group import ProcessGroup
-from airflow_provider_mcp.client.wire import too_large
+from airflow_provider_mcp.client.wire import Message, decode, find_messages, too_large
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutcomeUnknownError
 
 INHERITED_VARIABLES = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
@@ -21,6 +22,8 @@ _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _MAX_STDERR_LINE = 64 * 1024
 # The exit and the ends of the pipes are reported in any order, and a grandchild may hold a pipe open.
 _LAST_WORDS_SECONDS = 0.25
+# An answer amid other text may be a log line's quotation, so one on a line of its own gets time to win.
+_QUOTATION_SECONDS = 0.25
 
 
 class StdioTransport(DuplexTransport, asyncio.SubprocessProtocol):
@@ -28,6 +31,8 @@ class StdioTransport(DuplexTransport, asyncio.SubprocessProtocol):
         super().__init__(settings, receive)
         self._partial = {_STDOUT: bytearray(), _STDERR: bytearray()}
         self._last_stderr: deque[str] = deque(maxlen=10)
+        self._own_messages: deque[Message] = deque(maxlen=100)
+        self._held: dict[str, Message] = {}
         self._exited = asyncio.Event()
         self._group: ProcessGroup | None = None
 
@@ -54,6 +59,14 @@ class StdioTransport(DuplexTransport, asyncio.SubprocessProtocol):
             ) from None
 
     async def send(self, body: bytes) -> None:
+        self._own_messages.extend(decode(body.decode()))
+        self._write(body)
+
+    async def _send_request(self, exchange: Exchange) -> None:
+        exchange.sent = True
+        self._write(exchange.body)
+
+    def _write(self, body: bytes) -> None:
         if not self._stdin.is_closing():
             self._stdin.write(body + b"\n")
 
@@ -95,6 +108,26 @@ class StdioTransport(DuplexTransport, asyncio.SubprocessProtocol):
             self._last_stderr.append(text)
             self._log.write(f"Server stderr: {text}")
 
+    def _take_stray(self, text: str) -> None:
+        """A print with no line break shares its line with a message. Servers also log what they were sent."""
+        stray, position = [], 0
+        for message, start, end in find_messages(text):
+            key = str(message.get("id"))
+            if message.get("method") in ("ping", ELICIT):
+                self._deliver(message)
+            elif "method" not in message and key in self._waiting and message not in self._own_messages:
+                self._held[key] = message
+                asyncio.get_running_loop().call_later(_QUOTATION_SECONDS, self._release, key)
+            else:
+                continue
+            stray.append(text[position:start])
+            position = end
+        super()._take_stray("".join(stray) + text[position:])
+
+    def _release(self, key: str) -> None:
+        if message := self._held.pop(key, None):
+            self._deliver(message)
+
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd != _STDIN:
             self._take_line(fd)
@@ -109,6 +142,8 @@ class StdioTransport(DuplexTransport, asyncio.SubprocessProtocol):
         self._report_end()
 
     def _report_end(self) -> None:
+        for key in list(self._held):
+            self._release(key)
         code = self._process.get_returncode()
         if code is None:
             end = "closed its stdout"
