@@ -51,6 +51,10 @@ class Unreachable(MCPConnectionError):
     """Asking again within seconds will not help, though a later try of the task may."""
 
 
+class Unauthorized(MCPAuthError):
+    """An HTTP 401 that renewing the credentials did not cure."""
+
+
 class Forbidden(MCPAuthError):
     """An HTTP 403, with which gateways also turn away methods that they do not know."""
 
@@ -66,13 +70,13 @@ class Rejected(MCPProtocolError):
 class RpcError(MCPProtocolError):
     """A JSON-RPC error. ``status`` is the HTTP status that carried it, if that was not a success."""
 
-    def __init__(self, error: Any, status: int | None = None) -> None:
+    def __init__(self, error: Any, status: int | None = None, sender: str = "the server") -> None:
         fields = error if isinstance(error, dict) else {"message": error}
         self.code = fields.get("code")
         self.data = fields.get("data")
         self.status = status
         detail = f" ({self.data})" if self.data else ""
-        super().__init__(f"the server answered with error {self.code}: {fields.get('message')}{detail}")
+        super().__init__(f"{sender} answered with error {self.code}: {fields.get('message')}{detail}")
 
 
 class SharedSessionLost(Unreachable):

@@ -7,7 +7,14 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from airflow_provider_mcp.client.channel import CAPABILITIES, CLIENT_INFO, Channel, Peer
-from airflow_provider_mcp.client.faults import UNSUPPORTED_VERSION, Forbidden, Rejected, RpcError, Unreachable
+from airflow_provider_mcp.client.faults import (
+    UNSUPPORTED_VERSION,
+    Forbidden,
+    Rejected,
+    RpcError,
+    Unauthorized,
+    Unreachable,
+)
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, META_PREFIX, STATELESS_VERSIONS, as_object
 from airflow_provider_mcp.exceptions import (
@@ -29,7 +36,8 @@ class Negotiation:
         self._seconds = seconds
         self._patience = min(_PROBE_SECONDS, seconds / 3)
         self._handshake_version = settings.protocol_version or HANDSHAKE_VERSIONS[0]
-        self._forbidden: Forbidden | None = None
+        # Gateways deny methods that they do not know, so this counts only if the handshake fails too.
+        self._denial: Forbidden | Unauthorized | None = None
 
     async def connect(self) -> Channel:
         try:
@@ -72,6 +80,8 @@ class Negotiation:
         raise self._refused(refusal) from None
 
     def _refused(self, error: Rejected | RpcError) -> MCPError:
+        if self._denial:
+            return self._denial
         if error.status in (404, 405) or isinstance(error, Rejected):
             return MCPConfigError(f"{error} Check that the URL is the server's MCP endpoint, often /mcp.")
         if error.code == UNSUPPORTED_VERSION and self._settings.protocol_version:
@@ -104,10 +114,11 @@ class Negotiation:
                 return
             try:
                 await self._handshake(channel)
+            except Unauthorized as error:
+                # The probe's error also says why the credentials could not be renewed.
+                raise (self._denial if isinstance(self._denial, Unauthorized) else error) from None
             except (RpcError, Rejected):
                 await asyncio.wait([probe], timeout=self._patience)
-                if self._forbidden:
-                    raise self._forbidden from None
                 if not probe.done() or not (peer := probe.result()):
                     raise
                 channel.settle(peer)
@@ -120,8 +131,8 @@ class Negotiation:
             return await self._discover(channel)
         except MCPProtocolError:
             return None
-        except Forbidden as refusal:
-            self._forbidden = refusal
+        except (Forbidden, Unauthorized) as denial:
+            self._denial = denial
             return None
         except MCPOutcomeUnknownError:
             if self._settings.transport == "stdio":
@@ -168,7 +179,9 @@ class Negotiation:
     async def _handshake(self, channel: Channel) -> None:
         wanted = self._handshake_version
         params = {"protocolVersion": wanted, "capabilities": CAPABILITIES, "clientInfo": CLIENT_INFO}
-        result = await channel.ask(channel.prepare("initialize", params, wanted))
+        exchange = channel.prepare("initialize", params, wanted)
+        exchange.renews_credentials = not isinstance(self._denial, Unauthorized)  # The probe has tried that.
+        result = await channel.ask(exchange)
         version = result.get("protocolVersion")
         if self._settings.protocol_version not in (None, version):
             raise self._wrong_pin(f"the server answers with {version}")

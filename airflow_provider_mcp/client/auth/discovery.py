@@ -52,16 +52,19 @@ async def discover(settings: Settings, options: OAuthOptions) -> Authority:
         metadata = {"issuer": options.issuer or options.token_url, "token_endpoint": options.token_url}
         return Authority(metadata, options.resource or canonical, options.scope or "")
     challenge = await _provoke_challenge(settings)
-    guarded = await _resource_metadata(settings, challenge)
+    denials: list[str] = []
+    guarded = await _first_found(settings, _resource_places(settings, challenge), denials)
     resource = options.resource or str(guarded.get("resource") or canonical)
     if not options.resource and not (_plain(canonical) + "/").startswith(_plain(resource) + "/"):
+        advice = "If that is right, set the oauth option 'resource' to it."
+        if canonical.startswith("https:") and resource.startswith("http:"):
+            advice = "Have the server name its public https:// address there."
         raise MCPAuthError(
-            f"the server's OAuth metadata is for another resource, {settings.shown(resource)}. "
-            "If that is right, set the oauth option 'resource' to it."
+            f"the server's OAuth metadata is for another resource, {settings.shown(resource)}. {advice}"
         )
     supported = guarded.get("scopes_supported")
     all_scopes = " ".join(map(str, supported)) if isinstance(supported, list) else ""
-    metadata = await _server_metadata(settings, _issuer(settings, options, guarded))
+    metadata = await _server_metadata(settings, _issuer(settings, options, guarded), denials)
     return Authority(metadata, resource, options.scope or challenge.get("scope") or all_scopes)
 
 
@@ -80,12 +83,12 @@ async def _provoke_challenge(settings: Settings) -> dict[str, str]:
     return challenge_of((await fetch(settings, "POST", settings.url, headers=headers, json=listing)).headers)
 
 
-async def _resource_metadata(settings: Settings, challenge: dict[str, str]) -> Message:
+def _resource_places(settings: Settings, challenge: dict[str, str]) -> list[str]:
     if named := challenge.get("resource_metadata"):
-        return await _first_found(settings, [checked_url(settings, named, "resource metadata")])
+        return [checked_url(settings, named, "resource metadata")]
     origin, path = _split(settings.url)
     root = f"{origin}/.well-known/oauth-protected-resource"
-    return await _first_found(settings, [root + path, root])
+    return [root + path, root]
 
 
 def _issuer(settings: Settings, options: OAuthOptions, guarded: Message) -> str:
@@ -100,14 +103,19 @@ def _issuer(settings: Settings, options: OAuthOptions, guarded: Message) -> str:
     return options.issuer or checked_url(settings, listed[0], "issuer")
 
 
-async def _server_metadata(settings: Settings, issuer: str) -> Message:
+async def _server_metadata(settings: Settings, issuer: str, denials: list[str]) -> Message:
     origin, path = _split(issuer)
     places = [
         f"{origin}/.well-known/oauth-authorization-server{path}",
         f"{origin}/.well-known/openid-configuration{path}",
         f"{origin}{path}/.well-known/openid-configuration",
     ]
-    metadata = await _first_found(settings, places)
+    metadata = await _first_found(settings, places, denials)
+    if not metadata and denials:
+        raise MCPAuthError(
+            f"the OAuth metadata cannot be read: {denials[0]}. "
+            "Have it served without credentials, or set the oauth option 'token_url'."
+        )
     if not metadata:
         raise MCPAuthError(f"{issuer} publishes no OAuth metadata. Set the oauth option 'token_url'.")
     if metadata.get("issuer") != issuer:
@@ -119,11 +127,13 @@ async def _server_metadata(settings: Settings, issuer: str) -> Message:
     return metadata
 
 
-async def _first_found(settings: Settings, urls: list[str]) -> Message:
+async def _first_found(settings: Settings, urls: list[str], denials: list[str]) -> Message:
     for url in dict.fromkeys(urls):
         found = await fetch(settings, "GET", url)
         if found.status == 200 and found.body:
             return found.body
+        if found.status in (401, 403):
+            denials.append(f"{settings.shown(url)} answered HTTP {found.status}")
     return {}
 
 

@@ -14,8 +14,10 @@ from airflow_provider_mcp.client.connection import is_loopback
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.transports.network import (
     NETWORK_ERRORS,
+    USER_AGENT,
     network_fault,
     proxy_for,
+    proxy_name,
     tls_context,
 )
 from airflow_provider_mcp.client.transports.reply import EVENT_STREAM, Reply
@@ -61,16 +63,24 @@ async def fetch(settings: Settings, method: str, url: str, **parts: Any) -> Fetc
             request.headers.setdefault(name, value)
     elif isinstance(settings.verify, str):
         tls.load_default_certs()  # A server with a private CA may use a public provider.
+    request.headers.setdefault("user-agent", USER_AGENT)  # Firewalls refuse a request without one.
+    proxy = proxy_for(settings, request.url)
     try:
         async with (
             asyncio.timeout(settings.timeout),
-            httpx.AsyncHTTPTransport(verify=tls, proxy=proxy_for(settings, request.url)) as transport,
+            httpx.AsyncHTTPTransport(verify=tls, proxy=proxy) as transport,
         ):
-            reply = Reply(await transport.handle_async_request(request), _MAX_BYTES)
+            response = await transport.handle_async_request(request)
+            response.request = request
+            reply = Reply(response, _MAX_BYTES)
             text = "" if reply.content_type == EVENT_STREAM else await reply.text()
     except NETWORK_ERRORS as error:
-        fault = network_fault(error, settings.shown(url))
+        fault = network_fault(error, settings.shown(url), proxy)
         raise (fault if isinstance(fault, MCPConfigError) else MCPConnectionError(str(fault))) from None
+    if proxy and reply.status == 407:
+        raise MCPAuthError(
+            f"{proxy_name(proxy)} answered HTTP 407. Put its login and password in the extra 'proxy'."
+        )
     if reply.status >= 500 or reply.status == 429:
         raise MCPConnectionError(f"{settings.shown(url)} answered HTTP {reply.status}.")
     try:

@@ -76,7 +76,9 @@ async def _registered(settings: Settings, authority: Authority, grant: Grant, re
         settings, "POST", checked_url(settings, endpoint, "registration endpoint"), json=client
     )
     if not answer.body.get("client_id"):
-        raise MCPAuthError(f"{authority.issuer} refused to register a client ({answer.complaint}).")
+        raise MCPAuthError(
+            f"{settings.shown(str(endpoint))} refused to register a client ({answer.complaint})."
+        )
     secret = answer.body.get("client_secret")
     settings.secrets.add(secret, "the OAuth client's secret")
     method = answer.body.get("token_endpoint_auth_method", method) if secret else "none"

@@ -23,6 +23,7 @@ class Exchange:
     headers: dict[str, str] = field(default_factory=dict)
     sent: bool = False
     starts_task: bool = False  # Only tasks/cancel may stop such a request.
+    renews_credentials: bool = True
 
     def is_answered_by(self, message: Message) -> bool:
         # Some servers echo the id as a string.

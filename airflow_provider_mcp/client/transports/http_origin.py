@@ -8,19 +8,21 @@ from contextlib import asynccontextmanager
 
 import httpx
 
-from airflow_provider_mcp import __version__
 from airflow_provider_mcp.client.auth.credentials import Credentials
+from airflow_provider_mcp.client.faults import Unauthorized
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.transports.base import Exchange
 from airflow_provider_mcp.client.transports.network import (
     NETWORK_ERRORS,
+    USER_AGENT,
     network_fault,
     proxy_for,
+    proxy_name,
     tls_context,
 )
 from airflow_provider_mcp.client.transports.refusals import is_challenge, proves_not_run, status_fault
 from airflow_provider_mcp.client.transports.reply import Reply
-from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutcomeUnknownError
+from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError, MCPError, MCPOutcomeUnknownError
 
 MAX_REDIRECTS = 5
 _ERROR_BODY_BYTES = 64 * 1024
@@ -37,14 +39,14 @@ class HttpOrigin:
 
     def __init__(self, settings: Settings, credentials: Credentials) -> None:
         try:
-            self.url = httpx.URL(settings.url)
+            self.url = self._given_url = httpx.URL(settings.url)
         except httpx.InvalidURL as error:
             raise MCPConfigError(f"its host is not a valid URL: {error}") from None
         self._settings = settings
         self._credentials = credentials
         self._tls = tls_context(settings, self.url)
         self._proxy = proxy_for(settings, self.url)
-        self._headers = {"user-agent": f"airflow-provider-mcp/{__version__}", "accept-encoding": "gzip"}
+        self._headers = {"user-agent": USER_AGENT, "accept-encoding": "gzip"}
         self._headers |= {name.lower(): value for name, value in settings.headers.items()}
         self._extensions = {"timeout": {"connect": settings.timeout}}
         self._cookies = httpx.Cookies()  # Load balancers keep a session on one replica with these.
@@ -77,7 +79,7 @@ class HttpOrigin:
             finally:
                 await response.aclose()
         except NETWORK_ERRORS as error:
-            fault = network_fault(error, self._settings.address)
+            fault = network_fault(error, self.address(url), self._proxy)
             exchange.sent &= isinstance(fault, MCPOutcomeUnknownError)  # Otherwise it did not connect.
             raise fault from None
         except asyncio.CancelledError:
@@ -87,15 +89,28 @@ class HttpOrigin:
         finally:
             self._idle.append(lane)
 
+    def address(self, url: httpx.URL | None = None) -> str:
+        """``url``, or else where redirects have led, fit for a message."""
+        url = url or self.url
+        return self._settings.address if url == self._given_url else self._settings.shown(str(url))
+
     def on_own_origin(self, base: httpx.URL, reference: str, what: str) -> httpx.URL:
         """Resolve a URL that the server named. Credentials go to no other origin than the connection's."""
         try:
             target = base.join(reference)
         except (httpx.InvalidURL, ValueError):
-            raise MCPConfigError(f"{self._settings.address} {what} an invalid URL.") from None
+            raise MCPConfigError(f"{self.address(base)} {what} an invalid URL.") from None
+        if (self.url.scheme, target.scheme) == ("https", "http"):
+            # Behind a proxy that ends TLS, a server takes its own address for http.
+            if target.host == self.url.host and target.port in (None, 443, self.url.port):
+                return target.copy_with(scheme="https", port=self.url.port)
+            raise MCPConfigError(
+                f"{self.address(base)} {what} {self.address(target)}, which has no TLS, so nothing was sent "
+                "there. If a proxy is in front of the server, have it pass on Host and X-Forwarded-Proto."
+            )
         if (target.scheme, target.netloc) != (self.url.scheme, self.url.netloc):
             raise MCPConfigError(
-                f"{self._settings.address} {what} another origin, {self._settings.shown(str(target))}. "
+                f"{self.address(base)} {what} another origin, {self.address(target)}. "
                 "If that is the MCP server, put its URL in the connection; "
                 "if it is a login page, the connection lacks credentials."
             )
@@ -141,7 +156,7 @@ class HttpOrigin:
                 self._cookies.extract_cookies(response)
             if is_challenge(response.status_code, response.headers):
                 exchange.sent = False
-                if await self._renewed(authorization, response, renewals):
+                if exchange.renews_credentials and await self._renewed(authorization, response, renewals):
                     renewals += 1
                     continue
             elif response.has_redirect_location:
@@ -158,6 +173,8 @@ class HttpOrigin:
         keep = False
         try:
             keep = not await self._credentials.renew(rejected, refusal, renewals)
+        except MCPAuthError as error:
+            raise Unauthorized(*error.args) from None
         finally:
             if not keep:
                 await refusal.aclose()
@@ -168,8 +185,8 @@ class HttpOrigin:
         if response.status_code in (307, 308) and redirects < MAX_REDIRECTS:
             return target
         raise MCPConfigError(
-            f"{self._settings.address} redirects (HTTP {response.status_code}) to "
-            f"{self._settings.shown(str(target))}. Only 307 and 308 are followed, "
+            f"{self.address(response.request.url)} redirects (HTTP {response.status_code}) to "
+            f"{self.address(target)}. Only 307 and 308 are followed, "
             f"{MAX_REDIRECTS} times at most. If that is the MCP server, put its URL in the connection."
         )
 
@@ -179,10 +196,14 @@ class HttpOrigin:
         except (*NETWORK_ERRORS, MCPError):
             body = ""  # The status says enough.
         exchange.sent &= not proves_not_run(reply, body, had_session=had_session)
+        address = self.address(reply.url)
+        if self._proxy and reply.url.scheme == "http":  # With no tunnel, the answer may be the proxy's own.
+            proxy = proxy_name(self._proxy)
+            address = proxy if reply.status == 407 else f"{address} (through {proxy})"
         return status_fault(
             reply,
             self._settings.secrets.scrub(body),
-            self._settings.address,
+            address,
             had_session=had_session,
             auth_advice=self._credentials.advice,
         )

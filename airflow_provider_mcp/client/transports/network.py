@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import socket
 import ssl
 import urllib.request
 
 import httpx
 
+from airflow_provider_mcp import __version__
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.exceptions import (
     MCPConfigError,
@@ -16,9 +18,11 @@ from airflow_provider_mcp.exceptions import (
     MCPOutcomeUnknownError,
 )
 
+USER_AGENT = f"airflow-provider-mcp/{__version__}"
 # anyio lets some TLS errors, which are OSErrors, pass through httpx.
 NETWORK_ERRORS = (httpx.HTTPError, OSError)
 _BEFORE_SENDING = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.UnsupportedProtocol)
+_PROXY_ADVICE = "Check the extra 'proxy', or the worker's HTTP_PROXY, HTTPS_PROXY and NO_PROXY."
 
 
 def tls_context(settings: Settings, url: httpx.URL) -> ssl.SSLContext:
@@ -53,17 +57,29 @@ def proxy_for(settings: Settings, url: httpx.URL) -> httpx.Proxy | None:
         raise MCPConfigError("the proxy must be an http://, https:// or socks5:// URL.") from None
 
 
-def network_fault(error: Exception, address: str) -> MCPError:
+def proxy_name(proxy: httpx.Proxy) -> str:
+    return f"the proxy {proxy.url.netloc.decode()}"
+
+
+def network_fault(error: Exception, address: str, proxy: httpx.Proxy | None) -> MCPError:
     cause = _root_cause(error)
+    reason = _reason(error, cause)
+    if proxy:
+        name = proxy_name(proxy)
+        if isinstance(error, httpx.ProxyError):
+            return MCPConnectionError(f"{name} refused to connect to {address}: {reason}. {_PROXY_ADVICE}")
+        if isinstance(error, httpx.ConnectError) and isinstance(
+            cause, (ConnectionRefusedError, socket.gaierror)
+        ):
+            return MCPConnectionError(f"cannot connect to {name}: {reason}. {_PROXY_ADVICE}")
+        address = f"{address} (through {name})"  # The fault may be of either.
     if isinstance(cause, ssl.SSLCertVerificationError):
         return MCPConfigError(
             f"the certificate of {address} is not trusted: {cause.verify_message}. "
             "For a private CA, set the extra 'verify' to the CA's file."
         )
-    reason = _reason(error, cause)
     if isinstance(error, _BEFORE_SENDING):
-        through = " through the proxy" if isinstance(error, httpx.ProxyError) else ""
-        return MCPConnectionError(f"cannot connect to {address}{through}: {reason}.")
+        return MCPConnectionError(f"cannot connect to {address}: {reason}.")
     return MCPOutcomeUnknownError(f"the connection to {address} broke before the answer came: {reason}.")
 
 
@@ -78,12 +94,12 @@ def _root_cause(error: BaseException) -> BaseException:
 
 
 def _reason(error: Exception, cause: BaseException) -> str:
-    if isinstance(error, httpx.TimeoutException):
+    if isinstance(error, (httpx.TimeoutException, TimeoutError)):
         return "timed out"
     if isinstance(cause, ConnectionError) and cause.errno:
         return os.strerror(cause.errno).lower()
     if isinstance(cause, ssl.SSLError) and "CERTIFICATE_REQUIRED" in str(cause):
         return "it needs a client certificate (the extra 'cert')"
     if isinstance(cause, ssl.SSLError) and "WRONG_VERSION_NUMBER" in str(cause):
-        return "it does not speak TLS; start the URL with http:// if that is meant"
+        return "it does not speak TLS on that port; check the port, and that the server has TLS turned on"
     return str(error).rstrip(".") or str(cause) or "the server closed it"

@@ -9,7 +9,14 @@ from email.utils import mktime_tz, parsedate_tz
 
 from httpx import Headers, codes
 
-from airflow_provider_mcp.client.faults import Forbidden, Rejected, RpcError, SessionLost, Throttled
+from airflow_provider_mcp.client.faults import (
+    Forbidden,
+    Rejected,
+    RpcError,
+    SessionLost,
+    Throttled,
+    Unauthorized,
+)
 from airflow_provider_mcp.client.transports.reply import Reply
 from airflow_provider_mcp.client.wire import decode
 from airflow_provider_mcp.exceptions import (
@@ -56,7 +63,7 @@ def status_fault(reply: Reply, body: str, address: str, *, had_session: bool, au
     said = f"{address} answered HTTP {status} {codes.get_reason_phrase(status)}".rstrip() + _gist(reply, body)
     retry_after = _seconds(reply.headers.get("retry-after"))
     if status in (401, 403):
-        return (MCPAuthError if status == 401 else Forbidden)(f"{said}. {auth_advice}")
+        return (Unauthorized if status == 401 else Forbidden)(f"{said}. {auth_advice}")
     if status == 407:
         return MCPAuthError(f"{said}. Put the proxy's login and password in the extra 'proxy'.")
     if _is_throttling(reply):
@@ -66,12 +73,12 @@ def status_fault(reply: Reply, body: str, address: str, *, had_session: bool, au
     if status in (408, 425):
         return MCPConnectionError(f"{said}.")
     if had_session and _says_session_is_lost(reply, body):
-        return SessionLost("the server no longer knows the session.")
+        return SessionLost(f"{address} no longer knows the session (HTTP {status}).")
     if had_session and status in (404, 410):
         return SessionLost(f"{said}.")
     for message in decode(body):
         if "error" in message:
-            return RpcError(message["error"], status)
+            return RpcError(message["error"], status, address)
     return Rejected(f"{said}.", status)
 
 

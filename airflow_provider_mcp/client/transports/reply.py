@@ -20,6 +20,7 @@ _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 class Reply:
     def __init__(self, response: httpx.Response, limit: int) -> None:
         self.status = response.status_code
+        self.url = response.request.url
         self.headers = response.headers
         self.content_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         self._stream = cast(httpx.AsyncByteStream, response.stream)

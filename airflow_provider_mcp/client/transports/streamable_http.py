@@ -57,7 +57,7 @@ class StreamableHttpTransport(Transport):
                     return await self._read_json(reply, exchange)
                 if response := await self._read_events(reply, exchange, position):
                     return response
-            raise MCPOutcomeUnknownError(f"{self._settings.address} ended its stream before the answer came.")
+            raise MCPOutcomeUnknownError(f"{self._origin.address()} ended its stream before the answer came.")
         except MCPOutcomeUnknownError as cut:
             if not position.event_id or self.protocol_version in STATELESS_VERSIONS:
                 raise
@@ -97,7 +97,7 @@ class StreamableHttpTransport(Transport):
         text = await reply.text()
         if response := self._sort(text, exchange):
             return response
-        raise not_mcp(reply, self._settings.secrets.scrub(text[:100_000]), self._settings.address)
+        raise not_mcp(reply, self._settings.secrets.scrub(text[:100_000]), self._origin.address(reply.url))
 
     async def _read_events(
         self, reply: Reply, exchange: Exchange | None, position: _Position
