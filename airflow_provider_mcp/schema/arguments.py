@@ -13,6 +13,7 @@ from airflow_provider_mcp.schema.coercion import Coercion
 from airflow_provider_mcp.schema.findings import UNDECLARED, UNSENDABLE, Finding, Path, unfold
 from airflow_provider_mcp.schema.json_values import MAX_DEPTH, JsonConverter, TooDeepError
 from airflow_provider_mcp.schema.literals import read_container
+from airflow_provider_mcp.schema.patterns import SlowPatternError, pattern_limit
 from airflow_provider_mcp.schema.references import Schema
 from airflow_provider_mcp.schema.repair import NOTHING
 from airflow_provider_mcp.schema.shapes import Shape
@@ -62,6 +63,16 @@ class ArgumentPreparer:
             self._prepare(given, self._per_argument_and_required if complete else self._per_argument, unknown)
 
     def _prepare(self, arguments: object, root: Schema, unknown: Collection[str]) -> dict[str, Any]:
+        try:
+            with pattern_limit():
+                return self._checked(arguments, root, unknown)
+        except SlowPatternError as error:
+            raise MCPArgumentError(
+                f"{error} A value that nearly fits is the usual cause: correct or shorten it, "
+                "or have the server's pattern simplified."
+            ) from None
+
+    def _checked(self, arguments: object, root: Schema, unknown: Collection[str]) -> dict[str, Any]:
         converter = JsonConverter()
         try:
             given: dict[str, Any] = converter.convert(_as_mapping(arguments))

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.schema.findings import Finding, unfold
+from airflow_provider_mcp.schema.patterns import SlowPatternError, pattern_limit
 from airflow_provider_mcp.schema.repair import RepairedSchema, repair
 from airflow_provider_mcp.schema.shapes import Shapes
 from airflow_provider_mcp.schema.wording import describe
@@ -33,10 +34,14 @@ class SchemaChecker:
 
     def faults(self, value: Any, *, noun: str = "argument") -> list[str]:
         """A sentence for each thing wrong with a JSON value. ``noun`` is what its members are called."""
-        return self.describe(list(unfold(self.findings(value))), noun=noun)
+        try:
+            with pattern_limit():
+                return self.describe(list(unfold(self.findings(value))), noun=noun)
+        except SlowPatternError as error:
+            return [str(error)]
 
     def is_valid(self, value: Any) -> bool:
-        return not self.findings(value)
+        return not self.faults(value)
 
     def findings(
         self, value: Any, node: Schema | None = None, validation: Validation | None = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -10,6 +9,7 @@ from typing import Any
 
 from airflow_provider_mcp.schema.findings import Path
 from airflow_provider_mcp.schema.json_values import TYPE_NAMES, type_of
+from airflow_provider_mcp.schema.patterns import matches
 from airflow_provider_mcp.schema.references import Schema
 from airflow_provider_mcp.schema.repair import NOTHING, RepairedSchema
 
@@ -60,7 +60,7 @@ class Shape:
     def mentions(self, name: str) -> bool:
         """Whether the schema expects a member of this name, rather than just allowing it."""
         patterns = (pattern for node in self.nodes for pattern in node.get("patternProperties", ()))
-        return name in self.declared or name in self.required or any(re.search(p, name) for p in patterns)
+        return name in self.declared or name in self.required or any(matches(p, name) for p in patterns)
 
     def child(self, step: str | int) -> Nodes:
         """What applies to one member of an object or one item of a list."""
@@ -136,7 +136,7 @@ def _children(node: Schema, step: str | int) -> list[Schema]:
         if step < len(prefix):
             return [prefix[step]]
         return [node["items"]] if "items" in node else []
-    found = [part for pattern, part in node.get("patternProperties", {}).items() if re.search(pattern, step)]
+    found = [part for pattern, part in node.get("patternProperties", {}).items() if matches(pattern, step)]
     if step in node.get("properties", ()):
         found.append(node["properties"][step])
     return [node["additionalProperties"]] if not found and "additionalProperties" in node else found

@@ -2,13 +2,13 @@
 Run ``jsonschema`` on a repaired schema. Importing this module imports ``jsonschema``, so do it late.
 
 Some keywords are replaced. The library's own take exponential time on a recursive ``anyOf`` and
-quadratic time on ``uniqueItems``, mix ``Decimal`` with float, and put the whole value in each message.
+quadratic time on ``uniqueItems``, mix ``Decimal`` with float, put the whole value in each message, and run
+patterns with no time limit.
 """
 
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from fractions import Fraction
@@ -27,6 +27,7 @@ from airflow_provider_mcp.schema.findings import (
     total_weight,
 )
 from airflow_provider_mcp.schema.json_values import is_type
+from airflow_provider_mcp.schema.patterns import matches
 from airflow_provider_mcp.schema.references import Schema
 from airflow_provider_mcp.schema.repair import NOTHING, RepairedSchema
 from airflow_provider_mcp.schema.shapes import choices_of
@@ -166,12 +167,51 @@ def _additional_properties(validator: Any, rule: Schema, value: Any, node: Schem
         return
     declared, patterns = node.get("properties", {}), node.get("patternProperties", ())
     for name, item in value.items():
-        if name in declared or any(re.search(pattern, name) for pattern in patterns):
+        if name in declared or any(matches(pattern, name) for pattern in patterns):
             continue
         if rule is NOTHING:
             yield _FoundError(Finding((name,), UNDECLARED, declared))
         else:
             yield from validator.descend(item, rule, path=name)
+
+
+def _pattern(validator: Any, pattern: str, value: Any, node: Schema) -> _Errors:
+    if isinstance(value, str) and not matches(pattern, value):
+        yield _FoundError(Finding((), "pattern", pattern, value))
+
+
+def _pattern_properties(validator: Any, rules: dict[str, Schema], value: Any, node: Schema) -> _Errors:
+    if isinstance(value, dict):
+        for pattern, rule in rules.items():
+            for name, item in value.items():
+                if matches(pattern, name):
+                    yield from validator.descend(item, rule, path=name)
+
+
+def _unevaluated_properties(validator: Any, rule: Schema, value: Any, node: Schema) -> _Errors:
+    if isinstance(value, dict) and value.keys() - _evaluated(value, node):
+        yield _FoundError(Finding((), "unevaluatedProperties", rule, value))
+
+
+def _evaluated(value: dict[str, Any], node: Schema) -> set[str]:
+    """The members that ``node`` accounts for, with those that its ``unevaluatedProperties`` takes."""
+    validation = _current.get()
+    patterns = node.get("patternProperties", ())
+    names = {n for n in value if n in node.get("properties", ()) or any(matches(p, n) for p in patterns)}
+    parts = [part for key in ("allOf", "anyOf", "oneOf") for part in node.get(key, ())]
+    parts = [part for part in parts if not validation.check(value, part)]
+    parts += [part for name, part in node.get("dependentSchemas", {}).items() if name in value]
+    if "$ref" in node:
+        parts.append(validation.targets[node["$ref"]])
+    if "if" in node:
+        taken = ("else",) if validation.check(value, node["if"]) else ("if", "then")
+        parts += [node[key] for key in taken if key in node]
+    for part in parts:
+        names |= _evaluated(value, part)
+    for key in ("additionalProperties", "unevaluatedProperties"):
+        if key in node:
+            names |= {name for name in value.keys() - names if not validation.check(value[name], node[key])}
+    return names
 
 
 def _property_names(validator: Any, rule: Schema, value: Any, node: Schema) -> _Errors:
@@ -223,6 +263,9 @@ _Validator: Any = validators.extend(  # type: ignore[no-untyped-call]
         "required": _required,
         "dependentRequired": _dependent_required,
         "additionalProperties": _additional_properties,
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "unevaluatedProperties": _unevaluated_properties,
         "propertyNames": _property_names,
         "multipleOf": _multiple_of,
         "uniqueItems": _unique_items,
