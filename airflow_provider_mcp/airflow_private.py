@@ -158,6 +158,23 @@ def post_form(**fields: Any) -> Any:
     return ask_supervisor("CreateHITLDetailPayload", fields)
 
 
+def is_xcom_reference(text: str) -> bool:
+    """Whether the object-storage backend would take this XCom for the path of a value that it has stored."""
+    from airflow.sdk.execution_time.xcom import XCom
+
+    if not hasattr(XCom, "_get_full_path"):
+        return False
+    try:
+        XCom._get_full_path(text)
+    except (
+        TypeError,
+        ValueError,
+        ImportError,
+    ):  # The last is for a scheme whose file system is not installed.
+        return False
+    return True
+
+
 def use_the_database() -> None:
     """Outside its servers Airflow would not look for connections there."""
     os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")

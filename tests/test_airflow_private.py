@@ -135,6 +135,18 @@ def test_form_is_posted_and_the_first_one_stays(in_task):
     assert in_task(probe).value("probe") == ["first", "first"]
 
 
+def test_object_storage_backend_says_what_it_takes_for_a_reference(monkeypatch, tmp_path):
+    from airflow.providers.common.io.xcom import backend
+    from airflow.sdk import ObjectStoragePath
+
+    inside = f"file://{tmp_path}/value.json"
+    assert not private.is_xcom_reference(inside)
+    monkeypatch.setattr("airflow.sdk.execution_time.xcom.XCom", backend.XComObjectStorageBackend)
+    monkeypatch.setattr(backend, "_get_base_path", lambda: ObjectStoragePath(f"file://{tmp_path}"))
+    assert private.is_xcom_reference(inside)
+    assert not any(map(private.is_xcom_reference, ["text", "Note: text", "file:///other", "s3://bucket/a"]))
+
+
 def test_masker():
     mask_secret("a-secret-of-this-test")
     assert private.redact("is a-secret-of-this-test") == "is ***"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import XComArg
 
-from airflow_provider_mcp.airflow_private import partial_of
+from airflow_provider_mcp.airflow_private import is_xcom_reference, partial_of
 from airflow_provider_mcp.client.call import Answer, CallSpec, CallState
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.secrets import Secrets
@@ -129,6 +129,14 @@ class MCPBaseOperator(TypedRendering):
                 f"a task is mapped over the result, which is {kind}. Use select to pick a list."
             )
         pushes = {key: finished.value[key] for key in field_keys(finished.value)}
+        for key, value in ((None, finished.value), *pushes.items()):
+            if isinstance(value, str) and is_xcom_reference(value):
+                what = "the result" if key is None else f"the result's field {key!r}"
+                raise MCPOutputError(
+                    f"{what} is a path under [common.io] xcom_objectstorage_path, so the next task would get "
+                    "that file's contents in its place. Give XCom a folder of its own, or put the result in "
+                    "a list with select='[@]'."
+                )
         if finished.files:
             pushes[FILES_KEY] = finished.files
         try:

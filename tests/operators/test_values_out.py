@@ -194,6 +194,36 @@ assert (ran.value("next"), ran.record("rows")["status"]) == (50000, "success")
     assert {"rows": rows} in stored
 
 
+def test_path_in_the_object_storage_backends_folder_is_never_read_as_a_file(run_dag, conn, server, tmp_path):
+    (tmp_path / "xcom").mkdir()
+    for file in ("xcom/other.json", "outside.json"):
+        (tmp_path / file).write_text('"not for this task"')
+    inside, outside = f"file://{tmp_path}/xcom/other.json", f"file://{tmp_path}/outside.json"
+    server.add_tool("say", lambda arguments: text(arguments["text"]))
+    script = f"""
+from airflow.sdk import task
+from airflow_provider_mcp import MCPToolOperator
+from tests.dag_runs import new_dag, run
+ordinary = {{"file": {outside!r}, "url": "https://example.com/a", "odd": "x://[", "in": [{inside!r}]}}
+with new_dag(default_args={{"mcp_conn_id": {conn!r}}}, dag_id="references") as dag:
+    MCPToolOperator(task_id="value", tool="say", arguments={{"text": {inside!r}}})
+    MCPToolOperator(task_id="field", tool="read", arguments={{"up": "file://{tmp_path}/xcom/../outside.json"}})
+    listed = MCPToolOperator(task_id="listed", tool="say", arguments={{"text": {inside!r}}}, select="[@]")
+    plain = MCPToolOperator(task_id="plain", tool="read", arguments=ordinary)
+    task(lambda *given: list(given), task_id="next")(listed.output, plain.output, plain.output["file"])
+ran = run(dag)
+assert ran.value("next") == [[{inside!r}], ordinary, {outside!r}]
+assert (ran.value("value"), ran.value("field", "up")) == (None, None)
+assert "the result is a path under [common.io] xcom_objectstorage_path" in ran.error("value")
+assert ran.error("field").startswith("MCPOutputError") and "field 'up' is a path" in ran.error("field")
+"""
+    backend = {
+        "AIRFLOW__CORE__XCOM_BACKEND": "airflow.providers.common.io.xcom.backend.XComObjectStorageBackend",
+        "AIRFLOW__COMMON_IO__XCOM_OBJECTSTORAGE_PATH": f"file://{tmp_path}/xcom",
+    }
+    subprocess.run([sys.executable, "-c", script], env=os.environ | backend, check=True)
+
+
 def test_parsers_in_a_mapped_task_do_not_change_the_dags_version():
     def build():
         with new_dag(dag_id="stable") as dag:
