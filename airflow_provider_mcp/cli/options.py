@@ -5,7 +5,15 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-PARSERS = {"text": "Text", "json": "Json", "lines": "Lines", "key-value": "KeyValue", "table": "Table"}
+PARSERS = {
+    "text": "Text",
+    "json": "Json",
+    "lines": "Lines",
+    "key-value": "KeyValue",
+    "table": "Table",
+    "python": "Python",
+    "yaml": "Yaml",
+}
 
 
 def add_commands(parser: argparse.ArgumentParser) -> None:

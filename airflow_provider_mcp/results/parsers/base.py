@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.results.excerpts import show, unreadable
+from airflow_provider_mcp.results.parsers.error_sentences import opens_with_error
+
+MAX_DEPTH = 100
+_CHUNK_CHARS = 65_536
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*+m")
@@ -55,14 +59,55 @@ class AllowEmpty:
             raise MCPConfigError(f"allow_empty={show(option)} is not a valid regex: {error}.") from None
         self._gives_list = gives_list
 
+    def names(self, text: str) -> bool:
+        """Say whether the option is a regex that matches the text."""
+        return not isinstance(self._option, bool) and bool(self._option.search(clean(text).strip()))
+
     def no_match(self, cause: str, text: str) -> list[Any]:
         """Return ``[]`` for a text in which the parser found nothing, or raise ``cause``."""
+        said = clean(text).strip()
+        if is_error := opens_with_error(said):
+            cause = f"the tool seems to report an error: {cause}"
         if self._gives_list:
-            said = clean(text).strip()
-            if not said or (self._option if isinstance(self._option, bool) else self._option.search(said)):
+            if not said or self.names(said) or (self._option is True and not is_error):
                 return []
             cause += " If this text means that there are no rows, give allow_empty a regex that matches it."
         raise unreadable(cause, text)
+
+
+class ValuesParser(Parser):
+    """A parser of a format that spells whole values. ``many`` decides the shape, never their number."""
+
+    _format: str
+    _advice: str
+
+    def __init__(self, *, many: bool = False, allow_empty: bool | str | re.Pattern[str] = False) -> None:
+        super().__init__(many=many, allow_empty=allow_empty)
+        self.gives_list = self._many = many
+        self._empty = AllowEmpty(allow_empty, gives_list=many)
+
+    @abstractmethod
+    def _values(self, text: str) -> list[Any]:
+        """Return every value. The text is added to any error that this raises."""
+
+    def __call__(self, text: str) -> Any:
+        try:
+            values = self._values(text)
+        except RecursionError:
+            cause = f"the {self._format} is nested too deeply to be read. Ask the tool for a part of it."
+            raise unreadable(cause, text) from None
+        except MCPOutputError as error:
+            raise unreadable(str(error), text) from None
+        except ValueError as error:
+            raise unreadable(f"the {self._format} is not valid: {error}.", text) from None
+        if not values:
+            return self._empty.no_match(f"no {self._format} data was found. {self._advice}", text)
+        if self._many:
+            return values
+        if len(values) > 1:
+            way_out = f"Use {type(self).__name__}(many=True) for a list."
+            raise unreadable(f"found {len(values)} {self._format} values. {way_out}", text)
+        return values[0]
 
 
 def stable_repr(value: Any) -> str:
@@ -81,6 +126,26 @@ def clean(text: str) -> str:
     if "\x1b" in text:
         text = _COLOUR_CODE.sub("", text)
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def chunks(text: str) -> Iterator[list[str]]:
+    """Yield the lines of a clean text, some at a time: all at once, short lines take 20 times its room."""
+    start = 0
+    while (end := text.find("\n", start + _CHUNK_CHARS)) >= 0:
+        yield text[start:end].split("\n")
+        start = end + 1
+    yield text[start:].split("\n")
+
+
+def lines(text: str) -> Iterator[str]:
+    return (line for chunk in chunks(text) for line in chunk)
+
+
+def unfenced(text: str) -> str:
+    """Return the body of a clean text's only code block, or else the text. An indented fence is data."""
+    if text.startswith("```") + text.count("\n```") == 2 and len(blocks := fenced_blocks(text)) == 1:
+        return blocks[0][1]
+    return text
 
 
 def fenced_blocks(text: str) -> list[tuple[str, str]]:

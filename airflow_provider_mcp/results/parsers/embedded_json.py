@@ -6,9 +6,11 @@ import json
 import re
 from typing import Any
 
-from airflow_provider_mcp.results.excerpts import unreadable
+from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.results.json_text import from_json
-from airflow_provider_mcp.results.parsers.base import Parser, clean, fenced_blocks
+from airflow_provider_mcp.results.parsers.base import ValuesParser, clean, fenced_blocks
+from airflow_provider_mcp.results.parsers.error_sentences import opens_with_error
+from airflow_provider_mcp.results.parsers.prose import Prose
 
 # Brackets that were meant as data, unlike "[INFO]" or "{name}". If one of these does not parse, the search
 # ends: going on would find a piece of a broken document, and pass it off as the whole.
@@ -19,55 +21,90 @@ _OPENING = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _LINE_END = re.compile(r"\.?[^\S\n]*+$", re.MULTILINE)
+_BLOCK_END = re.compile(r"[^\S\n]*+(?:\n\s*+|\Z)|(?<=[\]}])\s*+(?=[\[{])")
+_OTHER_FORMATS = "If the text is YAML or Python's repr of data, use Yaml() or Python()."
 
 
-class Json(Parser):
+class Json(ValuesParser):
     """
     Gives the JSON value in the text: all of it, a fenced code block, or an object or array among prose.
 
-    :param many: Give a list of all the values, as in JSON Lines. Without it, a second value is an error.
+    :param many: Give a list of all the values, as for JSON Lines or one block for each row. Without it, a
+        second value is an error.
+    :param allow_empty: With ``many``, give ``[]`` for a text that holds no JSON: ``True`` for any text but
+        an error, or a regex that the text must match.
     """
 
-    def __init__(self, *, many: bool = False) -> None:
-        super().__init__(many=many)
-        self._many = many
+    _format = "JSON"
+    _advice = _OTHER_FORMATS
 
-    def __call__(self, text: str) -> Any:
+    def _values(self, text: str) -> list[Any]:
         try:
-            values = _values(text)
-        except RecursionError:
-            raise unreadable("the JSON is nested too deeply to be read.", text) from None
-        except ValueError as error:
-            raise unreadable(f"the JSON is not valid: {error}.", text) from None
-        if not values:
-            raise unreadable("no JSON was found.", text)
-        if self._many:
+            return [from_json(text)]
+        except ValueError:
+            text = clean(text)
+        if values := _blocks(text):
             return values
-        if len(values) > 1:
-            raise unreadable(f"found {len(values)} JSON values. Use Json(many=True) for a list.", text)
-        return values[0]
+        if opens_with_error(text):
+            return []
+        try:
+            return self._in_code_blocks(text) or self._among_prose(text)
+        except json.JSONDecodeError as error:
+            raise MCPOutputError(f"the JSON is not valid: {error}. {_OTHER_FORMATS}") from None
+
+    def _in_code_blocks(self, text: str) -> list[Any]:
+        values = []
+        prose, end = Prose(), 0
+        for language, body in fenced_blocks(text):
+            if (language.startswith("json") or not language) and (found := self._values(body)):
+                values += found
+                start = text.index(body, text.index("```", end))
+                prose.add(text[end:start], alone=True)
+                end = start + len(body)
+        if values:
+            prose.check(text[end:], rows=self._many, fenced=True)
+        return values
+
+    def _among_prose(self, text: str) -> list[Any]:
+        decoder, prose = _decoder(), Prose()
+        values = []
+        position = end = 0
+        while opening := _OPENING.search(text, position):
+            start = opening.start("bracket")
+            value, position = decoder.raw_decode(text, start)
+            set_apart = opening["set_apart"] is not None and _LINE_END.match(text, position)
+            # In a sentence, "[3]" is a count or a footnote, and "[ ]" a checkbox.
+            if set_apart or (value and not _is_lone_number(value)):
+                values.append(value)
+                alone = bool(set_apart) and text[start - 1 : start] in ("", "\n")
+                prose.add(text[end:start], alone=alone, opening=text[start : start + 2])
+                end = position
+        if values:
+            prose.check(text[end:], rows=self._many)
+        return values
 
 
-def _values(text: str) -> list[Any]:
-    try:
-        return [from_json(text)]
-    except ValueError:
-        text = clean(text)
-    bodies = [body for language, body in fenced_blocks(text) if language.startswith("json") or not language]
-    return [value for body in bodies for value in _values(body)] or _among_prose(text)
-
-
-def _among_prose(text: str) -> list[Any]:
-    decoder = json.JSONDecoder(strict=False)
-    values = []
-    end = 0
-    while opening := _OPENING.search(text, end):
-        value, end = decoder.raw_decode(text, opening.start("bracket"))
-        set_apart = opening["set_apart"] is not None and _LINE_END.match(text, end)
-        # In a sentence, "[3]" is a count or a footnote, and "[ ]" a checkbox.
-        if set_apart or (value and not _is_lone_number(value)):
-            values.append(value)
+def _blocks(text: str) -> list[Any]:
+    """Return the values of a text that holds nothing else, and none for any other text."""
+    text, decoder = text.lstrip(), _decoder()
+    values, position = [], 0
+    while position < len(text):
+        try:
+            value, position = decoder.raw_decode(text, position)
+        except json.JSONDecodeError:
+            return []
+        if not (end := _BLOCK_END.match(text, position)):
+            return []
+        values.append(value)
+        position = end.end()
     return values
+
+
+def _decoder() -> json.JSONDecoder:
+    keys: dict[str, str] = {}  # Rows share their keys, which would otherwise take more room than the values.
+    return json.JSONDecoder(
+        strict=False, object_pairs_hook=lambda pairs: {keys.setdefault(key, key): item for key, item in pairs}
+    )
 
 
 def _is_lone_number(value: Any) -> bool:

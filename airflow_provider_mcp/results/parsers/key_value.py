@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import io
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.results.excerpts import show, unreadable
-from airflow_provider_mcp.results.parsers.base import Parser, clean, names
+from airflow_provider_mcp.results.parsers.base import AllowEmpty, Parser, clean, lines, names
+from airflow_provider_mcp.results.parsers.error_sentences import is_only_an_error
 from airflow_provider_mcp.results.parsers.field_types import FieldTypes, Types
 
 # The colon of a time of day separates nothing.
@@ -26,12 +28,20 @@ class _Field:
     first: str
     line: str
     number: int
-    rest: list[str] = field(default_factory=list)
+    rest: io.StringIO | None = None
     has_prose: bool = False
+
+    def add(self, text: str) -> None:
+        self.rest = self.rest or io.StringIO()
+        self.rest.write(text)
+
+    @property
+    def below(self) -> str:
+        return self.rest.getvalue() if self.rest else ""
 
     @property
     def value(self) -> str:
-        return "\n".join((self.first, *self.rest)).strip()
+        return (self.first + self.below).strip()
 
 
 class KeyValue(Parser):
@@ -45,6 +55,8 @@ class KeyValue(Parser):
         a record lacks is None.
     :param many: Give a list of objects. A new one starts each time the first key comes again.
     :param types: Maps a field to ``int``, ``float``, ``bool``, ``date``, their names, or any callable.
+    :param allow_empty: With ``many``, give ``[]`` for a text with no match: ``True`` for any text but an
+        error, or a regex that the text must match.
     """
 
     def __init__(
@@ -54,45 +66,62 @@ class KeyValue(Parser):
         keys: Sequence[str] | None = None,
         many: bool = False,
         types: Types | None = None,
+        allow_empty: bool | str | re.Pattern[str] = False,
     ) -> None:
         if separator is not None and not (isinstance(separator, str) and separator):
             raise MCPConfigError(f"separator must be a string such as ':', got {show(separator)}.")
         self._separator = re.compile(re.escape(separator) if separator else _SEPARATOR)
         self._keys = names(keys, option="keys")
-        self._many = many
+        self.gives_list = self._many = many
+        self._empty = AllowEmpty(allow_empty, gives_list=many)
         self._types = FieldTypes(types)
         if self._keys:
             self._types.require(self._keys)
-        super().__init__(separator=separator, keys=self._keys, many=many, types=self._types.converters)
+        super().__init__(
+            separator=separator,
+            keys=self._keys,
+            many=many,
+            types=self._types.converters,
+            allow_empty=allow_empty,
+        )
 
     def __call__(self, text: str) -> Any:
-        fields = self._fields(text)
-        if fields and self._is_title(fields):
-            del fields[0]
-        if not fields:
+        cleaned = clean(text)
+        if not self._keys and not self._types.converters and is_only_an_error(cleaned):
+            return self._empty.no_match("it is no record. If it is one, name its keys in keys=.", text)
+        fields = self._fields(cleaned)
+        first = next(fields, None)
+        if first and self._is_title(first, cleaned):
+            first = next(fields, None)
+        if not first:
             wanted = f"one of the keys {show(self._keys)}" if self._keys else "the form 'key: value'"
-            raise unreadable(f"no line has {wanted}.", text)
-        if not self._keys and (fault := self._types.missing_from({found.key: None for found in fields})):
-            raise unreadable(f"{fault} If it is optional, list all the keys in keys=.", text)
+            return self._empty.no_match(f"no line has {wanted}.", text)
 
-        records = []
-        for number, record in enumerate(self._records(fields, text), 1):
-            values = dict.fromkeys(self._keys) | {key: found.value for key, found in record.items()}
-            records.append(self._types.apply(values, "record", number))
+        records = list(self._records(first, fields, text))
+        if self._types.converters and not self._keys:
+            found = {key: None for record in records for key in record}
+            if fault := self._types.missing_from(found):
+                raise unreadable(f"{fault} If it is optional, list all the keys in keys=.", text)
+        for index, record in enumerate(records):
+            values = dict.fromkeys(self._keys) | record if self._keys else record
+            records[index] = self._types.apply(values, "record", index + 1)
         return records if self._many else records[0]
 
-    def _fields(self, text: str) -> list[_Field]:
-        fields: list[_Field] = []
-        for number, line in enumerate(clean(text).split("\n"), 1):
+    def _fields(self, text: str) -> Iterator[_Field]:
+        above = None
+        for number, line in enumerate(lines(text), 1):
             bare = line.strip()
             if _RULE.fullmatch(bare):
                 continue
             if pair := self._split(bare):
-                fields.append(_Field(*pair, line, number))
-            elif fields:
-                fields[-1].rest.append(line.rstrip())
-                fields[-1].has_prose |= bool(bare)
-        return fields
+                if above:
+                    yield above
+                above = _Field(*pair, line, number)
+            elif above:
+                above.add(f"\n{line.rstrip()}")
+                above.has_prose |= bool(bare)
+        if above:
+            yield above
 
     def _split(self, line: str) -> tuple[str, str] | None:
         separator = self._separator.search(line)
@@ -106,31 +135,40 @@ class KeyValue(Parser):
             return None
         return key, value
 
-    def _is_title(self, fields: list[_Field]) -> bool:
+    def _is_title(self, first: _Field, text: str) -> bool:
         """Tell a first line such as "Commit history:" from a field that is blank."""
-        first = fields[0]
         if first.value or self._keys or first.key in self._types.converters:
             return False
-        return sum(found.key == first.key for found in fields) == 1
+        return not any(found.key == first.key and found.number > first.number for found in self._fields(text))
 
-    def _records(self, fields: list[_Field], text: str) -> list[dict[str, _Field]]:
-        above = fields[0]
-        records = [{above.key: above}]
-        for found in fields[1:]:
-            starts_record = found.key == fields[0].key
-            if starts_record and self._many:
-                records.append({})
-            if earlier := records[-1].get(found.key):
-                if above.has_prose and not starts_record:
-                    # Running text, such as a commit message, in which a line happens to look like a field.
-                    above.rest += [found.line, *found.rest]
-                    continue
-                advice = (
-                    f"A record starts only at {fields[0].key!r}; use Regex or Template for this text."
-                    if self._many
-                    else "If the text holds several records, pass many=True."
-                )
-                where = f"on line {earlier.number} and again on line {found.number}"
-                raise unreadable(f"the key {show(found.key, 100)} is {where}. {advice}", text)
-            records[-1][found.key] = above = found
-        return records
+    def _records(self, first: _Field, fields: Iterator[_Field], text: str) -> Iterator[dict[str, Any]]:
+        keys: dict[str, str] = {}  # Records share their keys, which take as much room as the values.
+        above = opening = first
+        record = {first.key: ""}
+        for found in fields:
+            starts_record = found.key == first.key
+            if found.key in record and not (starts_record and self._many):
+                if starts_record or not above.has_prose:
+                    raise unreadable(self._repeated(found, opening, text), text)
+                # Running text, such as a commit message, in which a line happens to look like a field.
+                above.add(f"\n{found.line}{found.below}")
+                continue
+            record[above.key] = above.value
+            if starts_record:
+                yield record
+                record, opening = {}, found
+            record[keys.setdefault(found.key, found.key) if self._many else found.key] = ""
+            above = found
+        record[above.key] = above.value
+        yield record
+
+    def _repeated(self, found: _Field, opening: _Field, text: str) -> str:
+        numbers = (other.number for other in self._fields(clean(text)) if other.key == found.key)
+        earlier = next(number for number in numbers if number >= opening.number)
+        advice = (
+            f"A record starts only at {opening.key!r}; use Regex or Template for this text."
+            if self._many
+            else "If the text holds several records, pass many=True."
+        )
+        where = f"on line {earlier} and again on line {found.number}"
+        return f"the key {show(found.key, 100)} is {where}. {advice}"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from airflow_provider_mcp.results.parsers.base import Parser, clean
+import re
+
+from airflow_provider_mcp.results.parsers.base import AllowEmpty, Parser, clean, lines
 
 
 class Text(Parser):
@@ -21,17 +23,29 @@ class Lines(Parser):
 
     :param keep_spaces: Keep the spaces around each line.
     :param keep_blank: Keep blank lines.
+    :param allow_empty: A regex for the one line that the tool sends when it has nothing to list.
     """
 
-    def __init__(self, *, keep_spaces: bool = False, keep_blank: bool = False) -> None:
-        super().__init__(keep_spaces=keep_spaces, keep_blank=keep_blank)
+    gives_list = True
+
+    def __init__(
+        self,
+        *,
+        keep_spaces: bool = False,
+        keep_blank: bool = False,
+        allow_empty: bool | str | re.Pattern[str] = False,
+    ) -> None:
+        super().__init__(keep_spaces=keep_spaces, keep_blank=keep_blank, allow_empty=allow_empty)
         self._keep_spaces = keep_spaces
         self._keep_blank = keep_blank
+        self._empty = AllowEmpty(allow_empty, gives_list=True)
 
     def __call__(self, text: str) -> list[str]:
-        lines = clean(text).split("\n")
-        if not lines[-1]:
-            lines.pop()
+        text = clean(text)
+        if not text or ("\n" not in text.strip() and self._empty.names(text)):
+            return []
         return [
-            line if self._keep_spaces else line.strip() for line in lines if self._keep_blank or line.strip()
+            line if self._keep_spaces else line.strip()
+            for line in lines(text.removesuffix("\n"))
+            if self._keep_blank or line.strip()
         ]

@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.results.excerpts import show, unreadable
-from airflow_provider_mcp.results.parsers.base import Parser, clean
+from airflow_provider_mcp.results.excerpts import show
+from airflow_provider_mcp.results.parsers.base import AllowEmpty, Parser, clean
 from airflow_provider_mcp.results.parsers.field_types import FieldTypes, Types
 
 
@@ -19,25 +19,39 @@ class Regex(Parser):
         ``$`` match at each line; a compiled pattern keeps its own flags.
     :param many: Give a list, with one object for each match.
     :param types: Maps a field to ``int``, ``float``, ``bool``, ``date``, their names, or any callable.
+    :param allow_empty: With ``many``, give ``[]`` for a text with no match: ``True`` for any text but an
+        error, or a regex that the text must match.
     """
 
     def __init__(
-        self, pattern: str | re.Pattern[str], *, many: bool = False, types: Types | None = None
+        self,
+        pattern: str | re.Pattern[str],
+        *,
+        many: bool = False,
+        types: Types | None = None,
+        allow_empty: bool | str | re.Pattern[str] = False,
     ) -> None:
         self._pattern = _compile(pattern)
-        self._many = many
+        self.gives_list = self._many = many
+        self._empty = AllowEmpty(allow_empty, gives_list=many)
         self._types = FieldTypes(types)
         self._types.require(self._pattern.groupindex)
         # A compiled pattern's own repr is cut short.
         flags = None if isinstance(pattern, str) else re.RegexFlag(self._pattern.flags)
-        super().__init__(pattern=self._pattern.pattern, flags=flags, many=many, types=self._types.converters)
+        super().__init__(
+            pattern=self._pattern.pattern,
+            flags=flags,
+            many=many,
+            types=self._types.converters,
+            allow_empty=allow_empty,
+        )
 
     def __call__(self, text: str) -> Any:
         # A pattern whose parts are all optional matches the empty text everywhere.
         matches = (match for match in self._pattern.finditer(clean(text)) if match[0] or any(match.groups()))
         if found := self._types.apply_to_matches((match.groupdict() for match in matches), many=self._many):
             return found
-        raise unreadable(f"the pattern {show(self._pattern.pattern)} matches nothing.", text)
+        return self._empty.no_match(f"the pattern {show(self._pattern.pattern)} matches nothing.", text)
 
 
 def _compile(pattern: str | re.Pattern[str]) -> re.Pattern[str]:

@@ -14,9 +14,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.results.excerpts import show, unreadable
+from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.parsers.anchor import NUMBER_TYPES, Anchor, Found, Hole
-from airflow_provider_mcp.results.parsers.base import Parser, clean
+from airflow_provider_mcp.results.parsers.base import AllowEmpty, Parser, chunks, clean
 from airflow_provider_mcp.results.parsers.field_types import FieldTypes, Types
 
 _UNTYPED = re.compile(r"[<>^]?s?")
@@ -34,9 +34,18 @@ class Template(Parser):
     :param template: The text to look for. Write a brace as ``{{`` or ``}}``.
     :param many: Give a list, with one object for each match.
     :param types: Maps a field to ``int``, ``float``, ``bool``, ``date``, their names, or any callable.
+    :param allow_empty: With ``many``, give ``[]`` for a text with no match: ``True`` for any text but an
+        error, or a regex that the text must match.
     """
 
-    def __init__(self, template: str, *, many: bool = False, types: Types | None = None) -> None:
+    def __init__(
+        self,
+        template: str,
+        *,
+        many: bool = False,
+        types: Types | None = None,
+        allow_empty: bool | str | re.Pattern[str] = False,
+    ) -> None:
         if not isinstance(template, str):
             raise MCPConfigError(f"Template takes a string, got {show(template)}.")
         try:
@@ -45,23 +54,25 @@ class Template(Parser):
         except (ValueError, re.error) as error:
             raise MCPConfigError(f"the template {show(template)} is not valid: {error}.") from None
         self._template = template
-        self._many = many
+        self.gives_list = self._many = many
+        self._empty = AllowEmpty(allow_empty, gives_list=many)
         given = FieldTypes(types)
         given.require([hole.name for hole in holes])
         numbers = {hole.name: NUMBER_TYPES[hole.spec] for hole in holes if hole.spec in NUMBER_TYPES}
         self._types = FieldTypes(numbers | given.converters)
-        super().__init__(template=template, many=many, types=given.converters)
+        super().__init__(template=template, many=many, types=given.converters, allow_empty=allow_empty)
 
     def __call__(self, text: str) -> Any:
         matches = _Search(self._anchors, self._gaps, f"\n{_squeeze(text)}\n")
         if found := self._types.apply_to_matches(matches, many=self._many):
             return found
-        raise unreadable(f"the template {show(self._template)} matches nothing.", text)
+        return self._empty.no_match(f"the template {show(self._template)} matches nothing.", text)
 
 
 def _squeeze(text: str) -> str:
     """Drop blank lines, and the spaces around each line."""
-    return "\n".join(filter(None, map(str.strip, clean(text).split("\n"))))
+    squeezed = ("\n".join(filter(None, map(str.strip, chunk))) for chunk in chunks(clean(text)))
+    return "\n".join(filter(None, squeezed))
 
 
 def _cut(template: str) -> tuple[list[list[str | Hole]], list[str], list[Hole]]:

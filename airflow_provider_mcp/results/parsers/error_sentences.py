@@ -1,0 +1,37 @@
+"""Errors that a server sends as ordinary text, without ``isError``. Many look like a field or hold JSON."""
+
+from __future__ import annotations
+
+import re
+
+_OPENING = r"""[^\w\n"'\#-]{0,4}+(?:
+    Traceback\ \(most | An?\ (?:\w++\ )?error\ (?:has\ )?occurred | (?:Failed|Unable)\ to\ | Could\ not\b
+    | Error\ (?:[a-z]+ing|from|while|in)\ \S
+    | (?:\w++\ ){0,3}?(?:failed|denied|fatal|unauthorized|forbidden):\ ++(?!(?:none|no|false|true)$)[a-z]
+    | (?!last|no\ )(?:\w++\ ){0,2}?[\w.]{0,80}?(?:error|exception)(?:\ \(?-?\d++\)?)?\**+[:：]\**+
+      # "Error: none" and "Standard error: 0.5" report no failure.
+      (?:\ *+\n[\[{] | \ *+(?:[45]\d\d\b | (?!(?:none|null|nil|no|false|''|""|[-\d.%]++)\ *+$)\S))
+)"""
+_FLAGS = re.IGNORECASE | re.MULTILINE | re.VERBOSE
+_FIRST_LINE = re.compile(rf"\s*+{_OPENING}", _FLAGS)
+_ANY_LINE = re.compile(rf"^{_OPENING}", _FLAGS)
+# A field that is not one of those which databases and APIs add to an error.
+_OTHER_FIELD = re.compile(
+    r"\n(?!(?:line \d++|hint|details?|context|code|message|reason|caused by|sqlstate|stack):)"
+    r"[^\s:=][^\n:=]*+[:=]",
+    re.IGNORECASE,
+)
+
+
+def opens_with_error(text: str) -> bool:
+    return bool(_FIRST_LINE.match(text))
+
+
+def has_error_line(text: str) -> bool:
+    return bool(_ANY_LINE.search(text))
+
+
+def is_only_an_error(text: str) -> bool:
+    """Tell an error and its details from a record whose first field is named ``Error``."""
+    opening = _FIRST_LINE.match(text)
+    return bool(opening and ("Traceback" in opening[0] or not _OTHER_FIELD.search(text, opening.end())))
