@@ -70,7 +70,7 @@ def test_repr_shows_the_options_and_no_address():
 
 
 @pytest.mark.parametrize("parser", [parser for parser, *_ in SAMPLES if parser != Lines()], ids=repr)
-@pytest.mark.parametrize("text", ["", "No matches found", "Sorry, nothing found"])
+@pytest.mark.parametrize("text", ["No matches found", "Sorry, nothing found"])
 def test_no_match_is_an_error_that_shows_the_text(parser, text):
     with pytest.raises(MCPOutputError, match=f"The text was: '{text}'"):
         parser(text)

@@ -54,7 +54,7 @@ _TYPES: dict[str, Callable[..., Any]] = {
     "psycopg2.tz.FixedOffsetTimezone": lambda offset, name=None: _offset(offset, "minutes"),
     "tzoffset": lambda name, offset: _offset(offset, "seconds"),
     "tzutc": lambda: datetime.UTC,
-    "set": lambda: [],
+    "set": list,
 }
 
 
