@@ -7,7 +7,7 @@ WRITES ?= 200
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
-	--constraints $(CONSTRAINTS) --build-constraints $(CONSTRAINTS) --editable '.[agent,server]' $(PINS:%='%')
+	--constraints $(CONSTRAINTS) --build-constraints $(CONSTRAINTS) --editable '.[agent,parquet,server]' $(PINS:%='%')
 
 .PHONY: demo ui test test-faults test-peers test-installed test-cluster bench lint constraints
 

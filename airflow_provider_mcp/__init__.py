@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from airflow_provider_mcp import exceptions, parsers
+    from airflow_provider_mcp import exceptions, paging, parsers
     from airflow_provider_mcp.agent.operator import MCPAgentOperator
     from airflow_provider_mcp.agent.toolset import MCPAgentToolset
     from airflow_provider_mcp.authoring.dag_factory import build_dags
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from airflow_provider_mcp.client.jobs.polling import JobPolling
     from airflow_provider_mcp.hooks.mcp import MCPHook
     from airflow_provider_mcp.operators.batch import MCPBatchOperator
+    from airflow_provider_mcp.operators.extract import MCPExtractOperator
     from airflow_provider_mcp.operators.resource import MCPResourceOperator
     from airflow_provider_mcp.operators.tool import MCPToolOperator
+    from airflow_provider_mcp.results.increments import Incremental
     from airflow_provider_mcp.results.tool_result import ToolResult
     from airflow_provider_mcp.schema.tool import Tool
     from airflow_provider_mcp.sensors.tool import MCPToolSensor
@@ -25,10 +27,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Incremental",
     "JobPolling",
     "MCPAgentOperator",
     "MCPAgentToolset",
     "MCPBatchOperator",
+    "MCPExtractOperator",
     "MCPHook",
     "MCPResourceOperator",
     "MCPToolOperator",
@@ -39,6 +43,7 @@ __all__ = [
     "build_dags",
     "exceptions",
     "geojson_param",
+    "paging",
     "parsers",
     "publish_as_tool",
     "shared_session",
@@ -46,10 +51,12 @@ __all__ = [
 
 # Every Airflow process imports this package to discover it, so nothing is loaded before it is used.
 _HOMES = {
+    "Incremental": "results.increments",
     "JobPolling": "client.jobs.polling",
     "MCPAgentOperator": "agent.operator",
     "MCPAgentToolset": "agent.toolset",
     "MCPBatchOperator": "operators.batch",
+    "MCPExtractOperator": "operators.extract",
     "MCPHook": "hooks.mcp",
     "MCPResourceOperator": "operators.resource",
     "MCPToolOperator": "operators.tool",

@@ -107,10 +107,13 @@ def call_on_kill(task: Any, stop: Callable[[], None]) -> None:
     task.on_kill = stop_too
 
 
-def call_at_end(task: Any, endings: Iterable[str], callback: Callable[[Any], None]) -> None:
+def call_at_end(
+    task: Any, endings: Iterable[str], callback: Callable[[Any], None], *, is_first: bool = False
+) -> None:
     """Add a callback to the running task, for the endings success, failure, retry or skipped."""
     for name in map("on_{}_callback".format, endings):
-        setattr(task, name, [*getattr(task, name), callback])
+        others = getattr(task, name)
+        setattr(task, name, [callback, *others] if is_first else [*others, callback])
 
 
 def variables() -> Any:

@@ -64,7 +64,8 @@ def get_provider_info() -> dict[str, Any]:
             {
                 "integration-name": "MCP",
                 "python-modules": [
-                    f"airflow_provider_mcp.operators.{name}" for name in ("tool", "batch", "resource")
+                    f"airflow_provider_mcp.operators.{name}"
+                    for name in ("tool", "batch", "extract", "resource")
                 ],
             }
         ],

@@ -17,6 +17,7 @@ if TYPE_CHECKING or AIRFLOW_V_3_2_PLUS:
         AirflowFailException,
         AirflowNotFoundException,
         AirflowSensorTimeout,
+        AirflowSkipException,
         AirflowTaskTimeout,
     )
     from airflow.sdk.observability.stats import Stats
@@ -26,6 +27,7 @@ else:
         AirflowFailException,
         AirflowNotFoundException,
         AirflowSensorTimeout,
+        AirflowSkipException,
         AirflowTaskTimeout,
     )
     from airflow.serialization import serde
@@ -40,6 +42,7 @@ __all__ = [
     "AirflowFailException",
     "AirflowNotFoundException",
     "AirflowSensorTimeout",
+    "AirflowSkipException",
     "AirflowTaskTimeout",
     "Stats",
     "conf",

@@ -25,7 +25,9 @@ def new_dag(dag_id=None, **options):
 
 
 def create_database():
-    if not os.path.exists(os.path.join(os.environ["AIRFLOW_HOME"], "airflow.db")):
+    # A look for a Variable leaves an empty file.
+    path = os.path.join(os.environ["AIRFLOW_HOME"], "airflow.db")
+    if not os.path.exists(path) or os.path.getsize(path) < 100_000:
         subprocess.run([*AIRFLOW, "db", "migrate"], check=True, capture_output=True)
 
 
@@ -86,13 +88,15 @@ def run(dag, **conf):
     return Run(dag_run.state, instances, xcoms)
 
 
-def clear_and_run(dag):
-    """Clear every task of the DAG's one run, as a person does, and run them as they are written now."""
+def clear_and_run(dag, earlier=None):
+    """Clear an earlier run, or the only one, as a person does, and run its tasks as they are written now."""
     from airflow.models.dagrun import DagRun
     from airflow.models.taskinstance import clear_task_instances
 
+    which = {"run_id": next(iter(earlier.instances.values())).run_id} if earlier else {}
+
     def cleared_run(*, dag, session, **_):
-        dag_run = session.query(DagRun).filter_by(dag_id=dag.dag_id).one()
+        dag_run = session.query(DagRun).filter_by(dag_id=dag.dag_id, **which).one()
         clear_task_instances(dag_run.get_task_instances(session=session), session, dag_run_state="running")
         dag_run.dag = dag
         session.commit()

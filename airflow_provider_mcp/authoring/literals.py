@@ -8,10 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPArgumentError
+from airflow_provider_mcp.schema.argument_paths import declared_names
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.json_values import MAX_DEPTH
-from airflow_provider_mcp.schema.outline import outline
-from airflow_provider_mcp.schema.references import flatten
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 from airflow_provider_mcp.schema.tool import Tool
 
@@ -54,9 +53,4 @@ class LiteralChecker:
 
     @cached_property
     def _declared(self) -> list[str]:
-        """Empty if the schema invites other names. One that is merely silent about them does not."""
-        schema = self._tool.input_schema
-        top = flatten(schema, schema)
-        if top.get("additionalProperties", False) is not False or "patternProperties" in top:
-            return []
-        return [field.name for field in outline(schema)]
+        return declared_names(self._tool)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.exceptions import MCPArgumentError
 from airflow_provider_mcp.operators.batch import MCPBatchOperator
+from airflow_provider_mcp.operators.extract import MCPExtractOperator
 from airflow_provider_mcp.operators.tool import MCPToolOperator
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.schema.outline import outline
@@ -22,7 +23,14 @@ class CatalogToolOperator(MCPToolOperator):
     """A call of a tool from a catalog. The name is the server's text, so it is no template."""
 
     custom_operator_name = "MCPToolOperator"
-    template_fields: Sequence[str] = ("mcp_conn_id", "arguments", "mapped_arguments", "files_path", "answers")
+    template_fields: Sequence[str] = (
+        "mcp_conn_id",
+        "arguments",
+        "mapped_arguments",
+        "files_path",
+        "output_path",
+        "answers",
+    )
 
     def __init__(self, *, expectation: Expectation, mapped_arguments: Any = None, **kwargs: Any) -> None:
         mapped = [key for key in kwargs if key.startswith(MAPPED_PREFIX)]
@@ -46,7 +54,13 @@ class CatalogBatchOperator(MCPBatchOperator):
     """A batch for a tool from a catalog. ``mapped_arguments`` holds what its items share."""
 
     custom_operator_name = "MCPBatchOperator"
-    template_fields: Sequence[str] = ("mcp_conn_id", "arguments", "mapped_arguments", "files_path")
+    template_fields: Sequence[str] = (
+        "mcp_conn_id",
+        "arguments",
+        "mapped_arguments",
+        "files_path",
+        "output_path",
+    )
 
     def __init__(self, *, expectation: Expectation, mapped_arguments: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -61,6 +75,17 @@ class CatalogBatchOperator(MCPBatchOperator):
         ]
 
 
+class CatalogExtractOperator(MCPExtractOperator):
+    """An extract from a tool of a catalog."""
+
+    custom_operator_name = "MCPExtractOperator"
+    template_fields: Sequence[str] = ("mcp_conn_id", "arguments", "output_path")
+
+    def __init__(self, *, expectation: Expectation, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.expectation = expectation
+
+
 def _joined(fixed: Mapping[str, Any], varying: Mapping[str, Any]) -> dict[str, Any]:
     if twice := sorted(fixed.keys() & varying.keys()):
         raise MCPArgumentError(f"argument {twice[0]!r} is given both in partial() and by the mapping.")
@@ -71,7 +96,7 @@ class FormToolOperator(MCPToolOperator):
     """A call whose arguments are the run's params. They are read as they are, and never rendered."""
 
     custom_operator_name = "MCPToolOperator"
-    template_fields: Sequence[str] = ("mcp_conn_id", "arguments", "files_path", "answers")
+    template_fields: Sequence[str] = ("mcp_conn_id", "arguments", "files_path", "output_path", "answers")
     presets: Sequence[str] = ()
 
     def _arguments(self, context: Context) -> Any:

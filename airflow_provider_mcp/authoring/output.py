@@ -53,7 +53,9 @@ class CatalogOutput(MCPOutput):
         return ([], False) if self._is_shaped() else value_fields(self._option("expectation").tool)
 
     def _is_shaped(self) -> bool:
-        return any(self._option(name) is not None for name in ("parser", "parse_from", "select"))
+        return any(
+            self._option(name) is not None for name in ("parser", "parse_from", "select", "output_path")
+        )
 
     def _option(self, name: str) -> Any:
         options = getattr(self.operator, "partial_kwargs", None)

@@ -17,10 +17,16 @@ from airflow_provider_mcp.airflow_private import (
 )
 from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.authoring.literals import LiteralChecker
-from airflow_provider_mcp.authoring.operators import MAPPED_PREFIX, CatalogBatchOperator, CatalogToolOperator
+from airflow_provider_mcp.authoring.operators import (
+    MAPPED_PREFIX,
+    CatalogBatchOperator,
+    CatalogExtractOperator,
+    CatalogToolOperator,
+)
 from airflow_provider_mcp.authoring.output import CatalogOutput
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.results.expressions import Expression
+from airflow_provider_mcp.results.paging import Paging
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.schema.tool import Tool
 
@@ -29,11 +35,12 @@ def expectation_of(tool: Tool, options: Mapping[str, Any]) -> Expectation:
     """What a task with these options needs the tool to remain."""
     is_parsed = options.get("parser") is not None or options.get("parse_from") is not None
     expectation = Expectation(tool, reads_output=not is_parsed)
-    for option in ("select", "fail_if", "retry_if") if options.get("select") else ():
+    picking = "rows" if "paging" in options else "select"
+    paging = vars(options["paging"]) if isinstance(options.get("paging"), Paging) else {}
+    sources = {**paging, **options} if options.get(picking) else {}
+    for option in {picking, "fail_if", "retry_if", "next", "more", "total"} & sources.keys():
         with suppress(MCPConfigError):  # The operator reports it, with its task's name.
-            expectation.fields_read |= Expression(
-                options.get(option) or "`null`", option=option
-            ).fields_read()
+            expectation.fields_read |= Expression(sources[option] or "`null`", option=option).fields_read()
     return expectation
 
 
@@ -92,6 +99,19 @@ class ToolTask:
         return CatalogBatchOperator(
             **self._operator_options(), arguments=items, mapped_arguments=self._fixed
         ).output
+
+    def extract(self, /, **arguments: Any) -> XComArg:
+        """Add one ``MCPExtractOperator`` task, which reads every page. ``override`` must set ``paging``."""
+        if "paging" not in self._options:
+            raise MCPConfigError(f"extract() of {self} needs override(paging=...). For one page, it is None.")
+        arguments = self._joined(arguments)
+        setters: tuple[Any, Any] = (self._options["paging"], self._options.get("incremental"))
+        later = {setter.argument.partition(".")[0] for setter in setters if hasattr(setter, "argument")}
+        # An object in which a field is still to be set cannot be judged yet.
+        self._checker.check(
+            {name: arguments[name] for name in arguments if name not in later}, later=sorted(later)
+        )
+        return CatalogExtractOperator(**self._operator_options(), arguments=arguments).output
 
     def _check_rows(self, method: str, rows: Any) -> None:
         self._require_list(method, rows)

@@ -6,7 +6,7 @@ import asyncio
 import inspect
 import math
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -122,6 +122,9 @@ class MCPHook(BlockingCalls, BaseHook):
     def run(self, work: Work[T]) -> T:
         with self.session() as session:
             return session.run(work)
+
+    def _one_session(self) -> AbstractContextManager[BlockingSession]:
+        return self.session()
 
     def new_session(self) -> AsyncSession:
         """

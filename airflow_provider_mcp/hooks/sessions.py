@@ -5,15 +5,17 @@ from __future__ import annotations
 import logging
 import os
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
 from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.hooks.failures import ErrorScope
-from airflow_provider_mcp.results.shaping import surprises_in
+from airflow_provider_mcp.results.shaping import Shaping, surprises_in
 from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result
 from airflow_provider_mcp.runtime.loop_thread import LoopThread, ask_airflow
 from airflow_provider_mcp.runtime.masking import Preview, masked_text
@@ -23,6 +25,8 @@ from airflow_provider_mcp.schema.tool import Tool
 
 if TYPE_CHECKING:
     from airflow_provider_mcp.client.jobs.polling import JobPolling
+    from airflow_provider_mcp.hooks.pages import Pages
+    from airflow_provider_mcp.results.paging import Paging
 
 log = logging.getLogger(__name__)
 
@@ -72,15 +76,59 @@ class AsyncSession:
         spec = CallSpec(
             tool=name, arguments=arguments, idempotent=idempotent, validate_output=validate_output, job=job
         )
-        call, record = CallState(spec, Questions(answers)), self._task and self._task.hook_record
+        result = await self._send_as_step(CallState(spec, Questions(answers)))
+        for surprise in surprises_in(result, has_parser=False):
+            self._warn_once(f"Tool {name!r}: {surprise}")
+        return result
+
+    async def iter_rows(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        rows: str = "@",
+        paging: Paging | None,
+        parser: Callable[[str], Any] | None = None,
+        idempotent: bool | None = None,
+    ) -> AsyncIterator[Any]:
+        """
+        Yield the rows of every page of a list tool. A page is asked for when its rows are needed.
+
+        :param name: The tool's name.
+        :param arguments: Its arguments.
+        :param rows: JMESPath that picks the list of rows from a page's value.
+        :param paging: How the tool pages: one of ``paging``, or None for one page.
+        :param parser: Turns a page's text into its value.
+        :param idempotent: True vouches for a tool that its server marks as destructive.
+        """
+        async for page in self.pages(name, arguments, rows, paging, parser, idempotent):
+            for row in page:
+                yield row
+
+    def pages(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None,
+        rows: str,
+        paging: Paging | None,
+        parser: Callable[[str], Any] | None,
+        idempotent: bool | None,
+    ) -> Pages:
+        """:meta private:"""
+        from airflow_provider_mcp.hooks.pages import Pages  # Most tasks never need it.
+
+        spec = CallSpec(tool=name, arguments=arguments, idempotent=idempotent)
+        send = partial(self._send_as_step, is_one_of_many=True)
+        return Pages(self, spec, rows=rows, paging=paging, shaping=Shaping(parser), send=send)
+
+    async def _send_as_step(self, call: CallState, *, is_one_of_many: bool = False) -> ToolResult:
+        record = self._task and self._task.hook_record
         try:
-            result = await self.send(call)
+            result = await self.send(call, is_one_of_many=is_one_of_many)
         except BaseException as error:
             if record:
                 record.add(self.conn_id, self.secrets, call, error)
             raise
-        for surprise in surprises_in(result, has_parser=False):
-            self._warn_once(f"Tool {name!r}: {surprise}")
         if record:
             record.add(self.conn_id, self.secrets, call, result.value)
         return result
@@ -243,6 +291,9 @@ class BlockingCalls:
         """
         raise NotImplementedError
 
+    def _one_session(self) -> AbstractContextManager[BlockingSession]:
+        raise NotImplementedError
+
     def list_tools(self) -> list[Tool]:
         """Return the server's tools."""
         return self.run(AsyncSession.list_tools)
@@ -257,6 +308,22 @@ class BlockingCalls:
     ) -> ToolResult:
         """Call a tool. The options are those of :meth:`AsyncSession.call_tool`."""
         return self.run(lambda session: session.call_tool(name, arguments, idempotent=idempotent, **options))
+
+    def iter_rows(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        rows: str = "@",
+        paging: Paging | None,
+        parser: Callable[[str], Any] | None = None,
+        idempotent: bool | None = None,
+    ) -> Iterator[Any]:
+        """Yield the rows of every page. The options are those of :meth:`AsyncSession.iter_rows`."""
+        with self._one_session() as session:
+            pages = session._session.pages(name, arguments, rows, paging, parser, idempotent)
+            while not pages.walk.is_over:
+                yield from session.run(lambda _: pages.__anext__())
 
     def list_resources(self) -> list[dict[str, Any]]:
         """Return the server's resources, each with its ``uri`` and ``name``."""
@@ -285,3 +352,6 @@ class BlockingSession(BlockingCalls):
     def run(self, work: Work[T]) -> T:
         with self._session.scope().failures():
             return self._loop.run(work(self._session))
+
+    def _one_session(self) -> AbstractContextManager[BlockingSession]:
+        return nullcontext(self)

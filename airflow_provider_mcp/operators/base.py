@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from airflow_provider_mcp.operators.finish import Finished, Finisher, refusal_in
 from airflow_provider_mcp.operators.link import MCPCallLink
 from airflow_provider_mcp.operators.output import FILES_KEY, MCPOutput
 from airflow_provider_mcp.operators.rendering import TypedRendering
+from airflow_provider_mcp.operators.row_file import RowFile, check_output_path
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import field_keys
 from airflow_provider_mcp.runtime.ledger import Ledger
@@ -69,6 +70,8 @@ class MCPBaseOperator(TypedRendering):
             raise MCPConfigError(f"job must be a JobPolling, got a {type(options['job']).__name__}.")
         if not isinstance(options.get("idempotent"), bool | None):
             raise MCPConfigError(f"idempotent must be True, False or None, got {options['idempotent']!r}.")
+        if options.get("output_path") is not None:
+            check_output_path(options["output_path"])
         if not isinstance(options.get("once", False), bool):
             raise MCPConfigError(f"once must be True or False, got {options['once']!r}.")
 
@@ -161,6 +164,7 @@ class MCPCallOperator(MCPBaseOperator):
 
     template_fields_renderers = {"arguments": "json"}  # noqa: RUF012
     expectation: Expectation | None = None
+    output_path: Any = None
     tool: str
     arguments: Any
     fail_if: str | None
@@ -201,7 +205,12 @@ class MCPCallOperator(MCPBaseOperator):
             )
 
     def _finisher(self, files_path: Any = None) -> Finisher:
-        return Finisher(self._shaping(), files_path)
+        return Finisher(self._shaping(), files_path, gives_rows=self.output_path is not None)
+
+    def _row_file(self, context: Context, stack: ExitStack) -> RowFile | None:
+        if self.output_path is None:
+            return None
+        return stack.enter_context(RowFile(self.output_path, context["ti"]))
 
     def _shaping(self) -> Shaping:
         return Shaping(self.parser, self.select, self.fail_if, self.parse_from, self.retry_if)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Literal
 
 from airflow_provider_mcp.client.call import CallState, Outcome
@@ -13,8 +14,9 @@ from airflow_provider_mcp.hooks.mcp import positive
 from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.operators.batch_run import BatchRun
-from airflow_provider_mcp.operators.finish import Finished
+from airflow_provider_mcp.operators.finish import Finished, more_rows_warning
 from airflow_provider_mcp.operators.output import FAILURES_KEY, PARTIAL_KEY
+from airflow_provider_mcp.operators.row_file import rows_in
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.runtime.masking import Preview, masked_text
@@ -42,7 +44,7 @@ class MCPBatchOperator(MCPCallOperator):
         each failed item, and lists those in the XCom ``mcp_failures``.
     """
 
-    template_fields: Sequence[str] = ("mcp_conn_id", "tool", "arguments", "files_path")
+    template_fields: Sequence[str] = ("mcp_conn_id", "tool", "arguments", "files_path", "output_path")
 
     def __init__(
         self,
@@ -58,6 +60,7 @@ class MCPBatchOperator(MCPCallOperator):
         files_path: str | ObjectStoragePath | None = None,
         once: bool = False,
         retry_if: str | None = None,
+        output_path: str | ObjectStoragePath | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -71,8 +74,18 @@ class MCPBatchOperator(MCPCallOperator):
         self.validate_output = validate_output
         self.idempotent = idempotent
         self.files_path = files_path
+        self.output_path = output_path
         self.once = once
-        checked = ("concurrency", "rate_limit", "on_error", "fail_if", "retry_if", "idempotent", "once")
+        checked = (
+            "concurrency",
+            "rate_limit",
+            "on_error",
+            "fail_if",
+            "retry_if",
+            "idempotent",
+            "once",
+            "output_path",
+        )
         self._check_options({name: getattr(self, name) for name in checked})
 
     @classmethod
@@ -91,9 +104,10 @@ class MCPBatchOperator(MCPCallOperator):
     def execute(self, context: Context) -> Any:
         record = self._new_record("batch")
         record.ledger = ledger = self._open_ledger()
-        with self._recorded(context, record) as ends:
+        with self._recorded(context, record) as ends, ExitStack() as stack:
             self._check_once(self.once)
             record.given_arguments = items = self._arguments(context)
+            file = self._row_file(context, stack)
             run = BatchRun(
                 calls=[CallState(self._spec(item)) for item in items],
                 finisher=self._finisher(self.files_path if items else None),
@@ -111,13 +125,18 @@ class MCPBatchOperator(MCPCallOperator):
                     ledger.recall(self.mcp_conn_id, None)
             except BaseException:
                 if run.finished and self.do_xcom_push:
-                    _push_beside_error(context, PARTIAL_KEY, run.values())
+                    _push_beside_error(context, PARTIAL_KEY, make_storable(run.values())[0])
                 _push_beside_error(context, FAILURES_KEY, self._report(record, run))
                 raise
             if (failures := self._report(record, run)) is not None:
                 context["ti"].xcom_push(FAILURES_KEY, failures)
             files = [{"index": n, **entry} for n in sorted(run.finished) for entry in run.finished[n].files]
-            ends.append(Finished(run.values(), files))
+            value: Any = run.values()
+            if file:
+                value = file.store(context, [row for item in value for row in rows_in(item)])
+            if paged := [(n, sign) for n in sorted(run.finished) if (sign := run.finished[n].more_rows)]:
+                record.warn(f"Item {paged[0][0]}: {more_rows_warning(paged[0][1])}")
+            ends.append(Finished(value, files))
         return ends[0].value
 
     def _arguments(self, context: Context) -> list[Any]:

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.client.call import Answer, CallState, Outcome
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError, MCPToolError
+from airflow_provider_mcp.operators.row_file import is_local, rows_in, storage_path
 from airflow_provider_mcp.results.attachments import attachments
 from airflow_provider_mcp.results.expressions import Expression
+from airflow_provider_mcp.results.page_signs import missing_rows_sign
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.results.tool_result import ToolResult, error_text, reports_error
@@ -30,15 +32,21 @@ class Finished:
     value: Any = None
     files: list[dict[str, Any]] = field(default_factory=list)
     is_waiting: bool = False
+    # What shows that the tool has more rows than it sent.
+    more_rows: str | None = None
 
 
 class Finisher:
     """Built before the call, so that a wrong ``files_path`` fails while the tool has not run."""
 
     def __init__(
-        self, shaping: Shaping, files_path: str | os.PathLike[str] | ObjectStoragePath | None = None
+        self,
+        shaping: Shaping,
+        files_path: str | os.PathLike[str] | ObjectStoragePath | None = None,
+        *,
+        gives_rows: bool = False,
     ) -> None:
-        self._shaping = shaping
+        self._shaping, self._gives_rows = shaping, gives_rows
         self._folder = None if files_path is None else _open_folder(files_path)
         self._warnings: set[str] = set()
 
@@ -56,11 +64,15 @@ class Finisher:
             raise
         if call:
             call.outcome = Outcome.FINISHED
-        is_waiting = until is not None and not until.holds(value)
-        value, changes = make_storable(value if is_waiting else self._shaping.selected(value))
-        if not is_waiting:
-            self._warn([f"XCom cannot hold the result as it is: {change}" for change in changes])
-        return Finished(value, files and make_storable(files)[0], is_waiting)
+        files = files and make_storable(files)[0]
+        if until is not None and not until.holds(value):
+            return Finished(make_storable(value)[0], is_waiting=True)
+        more_rows, value = missing_rows_sign(value), self._shaping.selected(value)
+        if self._gives_rows:  # A file holds what XCom cannot.
+            return Finished(rows_in(value), files, more_rows=more_rows)
+        value, changes = make_storable(value)
+        self._warn([f"XCom cannot hold the result as it is: {change}" for change in changes])
+        return Finished(value, files, more_rows=more_rows)
 
     def is_failure(self, answer: Answer) -> bool:
         try:
@@ -95,6 +107,10 @@ class Finisher:
         return entries
 
 
+def more_rows_warning(sign: str) -> str:
+    return f"The result is one page of several: {sign}. MCPExtractOperator reads them all."
+
+
 def refusal_in(shaping: Shaping, answer: Answer) -> str | None:
     if reports_error(answer.result):
         return shaping.refusal_in(error_text(answer.result))
@@ -102,14 +118,8 @@ def refusal_in(shaping: Shaping, answer: Answer) -> str | None:
 
 
 def _open_folder(files_path: Any) -> ObjectStoragePath:
-    from airflow.sdk import ObjectStoragePath  # Loads fsspec, which most tasks never need.
-
     try:
-        if not isinstance(files_path, ObjectStoragePath):
-            text = os.fspath(files_path)
-            files_path = ObjectStoragePath(text if "://" in text else f"file://{os.path.abspath(text)}")
-        folder: ObjectStoragePath = files_path
-        if folder.protocol in ("", "file", "local"):
+        if is_local(folder := storage_path(files_path)):
             folder.mkdir(parents=True, exist_ok=True)
         else:
             _ = folder.fs  # Object stores have no folders to make, but their driver may be missing.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow_provider_mcp.client.call import CallState, Outcome
@@ -14,6 +14,7 @@ from airflow_provider_mcp.client.questions import Questions, Unanswered
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.operators import human
 from airflow_provider_mcp.operators.base import MCPCallOperator
+from airflow_provider_mcp.operators.finish import more_rows_warning
 from airflow_provider_mcp.runtime.record import CallRecord, push_record
 from airflow_provider_mcp.triggers.base import (
     can_poll_in_triggerer,
@@ -47,13 +48,22 @@ class MCPToolOperator(MCPCallOperator):
     :param idempotent: Whether calling the tool twice is safe. None follows the tool's own hints.
     :param once: Whether a finished write stays unsent even when its successful task is cleared.
     :param files_path: A folder or object-store prefix for images, audio and blobs. (templated)
+    :param output_path: A ``.jsonl``, ``.jsonl.gz`` or ``.parquet`` file for the value's rows. The task's
+        value is then its ``uri``, ``rows`` and ``bytes``. (templated)
     :param answers: Values for the fields that the tool may ask for while it runs, or ``"human"`` to ask
         a person. (templated)
     :param job: How to wait for the job that the tool starts. MCP Tasks need none.
     :param deferrable: Whether to wait for a Task or a job in the triggerer.
     """
 
-    template_fields: Sequence[str] = ("mcp_conn_id", "tool", "arguments", "files_path", "answers")
+    template_fields: Sequence[str] = (
+        "mcp_conn_id",
+        "tool",
+        "arguments",
+        "files_path",
+        "output_path",
+        "answers",
+    )
 
     def __init__(
         self,
@@ -69,6 +79,7 @@ class MCPToolOperator(MCPCallOperator):
         deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
         once: bool = False,
         retry_if: str | None = None,
+        output_path: str | ObjectStoragePath | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -79,13 +90,13 @@ class MCPToolOperator(MCPCallOperator):
         self.validate_output = validate_output
         self.idempotent = idempotent
         self.files_path = files_path
+        self.output_path = output_path
         self.answers = answers
         self.job = job
         self.deferrable = deferrable
         self.once = once
-        self._check_options(
-            {"fail_if": fail_if, "retry_if": retry_if, "idempotent": idempotent, "job": job, "once": once}
-        )
+        checked = ("fail_if", "retry_if", "idempotent", "job", "once", "output_path")
+        self._check_options({name: getattr(self, name) for name in checked})
 
     def execute(self, context: Context) -> Any:
         limit = self.execution_timeout
@@ -113,7 +124,7 @@ class MCPToolOperator(MCPCallOperator):
             record.go_on_from(self._waiting_record(context))
         if ledger:
             ledger.expect([call], lambda answer: self._finisher().is_failure(answer))
-        with self._recorded(context, record) as ends:
+        with self._recorded(context, record) as ends, ExitStack() as stack:
             self._check_once(self.once)
             record.given_arguments = arguments = self._arguments(context)
             may_defer = self.deferrable and can_poll_in_triggerer(self.hook)
@@ -121,6 +132,7 @@ class MCPToolOperator(MCPCallOperator):
             answers = self._rendered("answers")
             call.questions = Questions(asks_person=True) if answers == "human" else Questions(answers)
             finisher = self._finisher(self.files_path)
+            file = self._row_file(context, stack)
             if handle and reply is not None:
                 self._take_reply(call, handle, reply)
             try:
@@ -128,10 +140,14 @@ class MCPToolOperator(MCPCallOperator):
             except Suspended as suspended:
                 self._suspend(context, record, suspended.handle, deadline)
             try:
-                ends.append(finisher.finish(result, call))
+                ends.append(finished := finisher.finish(result, call))
             finally:
                 if ledger:
                     ledger.note(call)
+            if file:
+                finished.value = file.store(context, finished.value)
+            if finished.more_rows:
+                record.warn(more_rows_warning(finished.more_rows))
         return ends[0].value
 
     def _take_reply(self, call: CallState, handle: Handle, reply: dict[str, Any]) -> None:

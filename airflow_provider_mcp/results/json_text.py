@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 _OPENS_CONTAINER = re.compile(r"\ufeff?[ \t\r\n]*+[\[{]")
+_LINES = msgspec.json.Encoder()
 
 
 def from_json(text: str) -> Any:
@@ -25,6 +26,14 @@ def to_json(value: Any) -> str:
         return msgspec.json.encode(value).decode()
     except UnicodeEncodeError:
         return json.dumps(value, separators=(",", ":"))
+
+
+def to_json_lines(rows: list[Any]) -> bytes:
+    """Write one line for each row. A parser's dates and decimals become text."""
+    try:
+        return _LINES.encode_lines(rows)
+    except (UnicodeEncodeError, TypeError):
+        return "".join(json.dumps(row, separators=(",", ":"), default=str) + "\n" for row in rows).encode()
 
 
 def container_or_text(text: str) -> Any:

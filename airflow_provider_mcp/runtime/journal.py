@@ -12,10 +12,8 @@ from weakref import WeakKeyDictionary
 from airflow_provider_mcp.airflow_private import clear_mark
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.runtime.loop_thread import ask_airflow
-from airflow_provider_mcp.runtime.task_state import TaskState
+from airflow_provider_mcp.runtime.task_state import PAGE_CHARACTERS, TaskState
 
-# Even if every character is escaped, a page fits the state store's 64 KB.
-PAGE_CHARACTERS = 30_000
 # Each write stores its whole page, and each page costs a later try one request. A page is closed before
 # it has been written this many times over.
 _MAX_REWRITING = 3

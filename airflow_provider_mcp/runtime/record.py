@@ -45,8 +45,13 @@ class CallRecord:
         self.ledger: Ledger | None = None
         self.secrets = Secrets()
         self.details: dict[str, Any] = {}
+        self.warnings: list[str] = []
         self.given_arguments: Any = call.spec.arguments
         self._before: dict[str, Any] = {}
+
+    def warn(self, warning: str) -> None:
+        log.warning("%s", warning)
+        self.warnings.append(warning)
 
     def go_on_from(self, waiting: dict[str, Any] | None) -> None:
         """Keep what the record said before the task was deferred. Templates may render otherwise now."""
@@ -93,6 +98,7 @@ class CallRecord:
             "arguments": arguments.value,
             "result": shown.value,
             "masked": sorted(call.masked),
+            "warnings": [self._masked(warning, 500) for warning in self.warnings],
             "truncated": [
                 name for name, part in (("arguments", arguments), ("result", shown)) if part.is_cut
             ],

@@ -11,8 +11,10 @@ from typing import Any
 from airflow.sdk.exceptions import AirflowRuntimeError
 
 from airflow_provider_mcp.airflow_private import delete_variable, get_variable, put_variable
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, NEVER_EXPIRE
+from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, NEVER_EXPIRE, conf
 
+# Even if every character is escaped, a page fits the state store's 64 KB.
+PAGE_CHARACTERS = 30_000
 _CLAIM_KEY = "mcp_ledger_claim"
 
 
@@ -37,6 +39,21 @@ class TaskState:
 
     def delete(self, key: str) -> None:
         self._store.delete(key)
+
+    def set_large(self, key: str, value: Any) -> None:
+        """Store JSON of any size. The first page goes last, so that a reader finds all or nothing."""
+        text = json.dumps(value)
+        pages = [text[start : start + PAGE_CHARACTERS] for start in range(0, len(text), PAGE_CHARACTERS)]
+        digest = hashlib.sha256(text.encode()).hexdigest()[:8]
+        for number, page in enumerate(pages[1:], 1):
+            self.set(f"{key}_{digest}_{number}", page)
+        self.set(key, {"digest": digest, "pages": len(pages), "first": pages[0]})
+
+    def get_large(self, key: str) -> Any:
+        if (head := self.get(key)) is None:
+            return None
+        rest = [self.get(f"{key}_{head['digest']}_{number}") for number in range(1, head["pages"])]
+        return json.loads("".join([head["first"], *rest]))
 
     def claim(self) -> list[str]:
         """Make ``set`` fail for an earlier try that is still alive, as Airflow does. Return the keys used."""
@@ -89,7 +106,7 @@ class VariableState(TaskState):
         return json.loads(text or "null")
 
     def set(self, key: str, value: Any) -> None:
-        put_variable(f"{key}_{self._suffix}", json.dumps(value), f"The MCP ledger of {self._owner}")
+        put_variable(f"{key}_{self._suffix}", json.dumps(value), f"The MCP state of {self._owner}")
         # A later try claims and then reads; this one writes and then looks. One of them sees the other.
         if self._check_ownership() != self._claim and key == _CLAIM_KEY:
             raise RuntimeError("a Variable that was just written cannot be read")
@@ -112,3 +129,9 @@ class VariableState(TaskState):
 
 def task_state(context: Any) -> TaskState:
     return (TaskState if AIRFLOW_V_3_3_PLUS else VariableState)(context)
+
+
+def lasting_task_state(context: Any) -> TaskState:
+    """For what must outlast the task's success."""
+    is_emptied = AIRFLOW_V_3_3_PLUS and conf.getboolean("state_store", "clear_on_success")
+    return VariableState(context) if is_emptied else task_state(context)

@@ -11,7 +11,7 @@ import re
 from pathlib import Path
 
 import airflow_provider_mcp as package
-from airflow_provider_mcp import exceptions, parsers
+from airflow_provider_mcp import exceptions, paging, parsers
 from airflow_provider_mcp.authoring.tool_task import ToolTask
 from airflow_provider_mcp.cli.options import add_commands
 from airflow_provider_mcp.hooks.sessions import AsyncSession, BlockingSession
@@ -19,12 +19,23 @@ from airflow_provider_mcp.provider_info import CONFIG_OPTIONS
 from demo.processes import ROOT
 
 PINNED = Path(__file__).with_name("public_names.txt")
-CALLS = ("list_tools", "call_tool", "list_resources", "read_resource", "list_prompts", "get_prompt")
+CALLS = (
+    "list_tools",
+    "call_tool",
+    "iter_rows",
+    "list_resources",
+    "read_resource",
+    "list_prompts",
+    "get_prompt",
+)
 METHODS = {
     "MCPHook": (package.MCPHook, (*CALLS, "session", "async_session", "test_connection")),
     "session": (BlockingSession, CALLS),
     "async_session": (AsyncSession, CALLS),
-    "tools.name": (ToolTask, ("__call__", "override", "partial", "expand", "expand_kwargs", "batch")),
+    "tools.name": (
+        ToolTask,
+        ("__call__", "override", "partial", "expand", "expand_kwargs", "batch", "extract"),
+    ),
 }
 
 
@@ -43,6 +54,7 @@ def callables():
         if callable(thing := getattr(package, name)):
             yield name, thing
     yield from ((f"parsers.{name}", getattr(parsers, name)) for name in parsers.__all__)
+    yield from ((f"paging.{name}", getattr(paging, name)) for name in paging.__all__)
     for label, (owner, names) in METHODS.items():
         yield from ((f"{label}.{name}", getattr(owner, name)) for name in names)
 

@@ -46,6 +46,23 @@ function batchPart({ total, succeeded, failed, unfinished, resumed, failures }) 
   ];
 }
 
+const count = (number) => number?.toLocaleString("en-US");
+
+const extractPart = ({ rows, pages, rate, uri, dropped, since, watermark, variable }) =>
+  section(
+    "Extract",
+    facts([
+      ["Rows", count(rows)],
+      ["Pages", count(pages)],
+      ["Rows a second", count(Math.round(rate))],
+      ["File", uri],
+      ["Rows left out", count(dropped)],
+      ["Asked from", since == null ? null : String(since)],
+      ["Watermark", watermark == null ? null : String(watermark)],
+      ["Watermark's Variable", variable],
+    ]),
+  );
+
 const stepsPart = (steps) =>
   section(
     "Steps",
@@ -91,6 +108,8 @@ export async function callView(task) {
       ["Duration", duration(record.duration)],
     ]),
     record.masked?.length > 0 && h("p", { role: "note" }, `The result was changed: *** stands for the value of ${record.masked.join(", ")}.`),
+    (record.warnings ?? []).map((warning) => h("p", { role: "note" }, warning)),
+    record.extract && extractPart(record.extract),
     record.batch && batchPart(record.batch),
     record.steps?.length > 0 && stepsPart(record.steps),
     record.more_steps?.length > 0 &&

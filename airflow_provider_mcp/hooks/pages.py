@@ -1,0 +1,133 @@
+"""The pages of a list tool, read one after another on one session."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_mcp.client.call import CallSpec, CallState
+from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPError
+from airflow_provider_mcp.hooks.failures import reworded
+from airflow_provider_mcp.results.json_text import container_or_text
+from airflow_provider_mcp.results.page_signs import full_page_sign, missing_rows_sign
+from airflow_provider_mcp.results.paging import PageNumber, PageWalk, Paging
+from airflow_provider_mcp.results.shaping import Shaping
+from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.schema.argument_paths import require_argument
+from airflow_provider_mcp.schema.outline import outline
+from airflow_provider_mcp.schema.tool import Tool
+
+if TYPE_CHECKING:
+    from airflow_provider_mcp.hooks.sessions import AsyncSession
+
+log = logging.getLogger(__name__)
+
+Send = Callable[[CallState], Awaitable[ToolResult]]
+
+
+class Pages:
+    """
+    An async iterator of each page's rows. ``call`` is the latest call.
+
+    :param needs: Further arguments that the tool must have.
+    """
+
+    def __init__(
+        self,
+        session: AsyncSession,
+        spec: CallSpec,
+        *,
+        rows: str,
+        paging: Paging | None,
+        shaping: Shaping,
+        rate_limit: float | None = None,
+        needs: tuple[str, ...] = (),
+        send: Send | None = None,
+    ) -> None:
+        self.call = CallState(spec)
+        self.warnings: list[str] = []
+        self._session, self._spec, self._shaping = session, spec, shaping
+        self._send: Send = send or (lambda call: session.send(call, is_one_of_many=True))
+        self._needs = (*needs, paging.argument) if paging else needs
+        self._interval, self._next_start = 1 / rate_limit if rate_limit else 0.0, 0.0
+        with session.scope(self.call).failures():
+            self.walk = PageWalk(paging, rows, as_object(spec.arguments))
+
+    def __aiter__(self) -> Pages:
+        return self
+
+    async def __anext__(self) -> list[Any]:
+        if self.walk.is_over:
+            raise StopAsyncIteration
+        if (wait := self._next_start - time.monotonic()) > 0:
+            await asyncio.sleep(wait)
+        self._next_start = time.monotonic() + self._interval
+        number = self.walk.pages + 1
+        self.call = call = CallState(replace(self._spec, arguments=self.walk.arguments, idempotent=True))
+        try:
+            if number == 1:
+                await self._check_tool(call)
+            result = await self._send(call)
+            with self._session.scope(call).failures():
+                value = self._shaping.checked(result)
+                rows = self.walk.take(value)
+        except MCPError as error:
+            if number == 1:
+                raise
+            raise reworded(error, f"Page {number:,}: ") from error.__cause__
+        for surprise in self._shaping.surprises(result):
+            self._warn(surprise)
+        if self.walk.paging is None:
+            self._warn_of_more(call, value, len(rows))
+        return rows
+
+    async def _check_tool(self, call: CallState) -> None:
+        with self._session.scope(call).failures():
+            await self._session.client.prepare(call)
+            assert call.listed
+            tool = call.listed.tool
+            for name in self._needs:
+                require_argument(tool, name)
+            require_repeatable(tool, self._spec.idempotent)
+        paging = self.walk.paging
+        if isinstance(paging, PageNumber) and paging.first == 1 and _defaults(tool).get(paging.argument) == 0:
+            self._warn(
+                f"The tool's own default for {paging.argument!r} is 0. If it counts from 0, set first=0."
+            )
+
+    def _warn_of_more(self, call: CallState, value: Any, count: int) -> None:
+        assert call.listed
+        arguments = _defaults(call.listed.tool) | (call.arguments or {})
+        if sign := missing_rows_sign(value) or full_page_sign(count, arguments):
+            self._warn(f"One page was read, and more rows may follow: {sign}. Set paging to get them all.")
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            log.warning("%s", warning)
+
+
+def as_object(arguments: Any) -> Mapping[str, Any]:
+    arguments = container_or_text(arguments) if isinstance(arguments, str) else arguments
+    if not isinstance(arguments, Mapping | None):
+        raise MCPArgumentError(f"the arguments must be an object, got a {type(arguments).__name__}.")
+    return arguments or {}
+
+
+def require_repeatable(tool: Tool, idempotent: bool | None) -> None:
+    """To ask for a tool's pages is to say that it only reads, unless its server says the opposite."""
+    if idempotent is False:
+        raise MCPConfigError("pages are asked for again after a fault, so idempotent cannot be False.")
+    if not idempotent and tool.destructive and tool.annotations.get("destructiveHint") is True:
+        raise MCPConfigError(
+            "the server marks the tool as destructive, and pages are asked for again after a fault. "
+            "If the tool only reads, set idempotent=True."
+        )
+
+
+def _defaults(tool: Tool) -> dict[str, Any]:
+    return {field.name: field.schema.get("default") for field in outline(tool.input_schema)}

@@ -1,0 +1,263 @@
+"""Every page of a list tool as a task."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_mcp.client.call import CallState
+from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
+from airflow_provider_mcp.hooks.mcp import positive
+from airflow_provider_mcp.hooks.pages import Pages, as_object
+from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.operators.base import MCPCallOperator
+from airflow_provider_mcp.operators.finish import Finished
+from airflow_provider_mcp.operators.row_file import RowFile, tell_outlets
+from airflow_provider_mcp.results.expressions import Expression
+from airflow_provider_mcp.results.increments import MAX_REMEMBERED, Incremental, Window, spelt
+from airflow_provider_mcp.results.json_text import to_json_lines
+from airflow_provider_mcp.results.paging import Paging, check_paging
+from airflow_provider_mcp.results.storable import make_storable
+from airflow_provider_mcp.runtime.masking import Preview
+from airflow_provider_mcp.runtime.record import MAX_ATTEMPTS, CallRecord
+from airflow_provider_mcp.runtime.watermark import Watermark
+from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument
+from airflow_provider_mcp.version_compat import AirflowSkipException
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context, ObjectStoragePath, XComArg
+
+MAX_XCOM_MEGABYTES = 16
+LOG_SECONDS = 10.0
+
+
+@dataclass
+class _Output:
+    """Takes each page's rows, keeps the new ones, and counts."""
+
+    file: RowFile | None
+    window: Window | None
+    held: list[Any] = field(default_factory=list)
+    rows: int = 0
+    pages: int = 0
+    _bytes: int = 0
+    _started: float = field(default_factory=time.monotonic)
+
+    def take(self, rows: list[Any]) -> None:
+        rows = self.window.new_rows(rows) if self.window else rows
+        if self.file:
+            self.file.write(rows)
+        else:
+            self._bytes += len(to_json_lines(rows))
+            if self._bytes > MAX_XCOM_MEGABYTES * 10**6:
+                raise MCPOutputError(
+                    f"the rows take over {MAX_XCOM_MEGABYTES} MB, which is too much for a task's value. "
+                    "Set output_path to write them to a file."
+                )
+            self.held += rows
+        self.rows += len(rows)
+        self.pages += 1
+
+    def progress(self) -> dict[str, Any]:
+        rate = round(self.rows / max(time.monotonic() - self._started, 1e-3), 1)
+        return {"rows": self.rows, "pages": self.pages, "rate": rate}
+
+
+class MCPExtractOperator(MCPCallOperator):
+    """
+    Reads every page of a list tool, and returns the rows or writes them to a file.
+
+    It takes ``mcp_conn_id``, ``tool``, ``arguments``, ``parser``, ``parse_from``, ``fail_if``, ``retry_if``,
+    ``validate_output`` and ``call_timeout`` as ``MCPToolOperator`` does, and applies them to each page.
+
+    :param paging: How the tool pages: one of ``paging``, or None for one page.
+    :param rows: JMESPath that picks the list of rows from a page's value.
+    :param incremental: How to ask only for the rows that are new since the last run.
+    :param output_path: A ``.jsonl``, ``.jsonl.gz`` or ``.parquet`` file for the rows. The task's value is
+        then its ``uri``, ``rows``, ``pages`` and ``bytes``. (templated)
+    :param skip_if_empty: Whether a run with no rows skips, and so writes no file and no asset event.
+    :param rate_limit: How many calls start in a second.
+    :param idempotent: True vouches for a tool that its server marks as destructive.
+    """
+
+    template_fields: Sequence[str] = ("mcp_conn_id", "tool", "arguments", "output_path")
+
+    def __init__(
+        self,
+        *,
+        tool: str,
+        paging: Paging | None,
+        arguments: Mapping[str, Any] | XComArg | str | None = None,
+        rows: str = "@",
+        incremental: Incremental | None = None,
+        output_path: str | ObjectStoragePath | None = None,
+        skip_if_empty: bool = False,
+        rate_limit: float | None = None,
+        fail_if: str | None = None,
+        retry_if: str | None = None,
+        validate_output: bool = True,
+        idempotent: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.tool = tool
+        self.paging = paging
+        self.arguments = arguments
+        self.rows = rows
+        self.incremental = incremental
+        self.output_path = output_path
+        self.skip_if_empty = skip_if_empty
+        self.rate_limit = rate_limit
+        self.fail_if = fail_if
+        self.retry_if = retry_if
+        self.validate_output = validate_output
+        self.idempotent = idempotent
+        checked = (
+            "paging",
+            "rows",
+            "incremental",
+            "output_path",
+            "rate_limit",
+            "fail_if",
+            "retry_if",
+            "idempotent",
+        )
+        self._check_options({name: getattr(self, name) for name in checked})
+
+    @classmethod
+    def check_options(cls, options: dict[str, Any]) -> None:
+        super().check_options(options)
+        check_paging(options.get("paging"))
+        Expression(options.get("rows", "@"), option="rows")
+        if options.get("select") is not None:
+            raise MCPConfigError(
+                "an extract has no select. Pick and shape the rows with rows, as in 'items[*].id'."
+            )
+        if not isinstance(incremental := options.get("incremental"), Incremental | None):
+            raise MCPConfigError(f"incremental must be an Incremental, got a {type(incremental).__name__}.")
+        if options.get("rate_limit") is not None:
+            positive("rate_limit", options["rate_limit"])
+
+    def execute(self, context: Context) -> Any:
+        record = self._new_record("extract")
+        with self._recorded(context, record) as ends, ExitStack() as stack:
+            record.given_arguments = arguments = as_object(self._arguments(context))
+            file = self._row_file(context, stack)
+            watermark = window = None
+            if self.incremental:
+                watermark = Watermark(context, self.incremental, self.mcp_conn_id, self.tool, arguments)
+                window = watermark.open_window()
+                record.given_arguments = arguments = _with_since(arguments, self.incremental, window)
+            output = _Output(file, window)
+            try:
+                with ThreadPoolExecutor(1, "mcp-rows") as writer:
+                    self.hook.run(lambda session: self._read(session, record, output, writer))
+            finally:
+                record.details["extract"] = summary = output.progress()
+                if watermark and window:
+                    summary |= self._report(record, window) | {"variable": watermark.variable}
+            is_skipped = self.skip_if_empty and not output.rows
+            ends.append(Finished([] if is_skipped else self._value(output)))
+            summary["uri"] = file.uri if file and not is_skipped else None
+            if watermark and window:
+                watermark.close_window(window, has_rows=output.rows > 0)
+                summary["watermark"] = window.watermark
+                if window.has_forgotten:
+                    record.warn(
+                        f"Over {MAX_REMEMBERED:,} rows lie at the watermark or within the lag. The next run "
+                        "may deliver some of them again."
+                    )
+            self._log_progress(output, "The extract is complete")
+        if is_skipped:
+            raise AirflowSkipException("There are no rows, and skip_if_empty is set.")
+        tell_outlets(context, uri=summary["uri"], rows=output.rows)
+        return ends[0].value
+
+    async def _read(
+        self, session: AsyncSession, record: CallRecord, output: _Output, writer: Executor
+    ) -> None:
+        pages = Pages(
+            session,
+            self._spec(record.given_arguments),
+            rows=self.rows,
+            paging=self.paging,
+            shaping=self._shaping(),
+            rate_limit=self.rate_limit,
+            needs=(self.incremental.argument,) if self.incremental else (),
+        )
+        shown = Preview(record.given_arguments, session.secrets, characters=2000)
+        self.log.info(
+            "Reading the pages of tool %r on connection %r with %s", self.tool, self.mcp_conn_id, shown
+        )
+        writing = writer.submit(lambda: None)
+        logged = time.monotonic()
+        try:
+            async for rows in pages:
+                _sum_up(record.call, pages.call)
+                await asyncio.wrap_future(writing)
+                # The next page is on its way while this one is written.
+                writing = writer.submit(output.take, rows)
+                if time.monotonic() - logged >= LOG_SECONDS:
+                    logged = time.monotonic()
+                    self._log_progress(output, "So far")
+            await asyncio.wrap_future(writing)
+        finally:
+            _sum_up(record.call, pages.call)
+            record.warnings += pages.warnings
+
+    def _value(self, output: _Output) -> Any:
+        if output.file:
+            published = output.file.publish()
+            return {
+                "uri": published["uri"],
+                "rows": output.rows,
+                "pages": output.pages,
+                "bytes": published["bytes"],
+            }
+        rows, changes = make_storable(output.held)
+        for change in changes:
+            self.log.warning("XCom cannot hold the rows as they are: %s", change)
+        return rows
+
+    def _report(self, record: CallRecord, window: Window) -> dict[str, Any]:
+        if window.known:
+            self.log.info("%d rows are left out, which an earlier run has delivered.", window.known)
+        if window.later:
+            self.log.info("%d rows are left out, which lie past this run's window.", window.later)
+        if window.older:
+            self.log.info("%d rows are left out, which lie below %s.", window.older, window.since)
+        dropped = window.known + window.later + window.older
+        return {"since": spelt(window.since), "watermark": window.start.watermark, "dropped": dropped}
+
+    def _log_progress(self, output: _Output, opening: str) -> None:
+        self.log.info(
+            "%s: %s",
+            opening,
+            "{rows:,} rows in {pages:,} pages, {rate:,.0f} rows/s.".format(**output.progress()),
+        )
+
+
+def _with_since(arguments: Mapping[str, Any], incremental: Incremental, window: Window) -> Mapping[str, Any]:
+    if argument_at(arguments, incremental.argument) is not None:
+        raise MCPConfigError(
+            f"incremental sets {incremental.argument!r}, so leave it out. The first run sends start."
+        )
+    return arguments if window.since is None else with_argument(arguments, incremental.argument, window.since)
+
+
+def _sum_up(summary: CallState, call: CallState) -> None:
+    """The record keeps the first page's request, and each later one that failed."""
+    if summary.listed is None:
+        summary.server, summary.protocol, summary.listed = call.server, call.protocol, call.listed
+        summary.idempotent, summary.outcome = call.idempotent, call.outcome
+        summary.attempts = list(call.attempts)
+    else:
+        summary.attempts += [attempt for attempt in call.attempts if attempt.error]
+        del summary.attempts[:-MAX_ATTEMPTS]
+    call.attempts = []
+    summary.masked |= call.masked
