@@ -9,13 +9,14 @@ from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.results.excerpts import show, unreadable
-from airflow_provider_mcp.results.parsers.error_sentences import opens_with_error
+from airflow_provider_mcp.results.parsers.error_sentences import is_error_message
 
 MAX_DEPTH = 100
 _CHUNK_CHARS = 65_536
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*+m")
+_SENTENCE = re.compile(r"\s*+(\w++ \w++ .*+)\s*+")
 _FENCE = re.compile(r"^[ \t]*+```++([^`\n]*+)\n", re.MULTILINE)
 
 
@@ -63,10 +64,18 @@ class AllowEmpty:
         """Say whether the option is a regex that matches the text."""
         return not isinstance(self._option, bool) and bool(self._option.search(clean(text).strip()))
 
+    def says_no_rows(self, text: str) -> bool:
+        """Say whether the text needs no parsing, which would find a field in "No rows for: today"."""
+        if not self._gives_list:
+            return False
+        if isinstance(self._option, re.Pattern) and (sentence := _SENTENCE.fullmatch(text)):
+            return bool(self._option.match(sentence[1].rstrip()))
+        return text.isspace()
+
     def no_match(self, cause: str, text: str) -> list[Any]:
         """Return ``[]`` for a text in which the parser found nothing, or raise ``cause``."""
         said = clean(text).strip()
-        if is_error := opens_with_error(said):
+        if is_error := is_error_message(said):
             cause = f"the tool seems to report an error: {cause}"
         if self._gives_list:
             if not said or self.names(said) or (self._option is True and not is_error):
@@ -91,6 +100,8 @@ class ValuesParser(Parser):
         """Return every value. The text is added to any error that this raises."""
 
     def __call__(self, text: str) -> Any:
+        if self._empty.says_no_rows(text):
+            return []
         try:
             values = self._values(text)
         except RecursionError:
@@ -100,6 +111,8 @@ class ValuesParser(Parser):
             raise unreadable(str(error), text) from None
         except ValueError as error:
             raise unreadable(f"the {self._format} is not valid: {error}.", text) from None
+        if not values and is_error_message(clean(text)):
+            return self._empty.no_match("nothing in it counts as data. To read a part, use Regex.", text)
         if not values:
             return self._empty.no_match(f"no {self._format} data was found. {self._advice}", text)
         if self._many:

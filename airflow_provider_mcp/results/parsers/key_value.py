@@ -87,6 +87,8 @@ class KeyValue(Parser):
 
     def __call__(self, text: str) -> Any:
         cleaned = clean(text)
+        if self._empty.says_no_rows(cleaned):
+            return []
         if not self._keys and not self._types.converters and is_only_an_error(cleaned):
             return self._empty.no_match("it is no record. If it is one, name its keys in keys=.", text)
         fields = self._fields(cleaned)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from airflow_provider_mcp.results.parsers.base import AllowEmpty, Parser, clean, lines
+from airflow_provider_mcp.results.parsers.error_sentences import is_only_an_error
 
 
 class Text(Parser):
@@ -23,7 +24,8 @@ class Lines(Parser):
 
     :param keep_spaces: Keep the spaces around each line.
     :param keep_blank: Keep blank lines.
-    :param allow_empty: A regex for the one line that the tool sends when it has nothing to list.
+    :param allow_empty: A regex for the one line that the tool sends when it has nothing to list. With this
+        option, a text that is only an error is refused.
     """
 
     gives_list = True
@@ -42,8 +44,11 @@ class Lines(Parser):
 
     def __call__(self, text: str) -> list[str]:
         text = clean(text)
-        if not text or ("\n" not in text.strip() and self._empty.names(text)):
+        if not text.strip() or ("\n" not in text.strip() and self._empty.names(text)):
             return []
+        # Without the option, the lines may be those of a log.
+        if "allow_empty" in self._options and is_only_an_error(text):
+            return self._empty.no_match("it is no list. To read such lines, leave out allow_empty.", text)
         return [
             line if self._keep_spaces else line.strip()
             for line in lines(text.removesuffix("\n"))

@@ -8,7 +8,7 @@ import re
 from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.parsers.base import lines
-from airflow_provider_mcp.results.parsers.error_sentences import has_error_line
+from airflow_provider_mcp.results.parsers.error_sentences import has_error_line, is_error_message
 
 # Stands for a value. One that does not have its lines to itself is followed by its first two characters.
 _VALUE, _ALONE = "\0", "\0\0"
@@ -19,10 +19,14 @@ _NESTED_KEY = re.compile(rf"^(?: ++(?:- ++)*+|(?:- ++)++){_KEY}", re.MULTILINE)
 _SMALL_KEY = re.compile(rf"^(?![A-Z]){_KEY}", re.MULTILINE)
 _BLOCK_SCALAR = re.compile(r"[:-] [|>][-+\d]{0,2}\n ")
 _YAML_LINE = re.compile(rf" |- |{_KEY}")
+_INDENTED_FENCE = re.compile(r"\n ++```\w*+\n\0")
+# No YAML writer spells a value like this, so the key before it is more likely a label.
+_PASTED = re.compile(r'(?:^|:) *+\0(?:\{[" ]|\[[{ ])')
 
 _CODE_LINE = re.compile(
-    r"\s*+(?:return|yield|assert|const|let|var)\b|\s*+(?:for|if|elif|while)\b.*[:{]$|.*\0..;$"
-    r"""|.*?(?:=>?\s*+["'`]?\0|[A-Za-z0-9_)]\0\[["\d])"""
+    r"\s*+(?:return|yield|assert|const|let|var)\b(?![\w ]*+: \0)"
+    r"|\s*+(?:for|if|elif|while)\b.*[:{]$|.*\0..;$"
+    r"""|(?![A-Z][a-z ]++=>? \0).*?(?:=>?\s*+["'`]?\0|[A-Za-z0-9_)]\0\[["\d])"""
 )
 # In prose a parenthesis follows a space.
 _BRACKET = re.compile(r"(?P<code>[\[{]|(?<![^\w\n])\()|(?P<aside>\()|(?P<value>\0..)|[)\]}]")
@@ -51,11 +55,11 @@ class Prose:
         if fenced:
             text = text.replace(_ALONE, f"{_ALONE}\n")
         if _holds_piece_of_yaml(text):
-            raise MCPOutputError("the text is YAML, and only a piece of it is JSON. Use Yaml().")
+            raise MCPOutputError("the text is YAML, and only a piece of it is JSON. Use Yaml() and select.")
         if _holds_piece_of_code(text):
             raise MCPOutputError(
-                "the text is code or a repr, and only a piece of it is JSON. Use Python() for Python's repr "
-                "of data, or Regex with types={...: 'json'} for the piece."
+                "the text is code, a repr or broken JSON, and only a piece of it is JSON. Use Python() for "
+                "Python's repr of data, or Regex with types={...: 'json'} for the piece."
             )
         if rows and (line := _lost_block(text)):
             raise MCPOutputError(
@@ -71,15 +75,18 @@ def _shares_line(line: str) -> bool:
 def _holds_piece_of_yaml(text: str) -> bool:
     entries = _ENTRY.finditer(text)
     several = bool(next(entries, None) and next(entries, None))
-    nested = bool(_BLOCK_SCALAR.search(text) or (several and _NESTED_KEY.search(text)))
+    has_block = bool(_BLOCK_SCALAR.search(text))
+    if has_block and _INDENTED_FENCE.search(text):
+        return True
+    nested = has_block or bool(several and _NESTED_KEY.search(text))
     if not several and not nested:
         return False
     small_keys = bool(_SMALL_KEY.search(text))
     for line in lines(text):
         if _shares_line(line) and _YAML_LINE.match(line):
             # A flat "Status: 200" above "Body: {...}" is how people label things.
-            is_key = small_keys if line[0] in " -" else _SMALL_KEY.match(line) or line.endswith("\0{}")
-            if nested or is_key:
+            is_key = small_keys if line[0] in " -" else _SMALL_KEY.match(line)
+            if has_block or ((nested and is_key) if _PASTED.search(line) else (nested or is_key)):
                 return True
     return False
 
@@ -96,6 +103,8 @@ def _holds_piece_of_code(text: str) -> bool:
             in_code.append(in_code[-1] or bool(found["code"]))
         elif len(in_code) > 1:
             in_code.pop()
+        elif found[0] != ")":  # The start of the document is missing. A parenthesis may be that of "1)".
+            return True
     return False
 
 
@@ -104,7 +113,8 @@ def _lost_block(text: str) -> str | None:
     above: set[str] = set()
     started, stray = False, None
     for line in map(str.strip, lines(text)):
-        if has_error_line(line) or _BLOCK.fullmatch(line):
+        is_error = has_error_line(line) if _VALUE in line else is_error_message(line)
+        if is_error or _BLOCK.fullmatch(line):
             return line.partition(_VALUE)[0]
         if _VALUE in line:
             if stray:

@@ -25,6 +25,7 @@ _MAX_LEVELS = 8
 _STRING = r"""'(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+\""""
 _TOKEN = re.compile(rf"""{_STRING}|[][(){{}},:\n'"#]""")
 _ONE_STRING = re.compile(rf"b?(?:{_STRING})")
+_NEXT_STRING = re.compile(r""" ++b?['"]""")
 _DATA = re.compile(r"""[\[{]|\(['"]|\([^\s(),]++,|\w\((?!s\))""")
 
 
@@ -54,7 +55,7 @@ _TYPES: dict[str, Callable[..., Any]] = {
     "psycopg2.tz.FixedOffsetTimezone": lambda offset, name=None: _offset(offset, "minutes"),
     "tzoffset": lambda name, offset: _offset(offset, "seconds"),
     "tzutc": lambda: datetime.UTC,
-    "set": list,
+    "set": lambda: [],  # noqa: PIE807 - list would take an argument.
 }
 
 
@@ -104,6 +105,9 @@ def _split(source: str, separator: str) -> Iterator[str]:
             depth -= 1
         elif mark in ("]", ")", "}", "'", '"', "#"):
             raise ValueError(f"there is a stray {mark} at {show(source[token.start() :], 50)}")
+        elif len(mark) > 1 and _NEXT_STRING.match(source, token.end()):
+            # NumPy prints arrays so, and Python would join the strings.
+            raise ValueError(f"a comma is missing after {show(mark, 50)}")
     if depth:
         raise ValueError("a bracket is not closed, so the text may be cut short")
     yield source[start:].strip()
@@ -116,11 +120,11 @@ def _read(source: str, levels: int) -> Any:
     if not levels or brackets not in ("[]", "()", "{}"):
         raise MCPOutputError(
             f"{show(source, 50)} is too long to be read. Past {_MAX_TREE_CHARS:,} characters, a value must "
-            f"be a string, or a list, tuple or dict within {_MAX_LEVELS} levels. Ask the tool for less."
+            f"be a string, or a list, tuple, set or dict in {_MAX_LEVELS} levels. Ask the tool for less."
         )
     inside = source[1:-1].rstrip()
     items = _split(inside.removesuffix(","), ",")
-    if brackets == "{}":
+    if brackets == "{}" and next(_split(first := next(_split(inside, ",")), ":")) != first:
         return dict(_pair(item, levels - 1) for item in items)
     values = [_read(item, levels - 1) for item in items]
     return values[0] if brackets == "()" and len(values) == 1 and inside[-1] != "," else values

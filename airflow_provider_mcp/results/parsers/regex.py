@@ -47,8 +47,11 @@ class Regex(Parser):
         )
 
     def __call__(self, text: str) -> Any:
+        cleaned = clean(text)
+        if self._empty.says_no_rows(cleaned):
+            return []
         # A pattern whose parts are all optional matches the empty text everywhere.
-        matches = (match for match in self._pattern.finditer(clean(text)) if match[0] or any(match.groups()))
+        matches = (match for match in self._pattern.finditer(cleaned) if match[0] or any(match.groups()))
         if found := self._types.apply_to_matches((match.groupdict() for match in matches), many=self._many):
             return found
         return self._empty.no_match(f"the pattern {show(self._pattern.pattern)} matches nothing.", text)

@@ -63,6 +63,8 @@ class Template(Parser):
         super().__init__(template=template, many=many, types=given.converters, allow_empty=allow_empty)
 
     def __call__(self, text: str) -> Any:
+        if self._empty.says_no_rows(text):
+            return []
         matches = _Search(self._anchors, self._gaps, f"\n{_squeeze(text)}\n")
         if found := self._types.apply_to_matches(matches, many=self._many):
             return found
