@@ -18,6 +18,7 @@ BENCHMARKS = (
     "throughput",
     "large_result",
     "scaling",
+    "extracting",
     "dag_building",
     "waiting_calls",
     "on_airflow",

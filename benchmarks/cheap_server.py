@@ -26,6 +26,7 @@ def tools(extra: int) -> bytes:
     named = [
         {"name": "echo", "inputSchema": NUMBER, "outputSchema": NUMBER, "annotations": READ_ONLY},
         {"name": "write", "inputSchema": NUMBER, "outputSchema": NUMBER},
+        {"name": "page", "inputSchema": {"type": "object"}, "annotations": READ_ONLY},
         *({"name": name, "inputSchema": NUMBER} for name in ("text", "rows", "task", "connections")),
         *({"name": f"tool_{number}", "inputSchema": NUMBER} for number in range(extra)),
     ]
@@ -40,6 +41,24 @@ def large(kind: str, size: int) -> bytes:
         ).encode()
     rows = [{"id": number, "note": "x" * 470} for number in range(size // 500)]
     return json.dumps({"content": [], "structuredContent": {"rows": rows}} | COMPLETE).encode()
+
+
+@cache
+def rows_of_a_page() -> bytes:
+    common = {"state": "open", "updated_at": "2026-01-31T08:00:00Z", "is_draft": False, "closed_at": None}
+    rows = [
+        {"id": f"PAGE-{n}", "number": n, "title": f"The title of row {n}", "score": n / 8} | common
+        for n in range(1000)
+    ]
+    return json.dumps(rows).encode()
+
+
+def page(n: int, cursor: int = 0) -> bytes:
+    value = {"rows": "ROWS", "next": cursor + 1 if cursor + 1 < n else None}
+    rows = rows_of_a_page().replace(b"PAGE", b"%d" % cursor)
+    return (
+        json.dumps({"content": [], "structuredContent": value} | COMPLETE).encode().replace(b'"ROWS"', rows)
+    )
 
 
 def result_of(method: str, params: dict[str, Any], path: str) -> bytes:
@@ -58,6 +77,8 @@ def result_of(method: str, params: dict[str, Any], path: str) -> bytes:
         }
     elif params["name"] in ("text", "rows"):
         return large(params["name"], params["arguments"]["n"])
+    elif params["name"] == "page":
+        return page(**params["arguments"])
     elif params["name"] == "task":
         task_ends[task_id := uuid.uuid4().hex] = time.time() + TASK_SECONDS
         result = {"resultType": "task", "taskId": task_id, "status": "working"}

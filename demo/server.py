@@ -6,6 +6,7 @@ import math
 import sys
 import time
 import uuid
+from datetime import UTC, datetime, timedelta
 
 import uvicorn
 from mcp.server.mcpserver import MCPServer
@@ -43,6 +44,29 @@ class Place(BaseModel):
 
 class Places(BaseModel):
     places: list[Place]
+
+
+class Reading(BaseModel):
+    id: int
+    city: str
+    fahrenheit: float
+    taken_at: datetime
+
+
+class Readings(BaseModel):
+    readings: list[Reading]
+    next_cursor: str | None
+
+
+READINGS = [
+    Reading(
+        id=n,
+        city=city,
+        fahrenheit=CITIES[city][2] + n % 7,
+        taken_at=datetime(2026, 1, 1, tzinfo=UTC) + timedelta(hours=n),
+    )
+    for n, city in enumerate([*CITIES] * 46)
+]
 
 
 def _city_in(text: str) -> str:
@@ -83,6 +107,28 @@ def search_places(lat: float, lon: float, radius_km: float = 100) -> Places:
         if 111 * math.hypot(y - lat, (x - lon) * math.cos(math.radians(lat))) <= radius_km
     ]
     return Places(places=near)
+
+
+@server.tool(annotations=READ_ONLY)
+def list_readings(
+    since: datetime | None = None, before: datetime | None = None, cursor: str | None = None
+) -> Readings:
+    """The thermometers' readings, 50 at a time."""
+    found = [
+        reading
+        for reading in READINGS[int(cursor or 0) :]
+        if (since is None or reading.taken_at >= since) and (before is None or reading.taken_at < before)
+    ]
+    return Readings(readings=found[:50], next_cursor=str(found[50].id) if len(found) > 50 else None)
+
+
+@server.tool()
+def add_reading(city: str, fahrenheit: float) -> Reading:
+    """Report a temperature."""
+    READINGS.append(
+        Reading(id=len(READINGS), city=_city_in(city), fahrenheit=fahrenheit, taken_at=datetime.now(UTC))
+    )
+    return READINGS[-1]
 
 
 @server.tool()
