@@ -24,6 +24,8 @@ _LIKELY |= {"access key", "private key", "connection string"}
 _LIKELY_IN_SETTINGS = {"key", "pass", "pat", "sig", "signature"}
 # TOKEN_FILE says where a token is, and is none.
 _PLACES = {"dir", "endpoint", "file", "home", "host", "name", "path", "region", "type", "uri", "url", "zone"}
+# TOKEN_TABLE is about tokens too. These stay hidden in logs, since AUTH_HEADER may hold the header's value.
+_SUBJECTS = {"bucket", "column", "email", "field", "header", "prefix", "project", "table", "username"}
 _SWITCHES = {"true", "false", "none", "null", "enabled", "disabled", "default", "required", "error"}
 
 
@@ -40,7 +42,8 @@ def secrecy(name: str, value: str, *, is_declared: bool = False) -> Secrecy:
         return Secrecy.NONE
     is_plain = _is_plain(value)
     if is_declared or (words & _CREDENTIALS and last not in _PLACES):
-        if not is_plain and len(value) >= _MIN_LENGTH_IN_RESULTS:
+        is_about_one = not is_declared and last in _SUBJECTS and "authorization header" not in words
+        if not is_plain and not is_about_one and len(value) >= _MIN_LENGTH_IN_RESULTS:
             return Secrecy.IN_RESULTS_TOO
         # DB_PASSWORD=swordfish is a password, and TOKEN_CACHE=memory is not.
         return Secrecy(is_declared or not is_plain or last in _CREDENTIALS or last == "key")

@@ -76,7 +76,10 @@ class Secrets:
 
 def _spellings(secret: str) -> set[str]:
     raw = secret.encode(errors="replace")
-    return {secret, quote(raw, safe=""), quote_plus(raw), json.dumps(secret)[1:-1]}
+    in_json = {json.dumps(secret, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False)}
+    # repr escapes an apostrophe only if the text around the secret has a double quote.
+    in_repr = {repr(secret)[1:-1], repr(f'"{secret}')[2:-1]}
+    return {secret, quote(raw, safe=""), quote_plus(raw), *in_json, *in_repr}
 
 
 def _joined(known: dict[str, str], new: dict[str, str]) -> dict[str, str]:

@@ -34,6 +34,11 @@ def secrets_of(host=None, password=None, **extra):
         ("GOOGLE_APPLICATION_CREDENTIALS", "/keys/gcp.json", True, False),
         ("PARTITION_KEY", "customer_id", True, False),
         ("TENANT", "3f2b8c1e-5d4a-4b6f-9e7d-0a1b2c3d4e5f", True, False),
+        ("SECRET_MANAGER_PROJECT", "acme-data-4711", True, False),
+        ("PASSWORD_RESET_EMAIL", "ops1@acme.example", True, False),
+        ("TOKEN_TABLE", "erc20_transfers", True, False),
+        ("TOKEN_HEADER", "X-Auth-Token", True, False),
+        ("AUTHORIZATION_HEADER", f"Bearer {RANDOM}", True, True),
         ("PGPASSWORD", RANDOM, True, False),
         ("DB_PASSWORD", "postgres", True, False),
         ("PIN_SECRET", "20260131", True, False),
@@ -69,6 +74,13 @@ def test_rule(name, value, in_logs, in_results):
 def test_declared_credential_is_masked_and_named(fields, name):
     found = set()
     assert (secrets_of(**fields).scrub_data([f"is {RANDOM}."], found), found) == (["is ***."], {name})
+
+
+@pytest.mark.parametrize("password", ['pa"ss\\w0rd_Xy7', "pa'ss\\w0rd_Xy7"])
+@pytest.mark.parametrize("around", ["{}", '"{}"'])
+def test_password_is_masked_as_python_spells_it(password, around):
+    said = secrets_of("example.com", password).scrub_data(repr(around.format(password)))
+    assert said[1:-1] == around.format("***")
 
 
 def test_key_in_a_urls_path_is_data_unless_it_is_declared():
