@@ -10,6 +10,7 @@ from typing import Any
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.results.excerpts import show, unreadable
 from airflow_provider_mcp.results.parsers.error_sentences import is_error_message
+from airflow_provider_mcp.results.parsers.omissions import check_complete
 
 MAX_DEPTH = 100
 _CHUNK_CHARS = 65_536
@@ -88,7 +89,6 @@ class ValuesParser(Parser):
     """A parser of a format that spells whole values. ``many`` decides the shape, never their number."""
 
     _format: str
-    _advice: str
 
     def __init__(self, *, many: bool = False, allow_empty: bool | str | re.Pattern[str] = False) -> None:
         super().__init__(many=many, allow_empty=allow_empty)
@@ -98,6 +98,10 @@ class ValuesParser(Parser):
     @abstractmethod
     def _values(self, text: str) -> list[Any]:
         """Return every value. The text is added to any error that this raises."""
+
+    @abstractmethod
+    def _advice(self, text: str) -> str:
+        """Name the way out for a text that holds no value."""
 
     def __call__(self, text: str) -> Any:
         if self._empty.says_no_rows(text):
@@ -114,7 +118,7 @@ class ValuesParser(Parser):
         if not values and is_error_message(clean(text)):
             return self._empty.no_match("nothing in it counts as data. To read a part, use Regex.", text)
         if not values:
-            return self._empty.no_match(f"no {self._format} data was found. {self._advice}", text)
+            return self._empty.no_match(f"no {self._format} data was found. {self._advice(text)}", text)
         if self._many:
             return values
         if len(values) > 1:
@@ -157,6 +161,7 @@ def lines(text: str) -> Iterator[str]:
 def unfenced(text: str) -> str:
     """Return the body of a clean text's only code block, or else the text. An indented fence is data."""
     if text.startswith("```") + text.count("\n```") == 2 and len(blocks := fenced_blocks(text)) == 1:
+        check_complete(text.rpartition("\n```")[2])
         return blocks[0][1]
     return text
 

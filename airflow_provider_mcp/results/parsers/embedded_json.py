@@ -11,6 +11,7 @@ from airflow_provider_mcp.results.json_text import from_json
 from airflow_provider_mcp.results.parsers.base import ValuesParser, clean, fenced_blocks
 from airflow_provider_mcp.results.parsers.error_sentences import opens_with_error
 from airflow_provider_mcp.results.parsers.prose import Prose
+from airflow_provider_mcp.results.parsers.python_repr import is_repr
 
 # Brackets that were meant as data, unlike "[INFO]" or "{name}". If one of these does not parse, the search
 # ends: going on would find a piece of a broken document, and pass it off as the whole.
@@ -22,7 +23,10 @@ _OPENING = re.compile(
 )
 _LINE_END = re.compile(r"\.?[^\S\n]*+$", re.MULTILINE)
 _BLOCK_END = re.compile(r"[^\S\n]*+(?:\n\s*+|\Z)|(?<=[\]}])\s*+(?=[\[{])")
-_OTHER_FORMATS = "If the text is YAML or Python's repr of data, use Yaml() or Python()."
+# Empty brackets in a sentence are no data, but these stand where the rows do on other days.
+_ASSIGNED_EMPTY = re.compile(r"(?:\w++=\S*+\s++)*+(?!error)(?:\w++=|[A-Z][a-z ]++=>? )(\[\]|\{\})")
+_PYTHON_VALUE = re.compile(r"b?'|None\b|True\b|False\b|[\w.]*+\(")
+_YAML_START = re.compile(r"\s*+(?:```ya?ml|---|- |\{?[\w./-]++:\s)")
 
 
 class Json(ValuesParser):
@@ -36,7 +40,13 @@ class Json(ValuesParser):
     """
 
     _format = "JSON"
-    _advice = _OTHER_FORMATS
+
+    def _advice(self, text: str, fault: int | None = None) -> str:
+        if is_repr(text) or (fault is not None and _PYTHON_VALUE.match(text, fault)):
+            return "For Python's repr of data, use Python()."
+        if _YAML_START.match(text):
+            return "If the text is YAML, use Yaml()."
+        return "For a sentence, use Template or Text()." if fault is None else "It may be cut short."
 
     def _values(self, text: str) -> list[Any]:
         try:
@@ -47,10 +57,14 @@ class Json(ValuesParser):
             return values
         if opens_with_error(text):
             return []
+        if empty := _ASSIGNED_EMPTY.fullmatch(text.strip()):
+            return [from_json(empty[1])]
         try:
             return self._in_code_blocks(text) or self._among_prose(text)
         except json.JSONDecodeError as error:
-            raise MCPOutputError(f"the JSON is not valid: {error}. {_OTHER_FORMATS}") from None
+            raise MCPOutputError(
+                f"the JSON is not valid: {error}. {self._advice(error.doc, error.pos)}"
+            ) from None
 
     def _in_code_blocks(self, text: str) -> list[Any]:
         values = []

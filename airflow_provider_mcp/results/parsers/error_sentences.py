@@ -8,6 +8,9 @@ _OPENING = r"""[^\w\n"'\#-]{0,4}+(?:
     Traceback\ \(most | An?\ (?:\w++\ )?error\ (?:has\ )?occurred | (?:Failed|Unable)\ to\ | Could\ not\b
     | Error\ (?:[a-z]+ing|from|while|in)\ \S
     | (?:\w++\ ){0,3}?(?:failed|denied|fatal|unauthorized|forbidden):\ ++(?!(?:none|no|false|true)$)[a-z]
+    | (?:access|permission)\ denied:\ ++['"]?[.~]*+/ | Errno\ \d++\]\ [a-z]
+    | E(?:NOENT|ACCES|PERM|EXIST|ISDIR|NOTDIR|NOTEMPTY|NOSPC|CONNREFUSED|CONNRESET|TIMEDOUT):\ [a-z]++\ [a-z]
+    | Invalid\ (?:argument|filter|input|JSON|parameter|query|request|value):?\ ++[\[{]
     | (?!last|no\ )(?:\w++\ ){0,2}?[\w.]{0,80}?(?:error|exception)(?:\ \(?-?\d++\)?)?\**+[:：]\**+
       # "Error: none" and "Standard error: 0.5" report no failure.
       (?:\ *+\n[\[{] | \ *+(?:[45]\d\d\b | (?!(?:none|null|nil|n/a|no|false|''|""|[-\d.%]++(?:e-?\d++)?
@@ -22,7 +25,7 @@ _BARE = re.compile(
     | (?:HTTP\ )?(?:[45]\d\d:?\ )?
       (?: (?:access|permission)\ denied | (?:API\ )?rate\ limit\ exceeded | too\ many\ requests | unauthorized
         | forbidden | internal\ server\ error | bad\ (?:request|gateway) | service\ unavailable
-        | gateway\ timeout | (?:request|connection|query)\ (?:timed\ out|refused)
+        | gateway\ timeout | (?:request|connection|query)\ (?:timed\ out|refused|failed)
       )(?:$ | [.,!] | \ [-(] | \ (?:for|to|after)\ ))""",
     _FLAGS,
 )

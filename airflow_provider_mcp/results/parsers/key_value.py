@@ -13,6 +13,7 @@ from airflow_provider_mcp.results.excerpts import show, unreadable
 from airflow_provider_mcp.results.parsers.base import AllowEmpty, Parser, clean, lines, names
 from airflow_provider_mcp.results.parsers.error_sentences import is_only_an_error
 from airflow_provider_mcp.results.parsers.field_types import FieldTypes, Types
+from airflow_provider_mcp.results.parsers.python_repr import USE_PYTHON, is_repr
 
 # The colon of a time of day separates nothing.
 _SEPARATOR = r"[=：]|(?<!\d):|:(?!\d\d)"
@@ -98,6 +99,8 @@ class KeyValue(Parser):
         if not first:
             wanted = f"one of the keys {show(self._keys)}" if self._keys else "the form 'key: value'"
             return self._empty.no_match(f"no line has {wanted}.", text)
+        if is_repr(cleaned):
+            raise unreadable(USE_PYTHON, text)
 
         records = list(self._records(first, fields, text))
         if self._types.converters and not self._keys:

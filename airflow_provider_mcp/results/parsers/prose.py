@@ -9,9 +9,11 @@ from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.parsers.base import lines
 from airflow_provider_mcp.results.parsers.error_sentences import has_error_line, is_error_message
+from airflow_provider_mcp.results.parsers.omissions import check_complete
 
 # Stands for a value. One that does not have its lines to itself is followed by its first two characters.
 _VALUE, _ALONE = "\0", "\0\0"
+_MARK = re.compile(r"\0\0|\0..")
 
 _KEY = r"""["']?[\w./-]++["']?:(?!\S)"""
 _ENTRY = re.compile(rf"^ *+(?:- |{_KEY})", re.MULTILINE)
@@ -22,7 +24,11 @@ _YAML_LINE = re.compile(rf" |- |{_KEY}")
 _INDENTED_FENCE = re.compile(r"\n ++```\w*+\n\0")
 # No YAML writer spells a value like this, so the key before it is more likely a label.
 _PASTED = re.compile(r'(?:^|:) *+\0(?:\{[" ]|\[[{ ])')
+# YAML spells an empty value as JSON does, so only the rest of the text can tell the two apart.
+_EMPTY = re.compile(r": *+\0(?:\[\]|\{\})$")
+_SAYS_YAML = re.compile(r"^(?:```ya?ml|---$|apiVersion:|kind:)", re.MULTILINE)
 
+_ASSIGNED = re.compile(r"(?:\w++=[^\s\0]*+ )*+(?!error)\w++=\0..\s*+")
 _CODE_LINE = re.compile(
     r"\s*+(?:return|yield|assert|const|let|var)\b(?![\w ]*+: \0)"
     r"|\s*+(?:for|if|elif|while)\b.*[:{]$|.*\0..;$"
@@ -61,6 +67,7 @@ class Prose:
                 "the text is code, a repr or broken JSON, and only a piece of it is JSON. Use Python() for "
                 "Python's repr of data, or Regex with types={...: 'json'} for the piece."
             )
+        check_complete(_MARK.sub("", text[text.index(_VALUE) :]))
         if rows and (line := _lost_block(text)):
             raise MCPOutputError(
                 f"{show(line, 200)} stands among the JSON values, and may be a row or an error. To leave it "
@@ -82,17 +89,21 @@ def _holds_piece_of_yaml(text: str) -> bool:
     if not several and not nested:
         return False
     small_keys = bool(_SMALL_KEY.search(text))
+    says_yaml = bool(_SAYS_YAML.search(text))
     for line in lines(text):
         if _shares_line(line) and _YAML_LINE.match(line):
             # A flat "Status: 200" above "Body: {...}" is how people label things.
             is_key = small_keys if line[0] in " -" else _SMALL_KEY.match(line)
-            if has_block or ((nested and is_key) if _PASTED.search(line) else (nested or is_key)):
+            is_pasted = _PASTED.search(line) or (not nested and not says_yaml and _EMPTY.search(line))
+            if has_block or ((nested and is_key) if is_pasted else (nested or is_key)):
                 return True
     return False
 
 
 def _holds_piece_of_code(text: str) -> bool:
-    if any(_shares_line(line) and _CODE_LINE.match(line) for line in lines(text)):
+    if any(
+        _CODE_LINE.match(line) and not _ASSIGNED.fullmatch(line) for line in filter(_shares_line, lines(text))
+    ):
         return True
     in_code = [False]
     for found in _BRACKET.finditer(text.replace(_ALONE, "")):

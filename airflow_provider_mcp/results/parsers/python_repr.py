@@ -16,6 +16,7 @@ from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.results.excerpts import cut, show
 from airflow_provider_mcp.results.parsers.base import MAX_DEPTH, ValuesParser, clean, unfenced
 from airflow_provider_mcp.results.parsers.error_sentences import opens_with_error
+from airflow_provider_mcp.results.parsers.omissions import check_complete
 
 # A syntax tree takes hundreds of times the room of its text, so a longer container is read item by item.
 _MAX_TREE_CHARS = 20_000
@@ -27,6 +28,25 @@ _TOKEN = re.compile(rf"""{_STRING}|[][(){{}},:\n'"#]""")
 _ONE_STRING = re.compile(rf"b?(?:{_STRING})")
 _NEXT_STRING = re.compile(r""" ++b?['"]""")
 _DATA = re.compile(r"""[\[{]|\(['"]|\([^\s(),]++,|\w\((?!s\))""")
+_BRACKET = re.compile(r"\s*+(?:\{|\(|\[(?![a-z. ]++\]))")
+_ANY_STRING = re.compile(_STRING)
+_ONLY_PYTHON_TOKENS = re.compile(
+    r"(?:[][(){},:\s\\-]|b?'|\d[\d.e+]*+|None|True|False|nan|inf|[\w.]++[(=]|datetime\.[\w.]++)++"
+)
+_NOT_YAML = re.compile(r"None|nan|inf|[(\\]|b'")
+_ESCAPE = re.compile(r"\\[\\'nrt]|\\[xuU][\da-f]{2}")
+
+USE_PYTHON = "the text is Python's repr of data. Use Python()."
+
+
+def is_repr(text: str, *, unlike_yaml: bool = False) -> bool:
+    """Whether the text is containers as Python prints them, in a way that is not JSON, or not even YAML."""
+    if not _BRACKET.match(text):
+        return False
+    # A string in single quotes leaves a quote, after a backslash if it has an escape, which YAML keeps.
+    bare = _ANY_STRING.sub(lambda s: "" if s[0][0] == '"' else "\\'" if _ESCAPE.search(s[0]) else "'", text)
+    has_sign = _NOT_YAML.search(bare) or (not unlike_yaml and "'" in bare)
+    return bool(has_sign and _ONLY_PYTHON_TOKENS.fullmatch(bare))
 
 
 def _decimal(digits: str | int) -> Decimal:
@@ -72,18 +92,22 @@ class Python(ValuesParser):
     """
 
     _format = "Python"
-    _advice = "The whole text must be data; parse_from can pick a part of the result."
+
+    def _advice(self, text: str) -> str:
+        return "The whole text must be data; parse_from can pick a part of the result."
 
     def _values(self, text: str) -> list[Any]:
         text = clean(text)
         if opens_with_error(text):
             return []
-        values = []
+        values, source = [], ""
         try:
             for source in _split(unfenced(text), "\n"):
                 if source:
                     values.append(_read(source, _MAX_LEVELS))
         except ValueError:
+            if values and not _BRACKET.match(source):
+                check_complete(source)
             if values or _DATA.search(text):
                 raise
         return values

@@ -10,15 +10,19 @@ from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.results.excerpts import show, unreadable
-from airflow_provider_mcp.results.parsers.base import AllowEmpty, Parser, clean, names
+from airflow_provider_mcp.results.parsers.base import AllowEmpty, Parser, clean, lines, names
+from airflow_provider_mcp.results.parsers.error_sentences import is_error_message
 from airflow_provider_mcp.results.parsers.field_types import FieldTypes, Types
+from airflow_provider_mcp.results.parsers.omissions import check_complete
 from airflow_provider_mcp.results.parsers.table_aligned import read_aligned
 from airflow_provider_mcp.results.parsers.table_delimited import read_delimited
 from airflow_provider_mcp.results.parsers.table_footer import check_footer, split_footer
-from airflow_provider_mcp.results.parsers.table_header import check_header, is_error
+from airflow_provider_mcp.results.parsers.table_header import check_header, is_error, is_sentence
 from airflow_provider_mcp.results.parsers.table_rows import Found, NoTableError, NotATableError, Row, unfenced
 from airflow_provider_mcp.results.parsers.table_ruled import read_ruled
 from airflow_provider_mcp.results.parsers.table_toon import read_toon
+
+_EXPANDED = re.compile(r"^[+┌├]?[-─]\[ RECORD \d++ \]", re.MULTILINE)
 
 
 class Table(Parser):
@@ -78,16 +82,26 @@ class Table(Parser):
             if not table.header and len(table.rows) == 1 and self._options.get("allow_empty") is not True:
                 with suppress(MCPOutputError):
                     return self._empty.no_match("", text)
-            return self._records(self._names(table, text), table.rows)
+            columns = self._names(table, text)
+            if len(columns) == 1 and not table.marked:
+                _check_no_gaps(table, text)
+            return self._records(columns, table.rows)
         except NoTableError as error:
             return self._empty.no_match(str(error), text)
         except NotATableError as error:
             raise unreadable(str(error), text) from None
 
     def _read(self, text: str) -> Found:
+        if _EXPANDED.search(text):
+            raise NotATableError(
+                "the text is psql's expanded display, with a line for each cell. Turn off -x or \\x, "
+                "or read it with Regex(many=True)."
+            )
         if table := read_toon(text) or (self._delimiter in (None, "|") and read_ruled(text)):
             return table
-        text, footer = split_footer(unfenced(text))
+        if (body := unfenced(text)) is not text:
+            check_complete(text.rpartition("```")[2])
+        text, footer = split_footer(body)
         delimiter = self._delimiter or ("," if len(self._columns) == 1 else None)
         table = None if delimiter else read_aligned(text, has_header=not self._columns, counted=bool(footer))
         table = table or read_delimited(text, delimiter, has_header=not self._columns)
@@ -99,7 +113,12 @@ class Table(Parser):
         if self._columns:
             first = rows[0].cells if rows and not header else None
             is_lone_cell = first and len(rows) == len(first) == 1 < len(self._columns)
-            if first and (is_lone_cell or (is_error(first[0]) and not self._types.converters)):
+            is_apology = (
+                first and len(rows) == 1 and is_error_message(text) and is_sentence(first, text, alone=True)
+            )
+            if first and (
+                is_lone_cell or ((is_error(first[0]) or is_apology) and not self._types.converters)
+            ):
                 raise NoTableError(f"line {rows[0].line} reads as a message, not as a row.")
             return self._columns
         if not header:
@@ -134,6 +153,21 @@ def _column_names(header: Row, rows: list[Row]) -> list[str]:
     # Spreadsheets pad every row with empty cells.
     used = max(row.filled for row in (header, *rows))
     return [name or f"column_{number}" for number, name in enumerate(header.cells[:used], 1)]
+
+
+def _check_no_gaps(table: Found, text: str) -> None:
+    """With one column, a row of nulls is written as a blank line."""
+    if not table.rows:
+        return
+    first, last = (table.header or table.rows[0]).line, table.rows[-1].line
+    starts = {row.line for row in table.rows}
+    for number, line in enumerate(lines(clean(text)), 1):
+        # A blank line inside a quoted cell is not followed by the start of a row.
+        if first < number < last and number + 1 in starts and not line.strip():
+            raise NotATableError(
+                f"line {number} is blank, which in a table of one column may be a null or no row. "
+                "Ask the tool for a second column, or use Lines(), with keep_blank=True if it is a null."
+            )
 
 
 def _record(columns: list[str], row: Row) -> dict[str, Any]:

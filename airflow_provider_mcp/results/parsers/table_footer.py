@@ -6,16 +6,12 @@ import re
 from collections.abc import Iterable
 
 from airflow_provider_mcp.results.excerpts import show
+from airflow_provider_mcp.results.parsers.omissions import LEFT_OUT
 from airflow_provider_mcp.results.parsers.table_rows import NotATableError
 
 INCOMPLETE = "Ask the tool for fewer rows or columns, or for CSV or JSON."
 _COUNT = re.compile(
     r"\(?(\d[\d,]{0,15}) rows?(?: in set.*| returned| selected| affected)?\)?\.?(?: ++\d++ columns?)?"
-)
-_LEFT_OUT = re.compile(
-    r"\d shown\)|showing (?:only )?(?:the )?first \d|\d more rows?\b"
-    r"|(?<!not )\btruncated\b(?!\W*+(?:false|no)\b)",
-    re.IGNORECASE,
 )
 
 
@@ -24,7 +20,7 @@ def split_footer(text: str) -> tuple[str, list[str]]:
     above, _, last = text.rstrip().rpartition("\n")
     last = last.strip()
     is_count = last.startswith("(") and _COUNT.fullmatch(last)
-    is_note = last.startswith(("...", "…", "(", "[", "⚠")) and " " in last and _LEFT_OUT.search(last)
+    is_note = last.startswith(("...", "…", "(", "[", "⚠")) and " " in last and LEFT_OUT.search(last)
     return (above, [last]) if is_count or is_note else (text, [])
 
 
@@ -32,7 +28,7 @@ def check_footer(lines: Iterable[str], rows: int) -> bool:
     """Refuse a table that the lines under it contradict. Return whether they count its rows."""
     counted = False
     for line in lines:
-        if _LEFT_OUT.search(line):
+        if LEFT_OUT.search(line):
             raise NotATableError(f"the server left out part of the table: {show(line, 200)}. {INCOMPLETE}")
         if count := _COUNT.fullmatch(line):
             counted = True

@@ -47,7 +47,7 @@ def check_header(header: Row, rows: list[Row], text: str, *, may_be_alone: bool)
     """Refuse a line that stands where the header should, but is something else."""
     line, cells = header.line, header.cells[: header.filled]
     below = rows[0].cells if rows else []
-    if is_error(cells[0]) or _is_sentence(cells, text, alone=not rows):
+    if is_error(cells[0]) or is_sentence(cells, text, alone=not rows):
         if rows and not is_error(cells[0]) and cells[-1].endswith(":"):
             raise NotATableError(f"line {line} reads as a title. Pass skip_lines={line}. {_IF_HEADER}")
         raise NoTableError(f"line {line} reads as a message, not as a header. {_IF_HEADER}")
@@ -73,7 +73,7 @@ def _label(cell: str) -> str | None:
     return match.lastgroup if (match := _LABELS.fullmatch(cell)) else None
 
 
-def _is_sentence(cells: list[str], text: str, *, alone: bool) -> bool:
+def is_sentence(cells: list[str], text: str, *, alone: bool) -> bool:
     first, last = cells[0], cells[-1]
     runs_on = first[:1].isupper() and last[:1].islower() and f" {last[:100]}" in text
     if alone:

@@ -16,6 +16,7 @@ from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.parsers.base import MAX_DEPTH, ValuesParser, clean, unfenced
 from airflow_provider_mcp.results.parsers.error_sentences import is_only_an_error
+from airflow_provider_mcp.results.parsers.python_repr import USE_PYTHON, is_repr
 
 # What aliases may add, in characters, beyond the length of the text itself.
 _ALIAS_ALLOWANCE = 1_000_000
@@ -44,7 +45,9 @@ class Yaml(ValuesParser):
     """
 
     _format = "YAML"
-    _advice = "For a sentence, use Template or Text()."
+
+    def _advice(self, text: str) -> str:
+        return "For a sentence, use Template or Text()."
 
     def _values(self, text: str) -> list[Any]:
         import yaml
@@ -52,7 +55,9 @@ class Yaml(ValuesParser):
         text = clean(text)
         if is_only_an_error(text):
             return []
-        events = yaml.parse(unfenced(text), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        if is_repr(body := unfenced(text), unlike_yaml=True):
+            raise MCPOutputError(USE_PYTHON)
+        events = yaml.parse(body, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         try:
             return _Builder(events, allowance=len(text) + _ALIAS_ALLOWANCE).documents()
         except yaml.YAMLError as error:
