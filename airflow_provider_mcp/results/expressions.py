@@ -46,7 +46,7 @@ class Expression:
 
     def search(self, value: Any) -> Any:
         """Return what JMESPath finds in the value, which is None wherever it does not fit."""
-        return self._apply("TreeInterpreter", value)
+        return self._apply("Comparing", value)
 
     def pick(self, value: Any) -> Any:
         """Return None where a field is missing, and raise where the value has another shape."""
@@ -56,7 +56,7 @@ class Expression:
         from airflow_provider_mcp.results.interpreter import is_true
 
         # Not for until: under "!", a test that is false of a missing field would end the wait.
-        return is_true(self._apply("TreeInterpreter" if self.option == "until" else "Testing", value))
+        return is_true(self._apply("Comparing" if self.option == "until" else "Testing", value))
 
     def fields_read(self) -> set[str | None]:
         """The value's top-level fields that the expression reads. None stands for the whole value."""
@@ -78,6 +78,10 @@ class Expression:
 
 def _misfit(needed: type, met: Any, whole: Any) -> str:
     said = f"needs {'an object' if needed is dict else 'a list'}, but meets {show(met)}."
+    if needed is dict and isinstance(met, list):
+        said += (
+            " If the tool sends one array, drop many=True from the parser, or flatten with [] as in [].id."
+        )
     if met is not whole:
         return f"{said} The whole value was: {show(whole)}"
     is_blank = isinstance(met, str) and not met.strip()
@@ -102,8 +106,13 @@ def _fields_read(node: Any) -> Iterator[str | None]:
 def _cause(error: Exception) -> str:
     from jmespath.exceptions import JMESPathTypeError
 
+    from airflow_provider_mcp.results.typed_values import TYPED
+
     if isinstance(error, JMESPathTypeError):  # Its own message holds the whole value.
-        return f"{error.function_name}() takes {' or '.join(error.expected_types)}, got {error.actual_type}"
+        takes = f"{error.function_name}() takes {' or '.join(error.expected_types)}"
+        if isinstance(met := error.current_value, TYPED):
+            return f"{takes}, got a {type(met).__name__}. Convert it with to_string() or to_number()"
+        return f"{takes}, got {error.actual_type}"
     return cut(str(error), 300)
 
 

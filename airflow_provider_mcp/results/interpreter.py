@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from jmespath.visitor import TreeInterpreter
+from airflow_provider_mcp.results.typed_values import Comparing
 
-__all__ = ["Picking", "Testing", "TreeInterpreter", "WrongShape", "is_true"]
+__all__ = ["Comparing", "Picking", "Testing", "WrongShape", "is_true"]
 
 Node = Any
 
@@ -18,7 +18,7 @@ class WrongShape(ValueError):
         self.needed, self.value = needed, value
 
 
-class Picking(TreeInterpreter):
+class Picking(Comparing):
     """
     JMESPath gives null for a field of a string or an index of an object, which would pass for "missing".
 
@@ -88,13 +88,13 @@ class Picking(TreeInterpreter):
                 found.append((item, self.visit(node, item)))
             except WrongShape as misfit:
                 misfits.append(misfit)
-                found.append((item, TreeInterpreter().visit(node, item)))
+                found.append((item, Comparing().visit(node, item)))
         if misfits and len(misfits) == len(found):
             raise misfits[0]
         return found
 
 
-class Testing(TreeInterpreter):
+class Testing(Comparing):
     """An error is often text where a success is JSON, so a test for a text is false of anything else."""
 
     def visit_function_expression(self, node: Node, value: Any) -> Any:

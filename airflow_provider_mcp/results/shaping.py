@@ -11,7 +11,11 @@ from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputE
 from airflow_provider_mcp.results.excerpts import cut, show, unreadable
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import container_or_text
+from airflow_provider_mcp.results.parsers.error_sentences import is_error_message, is_only_an_error
+from airflow_provider_mcp.results.parsers.plain import Lines
 from airflow_provider_mcp.results.tool_result import ToolResult, is_value_from_text, texts_of
+
+_SEEMS_AN_ERROR = "The result reads as an error message, though the tool did not mark it as one."
 
 
 class Shaping:
@@ -55,7 +59,12 @@ class Shaping:
         return self._select.pick(value) if self._select else value
 
     def surprises(self, result: ToolResult) -> list[str]:
-        return [] if self._parse_from else surprises_in(result, has_parser=self._parser is not None)
+        found = [] if self._parse_from else surprises_in(result, has_parser=self._parser is not None)
+        if isinstance(self._parser, Lines):
+            text = _picked_text(self._parse_from, result) if self._parse_from else result.text
+            if is_only_an_error(text):
+                found.append(f"""{_SEEMS_AN_ERROR} To fail on it, set fail_if="starts_with([0], '...')".""")
+        return found
 
     def refusal_in(self, said: ToolResult | str) -> str | None:
         """Say so if ``retry_if`` holds of a result, or of the text of a tool's error."""
@@ -85,6 +94,8 @@ class Shaping:
 
 def surprises_in(result: ToolResult, *, has_parser: bool) -> list[str]:
     """Warn where the value may not be what it seems."""
+    if not has_parser and isinstance(result.value, str) and is_error_message(result.value):
+        return [f"""{_SEEMS_AN_ERROR} To fail on it, set fail_if="starts_with(@, '...')"."""]
     if len(result.content) < 2 or not (has_parser or is_value_from_text(result)):
         return []
     blocks, resources = texts_of(result)
@@ -115,7 +126,19 @@ def _picked_text(expression: Expression, result: ToolResult) -> str:
         picked = "\n".join(picked)
     if not isinstance(picked, str):
         raise MCPOutputError(f"{expression} must pick a text, but picks {show(picked)} from {show(parts)}.")
+    absent = {name for name, texts in (("text", blocks), ("resources", resources)) if not texts}
+    if not picked and expression.fields_read() <= absent and not _is_empty(result):
+        raise MCPOutputError(
+            f"{expression} picks a part that the result lacks, so the tool may be reporting an error: "
+            f"{show(parts)}. To read whichever part is there, write parse_from='resources || text'."
+        )
     return picked
+
+
+def _is_empty(result: ToolResult) -> bool:
+    value = result.value.strip() if isinstance(result.value, str) else result.value
+    is_blank = all(block.get("type", "text") == "text" for block in result.content)
+    return is_blank and not "".join(texts_of(result)[0]).strip() and value in ("", [], {}, None)
 
 
 def _check_parser(parser: object) -> None:

@@ -1,3 +1,7 @@
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from uuid import UUID
+
 import pytest
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
@@ -16,6 +20,7 @@ def pick(source, value):
         ("[*].id", "Error: no such table", "needs a list, but meets 'Error: no such table'"),
         ("[*].id", [{"id": 1}, "Error: timeout"], "needs an object, but meets 'Error: timeout'"),
         ("id", [{"id": 1}], "needs an object"),
+        ("[*].id", [[{"id": 1}]], r"drop many=True.*\[\]\.id"),
         ("{a: a}", "Error", "needs an object"),
         ("rows[0]", {"rows": "none"}, "needs a list, but meets 'none'. The whole value was"),
         ("rows[].id", {"rows": {"id": 1}}, "needs a list"),
@@ -94,3 +99,58 @@ def test_string_function_in_until_does_not_end_the_wait_for_a_missing_field():
 )
 def test_fields_read(source, fields):
     assert Expression(source, option="select").fields_read() == fields
+
+
+TYPED = [
+    {
+        "id": 1,
+        "p": Decimal("19.99"),
+        "d": date(2026, 1, 2),
+        "t": datetime(2026, 1, 2, tzinfo=UTC),
+        "u": UUID(int=1),
+    },
+    {"id": 2, "p": Decimal("0.1"), "d": date(2025, 1, 2), "t": None, "u": UUID(int=2)},
+]
+
+
+@pytest.mark.parametrize(
+    ("source", "picked"),
+    [
+        ("[?d >= '2026-01-01'].id", [1]),
+        ("[?'2025-01-02' == d].id", [2]),
+        ("[?t < '2026-01-02T02:00+01:00'].id", [1]),
+        ("[?t == `null`].id", [2]),
+        (f"[?u == '{UUID(int=2)}'].id", [2]),
+        ("[?p == `19.99`].id", [1]),
+        ("[?p >= `0.1`].id", [1, 2]),
+        ("[?p == '19.990'].id", [1]),
+        ("[?contains(['2025-01-02'], d)].id", [2]),
+        ("sum([].p)", Decimal("20.09")),
+        ("avg([].p)", Decimal("10.045")),
+        ("max([].d)", date(2026, 1, 2)),
+        ("sort_by(@, &d)[].id", [2, 1]),
+        ("min_by(@, &p).id", 2),
+        ("to_number([0].p)", 19.99),
+    ],
+)
+def test_dates_and_decimals_are_compared_by_value(source, picked):
+    assert pick(source, TYPED) == picked
+
+
+@pytest.mark.parametrize("option", ["until", "fail_if"])
+def test_conditions_compare_dates_and_decimals(option):
+    assert Expression("d > '2026-01-01' && p == `19.99`", option=option).holds(TYPED[0])
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("[?d == 'today']", "cannot be read as a date"),
+        ("[?t == '2026-01-02']", "offset"),
+        ("[?d > `2026`]", "not supported"),
+        ("abs([0].p)", "to_number"),
+    ],
+)
+def test_comparison_that_has_no_answer_is_an_error(source, message):
+    with pytest.raises(MCPOutputError, match=message):
+        pick(source, TYPED)

@@ -6,7 +6,7 @@ from airflow_provider_mcp import parsers
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError, MCPToolError
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.shaping import Shaping
-from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.results.tool_result import ResultReader, ToolResult
 
 
 async def async_parser(text):
@@ -76,3 +76,29 @@ def test_type_fault_is_a_short_output_error(source):
     with pytest.raises(MCPOutputError, match="cannot be applied") as caught:
         Expression(source, option="select").search({"a": "x" * 100_000, "b": [1]})
     assert len(str(caught.value)) < 1000
+
+
+def said(*texts):
+    return ResultReader(None, tool_name="t").read({"content": [{"type": "text", "text": t} for t in texts]})
+
+
+def test_first_line_guards_lines():
+    shaping = Shaping(parser=parsers.Lines(), fail_if="starts_with([0], 'Error')")
+    assert (shaping.apply(said("a\nb")), shaping.apply(said())) == (["a", "b"], [])
+    with pytest.raises(MCPToolError):
+        shaping.apply(said("Error retrieving members of 'a'"))
+
+
+@pytest.mark.parametrize(("parser", "guard"), [(parsers.Lines(), "([0], "), (None, "(@, ")])
+def test_text_that_reads_as_an_error_warns_and_names_the_guard(parser, guard):
+    (warning,) = Shaping(parser=parser).surprises(said("Error retrieving members of 'a'"))
+    assert guard in warning
+    assert Shaping(parser=parser).surprises(said("errors.txt")) == []
+
+
+def test_missing_resource_is_no_rows_only_in_an_empty_result():
+    shaping = Shaping(parser=parsers.Table(), parse_from="resources")
+    assert shaping.apply(said()) == shaping.apply(said("")) == []
+    with pytest.raises(MCPOutputError, match=r"lacks.*No such file"):
+        shaping.apply(said("No such file"))
+    assert Shaping(parser=parsers.Lines(), parse_from="value.rows").apply(said('{"rows": []}')) == []
