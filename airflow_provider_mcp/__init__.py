@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from airflow_provider_mcp.authoring.publishing import geojson_param, publish_as_tool
     from airflow_provider_mcp.authoring.shared_session import shared_session
     from airflow_provider_mcp.authoring.tools import MCPTools
+    from airflow_provider_mcp.authoring.watch import MCPWatch
     from airflow_provider_mcp.client.jobs.polling import JobPolling
     from airflow_provider_mcp.hooks.mcp import MCPHook
     from airflow_provider_mcp.operators.batch import MCPBatchOperator
@@ -38,6 +39,7 @@ __all__ = [
     "MCPToolOperator",
     "MCPToolSensor",
     "MCPTools",
+    "MCPWatch",
     "Tool",
     "ToolResult",
     "build_dags",
@@ -62,6 +64,7 @@ _HOMES = {
     "MCPToolOperator": "operators.tool",
     "MCPToolSensor": "sensors.tool",
     "MCPTools": "authoring.tools",
+    "MCPWatch": "authoring.watch",
     "Tool": "schema.tool",
     "ToolResult": "results.tool_result",
     "build_dags": "authoring.dag_factory",

@@ -10,7 +10,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from airflow.sdk import BaseOperator, Variable, XComArg
 from airflow.sdk._shared.secrets_masker import redact, should_hide_value_for_key
@@ -116,9 +116,13 @@ def call_at_end(
         setattr(task, name, [callback, *others] if is_first else [*others, callback])
 
 
+def _has_supervisor() -> bool:
+    return bool(getattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS", None))
+
+
 def variables() -> Any:
     """Tasks and triggers go through their supervisor; the command and the API server have the database."""
-    if getattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS", None):
+    if _has_supervisor():
         return Variable
     from airflow.models import Variable as StoredVariable
 
@@ -139,6 +143,8 @@ def ask_supervisor(request: str, fields: Mapping[str, Any]) -> Any:
 def get_variable(key: str) -> str | None:
     from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
 
+    if not _has_supervisor():
+        return cast("str | None", variables().get(key, None))
     try:
         text: str | None = ask_supervisor("GetVariable", {"key": key}).value
     except AirflowRuntimeError as error:
@@ -149,7 +155,10 @@ def get_variable(key: str) -> str | None:
 
 
 def put_variable(key: str, value: str, description: str) -> None:
-    ask_supervisor("PutVariable", {"key": key, "value": value, "description": description})
+    if _has_supervisor():
+        ask_supervisor("PutVariable", {"key": key, "value": value, "description": description})
+    else:
+        variables().set(key, value, description)
 
 
 def delete_variable(key: str) -> None:

@@ -16,6 +16,7 @@ class Format(Enum):
     SIGN_IN = "sign-in", 1
     TASK_STATE = "task's ledger", 2
     TRIGGER = "deferred task", 1
+    WATCH = "watch", 1
     WATERMARK = "watermark", 1
 
     def __init__(self, label: str, version: int) -> None:

@@ -73,7 +73,9 @@ def get_provider_info() -> dict[str, Any]:
         "triggers": [
             {
                 "integration-name": "MCP",
-                "python-modules": [f"airflow_provider_mcp.triggers.{name}" for name in ("job", "sensor")],
+                "python-modules": [
+                    f"airflow_provider_mcp.triggers.{name}" for name in ("job", "sensor", "watch")
+                ],
             }
         ],
         "extra-links": ["airflow_provider_mcp.operators.link.MCPCallLink"],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import XComArg
 
@@ -25,10 +25,14 @@ from airflow_provider_mcp.authoring.operators import (
 )
 from airflow_provider_mcp.authoring.output import CatalogOutput
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.hooks.pages import NOT_KNOWN_AS_SAFE
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.paging import Paging
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.schema.tool import Tool
+
+if TYPE_CHECKING:
+    from airflow_provider_mcp.authoring.watch import MCPWatch
 
 
 def expectation_of(tool: Tool, options: Mapping[str, Any]) -> Expectation:
@@ -105,13 +109,29 @@ class ToolTask:
         if "paging" not in self._options:
             raise MCPConfigError(f"extract() of {self} needs override(paging=...). For one page, it is None.")
         arguments = self._joined(arguments)
-        setters: tuple[Any, Any] = (self._options["paging"], self._options.get("incremental"))
+        self._check_beside(arguments, self._options["paging"], self._options.get("incremental"))
+        return CatalogExtractOperator(**self._operator_options(), arguments=arguments).output
+
+    def watch(self, /, *, name: str, arguments: Mapping[str, Any] | None = None, **options: Any) -> MCPWatch:
+        """Return an ``MCPWatch`` of the tool. The keywords are those of that class."""
+        from airflow_provider_mcp.authoring.watch import MCPWatch  # Most DAG files never need it.
+
+        arguments, options = self._joined(arguments or {}), self._options | options
+        conn_id = options.pop("mcp_conn_id", self._conn_id)
+        watch = MCPWatch(conn_id, name=name, tool=self.tool.name, arguments=arguments, **options)
+        self._check_beside(arguments, options.get("paging"))
+        if not (self.tool.idempotent or options.get("idempotent")):
+            raise MCPConfigError(f"Watch {name!r}: {NOT_KNOWN_AS_SAFE}")
+        watch._expectation = expectation_of(self.tool, {"paging": None} | options)
+        return watch
+
+    def _check_beside(self, arguments: Mapping[str, Any], *setters: Any) -> None:
+        """Check the arguments of a call to which paging or an increment adds its own."""
         later = {setter.argument.partition(".")[0] for setter in setters if hasattr(setter, "argument")}
         # An object in which a field is still to be set cannot be judged yet.
         self._checker.check(
             {name: arguments[name] for name in arguments if name not in later}, later=sorted(later)
         )
-        return CatalogExtractOperator(**self._operator_options(), arguments=arguments).output
 
     def _check_rows(self, method: str, rows: Any) -> None:
         self._require_list(method, rows)

@@ -16,8 +16,8 @@ from airflow_provider_mcp import __version__
 from airflow_provider_mcp.client.faults import INTERNAL_ERROR, METHOD_NOT_FOUND, RpcError
 from airflow_provider_mcp.client.mirrored_headers import standard_headers
 from airflow_provider_mcp.client.questions import ELICIT, NeedsPerson, Questions, Unanswered
-from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.client.server_log import ServerLog
+from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.transports.base import Exchange, Receiver, Transport
 from airflow_provider_mcp.client.wire import (
     META_PREFIX,
@@ -63,12 +63,13 @@ class Peer:
 class Channel:
     peer: Peer
 
-    def __init__(self, make_transport: Callable[[Receiver], Transport], secrets: Secrets) -> None:
+    def __init__(self, make_transport: Callable[[Receiver], Transport], settings: Settings) -> None:
         self.transport = make_transport(self._receive)
-        self._log = ServerLog(secrets)
+        self._log = ServerLog(settings)
         self._ids = itertools.count(1)
         self._takes_requests = True
         self._asking: dict[Exchange, Questions] = {}
+        self.on_resource_updated: Callable[[str], None] | None = None
         self._replies: set[asyncio.Task[None]] = set()
 
     def settle(self, peer: Peer) -> None:
@@ -135,6 +136,8 @@ class Channel:
 
     def _receive(self, message: Message, exchange: Exchange | None) -> None:
         if message.get("id") is None:
+            if message["method"] == "notifications/resources/updated" and self.on_resource_updated:
+                self.on_resource_updated(str(as_object(message.get("params")).get("uri")))
             self._log.notification(message)
             return
         if not self._takes_requests:

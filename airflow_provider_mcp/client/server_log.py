@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 
-from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.wire import Message, as_object
 
 log = logging.getLogger(__name__)
@@ -17,8 +17,8 @@ _UNTHROTTLED_PROGRESS_LINES = 20
 
 
 class ServerLog:
-    def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
+    def __init__(self, settings: Settings) -> None:
+        self._secrets, self._is_quiet = settings.secrets, settings.is_quiet
         self._allowance, self._topped_up = float(BURST_LINES), time.monotonic()
         self._left_out = 0
         self._progress_lines = 0
@@ -35,6 +35,7 @@ class ServerLog:
             self.write(f"Server log: {params.get('data')}", level)
 
     def write(self, line: str, level: int = logging.INFO) -> None:
+        level = logging.DEBUG if self._is_quiet else level
         if not log.isEnabledFor(level):
             return
         now = time.monotonic()

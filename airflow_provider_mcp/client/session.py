@@ -87,6 +87,11 @@ class Session:
         return "sse" if is_legacy and self.settings.transport == "http" else self.settings.transport
 
     @property
+    def channel(self) -> Channel | None:
+        """None until it has connected."""
+        return self._channel
+
+    @property
     def shared_peer(self) -> Peer | None:
         return self._channel.peer if self.is_shared and self._channel else None
 
@@ -147,7 +152,8 @@ class Session:
                 if isinstance(error, Throttled):
                     self._paused_until = max(self._paused_until, now() + delay)
                 cause = self.settings.secrets.scrub(str(error))
-                log.warning("Attempt %d failed, next in %.1f s: %s", number, delay, cause)
+                level = logging.DEBUG if self.settings.is_quiet else logging.WARNING
+                log.log(level, "Attempt %d failed, next in %.1f s: %s", number, delay, cause)
             await asyncio.sleep(delay)
         raise AssertionError
 
@@ -220,8 +226,13 @@ class Session:
                 seconds = settings.timeout if is_stdio else min(settings.timeout, self.call_timeout)
                 self._channel = await Negotiation(settings, self._new_channel, seconds).connect()
                 peer = self._channel.peer
-                log.info(
-                    "Connected to %s at %s (MCP %s).", peer.server, settings.address, peer.protocol_version
+                level = logging.DEBUG if settings.is_quiet else logging.INFO
+                log.log(
+                    level,
+                    "Connected to %s at %s (MCP %s).",
+                    peer.server,
+                    settings.address,
+                    peer.protocol_version,
                 )
             return self._channel
 
@@ -237,7 +248,7 @@ class Session:
                 return StdioTransport(self.settings, receive)
             return LegacySseTransport(self.settings, receive, self._origin)
 
-        return Channel(make_transport, self.settings.secrets)
+        return Channel(make_transport, self.settings)
 
     @cached_property
     def _origin(self) -> HttpOrigin:

@@ -31,6 +31,8 @@ class Settings:
     protocol_version: str | None = None
     max_response_bytes: int = DEFAULT_MAX_RESPONSE_BYTES
     secrets: Secrets = field(default_factory=Secrets)
+    # For a watch, which polls for ever: what is routine is logged at DEBUG.
+    is_quiet: bool = False
 
     @property
     def address(self) -> str:

@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
@@ -25,6 +25,7 @@ from airflow_provider_mcp.schema.tool import Tool
 
 if TYPE_CHECKING:
     from airflow_provider_mcp.client.jobs.polling import JobPolling
+    from airflow_provider_mcp.client.subscriptions import Subscriptions
     from airflow_provider_mcp.hooks.pages import Pages
     from airflow_provider_mcp.results.paging import Paging
 
@@ -245,6 +246,8 @@ class AsyncSession:
     async def close(self) -> None:
         """:meta private:"""
         try:
+            if "subscriptions" in vars(self):
+                await self.subscriptions.close()
             await self.client.session.close()
         finally:
             if self._ledger:
@@ -252,7 +255,7 @@ class AsyncSession:
             if self._task and (record := self._task.hook_record):
                 await ask_airflow(record.push_if_due)
 
-    async def read(self, call: CallState) -> ToolResult:
+    async def read(self, call: CallState, *, is_one_of_many: bool = False) -> ToolResult:
         """
         Read the resource whose URI stands in the place of the call's tool.
 
@@ -260,10 +263,20 @@ class AsyncSession:
         """
         uri = call.spec.tool
         with self.scope(call, "Resource").failures():
-            log.info("Reading resource %r on connection %r.", masked_text(uri, self.secrets), self.conn_id)
+            if not is_one_of_many:
+                log.info(
+                    "Reading resource %r on connection %r.", masked_text(uri, self.secrets), self.conn_id
+                )
             result = await self.client.read("resources/read", {"uri": uri}, call)
             self._tell_of_masking(call)
             return read_resource_result(result)
+
+    @cached_property
+    def subscriptions(self) -> Subscriptions:
+        """:meta private:"""
+        from airflow_provider_mcp.client.subscriptions import Subscriptions  # Only a watch needs it.
+
+        return Subscriptions(self.client.session)
 
     @property
     def shared_peer(self) -> dict[str, Any] | None:

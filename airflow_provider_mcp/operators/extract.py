@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.hooks.mcp import positive
 from airflow_provider_mcp.hooks.pages import Pages, as_object
@@ -24,7 +23,7 @@ from airflow_provider_mcp.results.json_text import to_json_lines
 from airflow_provider_mcp.results.paging import Paging, check_paging
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.runtime.masking import Preview
-from airflow_provider_mcp.runtime.record import MAX_ATTEMPTS, CallRecord
+from airflow_provider_mcp.runtime.record import CallRecord
 from airflow_provider_mcp.runtime.watermark import Watermark
 from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument
 from airflow_provider_mcp.version_compat import AirflowSkipException
@@ -198,7 +197,6 @@ class MCPExtractOperator(MCPCallOperator):
         logged = time.monotonic()
         try:
             async for rows in pages:
-                _sum_up(record.call, pages.call)
                 await asyncio.wrap_future(writing)
                 # The next page is on its way while this one is written.
                 writing = writer.submit(output.take, rows)
@@ -207,7 +205,7 @@ class MCPExtractOperator(MCPCallOperator):
                     self._log_progress(output, "So far")
             await asyncio.wrap_future(writing)
         finally:
-            _sum_up(record.call, pages.call)
+            record.take_from(pages.summary)
             record.warnings += pages.warnings
 
     def _value(self, output: _Output) -> Any:
@@ -248,16 +246,3 @@ def _with_since(arguments: Mapping[str, Any], incremental: Incremental, window: 
             f"incremental sets {incremental.argument!r}, so leave it out. The first run sends start."
         )
     return arguments if window.since is None else with_argument(arguments, incremental.argument, window.since)
-
-
-def _sum_up(summary: CallState, call: CallState) -> None:
-    """The record keeps the first page's request, and each later one that failed."""
-    if summary.listed is None:
-        summary.server, summary.protocol, summary.listed = call.server, call.protocol, call.listed
-        summary.idempotent, summary.outcome = call.idempotent, call.outcome
-        summary.attempts = list(call.attempts)
-    else:
-        summary.attempts += [attempt for attempt in call.attempts if attempt.error]
-        del summary.attempts[:-MAX_ATTEMPTS]
-    call.attempts = []
-    summary.masked |= call.masked

@@ -103,13 +103,13 @@ def _check(paging: Paging) -> None:
 class PageWalk:
     """Call the tool with ``arguments`` and give its value to ``take``, until ``is_over``."""
 
-    def __init__(self, paging: Paging | None, rows: str, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, paging: Paging | None, rows: str | None, arguments: Mapping[str, Any]) -> None:
         check_paging(paging)
         self.paging = paging
         self.arguments = arguments
         self.pages = self.rows = 0
         self.is_over = False
-        self._rows = Expression(rows, option="rows")
+        self._rows = None if rows is None else Expression(rows, option="rows")
         self._expressions = expressions_of(paging)
         self._total: int | None = None
         self._cursors: set[bytes] = set()
@@ -119,8 +119,8 @@ class PageWalk:
             self._start(paging, argument_at(arguments, paging.argument))
 
     def take(self, value: Any) -> list[Any]:
-        """Return a page's rows."""
-        rows = self._rows.pick(value)
+        """Return a page's rows. Without ``rows``, the value is the only one."""
+        rows = self._rows.pick(value) if self._rows else [value]
         if not isinstance(rows, list):
             raise MCPOutputError(f"{self._rows} must pick a list, but picks {_not_rows(rows, value)}")
         self.pages += 1

@@ -49,6 +49,11 @@ class CallRecord:
         self.given_arguments: Any = call.spec.arguments
         self._before: dict[str, Any] = {}
 
+    def take_from(self, summary: CallState) -> None:
+        """For a task of many pages, whose own call is never sent."""
+        for name in ("server", "protocol", "listed", "idempotent", "outcome", "attempts", "masked"):
+            setattr(self.call, name, getattr(summary, name))
+
     def warn(self, warning: str) -> None:
         log.warning("%s", warning)
         self.warnings.append(warning)

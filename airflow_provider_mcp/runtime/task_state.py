@@ -55,6 +55,11 @@ class TaskState:
         rest = [self.get(f"{key}_{head['digest']}_{number}") for number in range(1, head["pages"])]
         return json.loads("".join([head["first"], *rest]))
 
+    def delete_large(self, key: str) -> None:
+        if head := self.get(key):
+            for name in (key, *(f"{key}_{head['digest']}_{number}" for number in range(1, head["pages"]))):
+                self.delete(name)
+
     def claim(self) -> list[str]:
         """Make ``set`` fail for an earlier try that is still alive, as Airflow does. Return the keys used."""
         return []
@@ -91,9 +96,9 @@ class VariableState(TaskState):
 
     outlives_its_run = True
 
-    def __init__(self, context: Any) -> None:
+    def __init__(self, context: Any, run_id: str | None = None) -> None:
         self._ti = ti = context["ti"]
-        self._owner = f"{ti.dag_id} {ti.task_id} {ti.run_id} {ti.map_index}"
+        self._owner = f"{ti.dag_id} {ti.task_id} {run_id or ti.run_id} {ti.map_index}"
         self._suffix = hashlib.sha256(self._owner.encode()).hexdigest()[:32]
         self._claim: list[Any] = [ti.try_number, str(ti.id)]
         self.where = f"the Variables whose names end in {self._suffix}"

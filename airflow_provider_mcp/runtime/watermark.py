@@ -9,14 +9,12 @@ delivers rows again.
 from __future__ import annotations
 
 import base64
-import hashlib
-import json
 import logging
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_provider_mcp.airflow_private import call_at_end, get_variable, put_variable
-from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
+from airflow_provider_mcp.airflow_private import call_at_end
+from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.results.increments import (
     DIGEST_BYTES,
@@ -28,10 +26,15 @@ from airflow_provider_mcp.results.increments import (
 )
 from airflow_provider_mcp.results.page_signs import is_page_size
 from airflow_provider_mcp.runtime.task_state import lasting_task_state
+from airflow_provider_mcp.runtime.variables import StoredValue
 
 log = logging.getLogger(__name__)
 
 _WINDOW_KEY = "mcp_window"
+_HOW_TO_MEND = (
+    'It must look like {"version": 1, "watermark": "2026-01-31T08:00:00Z"}. '
+    "Correct it, or delete it to read from the start."
+)
 
 
 class Watermark:
@@ -44,9 +47,10 @@ class Watermark:
         self._state = lasting_task_state(context)
         task = f"{self._ti.dag_id}.{self._ti.task_id}"
         asked = {name: value for name, value in arguments.items() if not is_page_size(name)}
-        source = json.dumps([task, conn_id, tool, asked, incremental.field], sort_keys=True, default=str)
-        suffix = f"{task[:200]}.{hashlib.sha256(source.encode()).hexdigest()[:12]}"
-        self.variable, self._delivered_variable = f"mcp_watermark.{suffix}", f"mcp_delivered.{suffix}"
+        source = [task, conn_id, tool, asked, incremental.field]
+        self._watermark = StoredValue(Format.WATERMARK, "mcp_watermark", task, source, _HOW_TO_MEND)
+        self._delivered = StoredValue(Format.WATERMARK, "mcp_delivered", task, source, "Delete it.")
+        self.variable = self._watermark.name
 
     def open_window(self) -> Window:
         if (saved := self._state.get_large(_WINDOW_KEY)) and saved["variable"] == self.variable:
@@ -69,7 +73,9 @@ class Watermark:
         ):
             saved = {"start": start.watermark, "delivered": _packed(start.delivered), "end": end.watermark}
             try:
-                self._state.set_large(_WINDOW_KEY, _versioned(variable=self.variable, **saved))
+                self._state.set_large(
+                    _WINDOW_KEY, {"version": Format.WATERMARK.version, "variable": self.variable} | saved
+                )
             except Exception as error:
                 raise MCPOutputError(
                     f"the run's window cannot be kept in {self._state.where}: {error}"
@@ -88,37 +94,25 @@ class Watermark:
             if not is_at_least(end.watermark, now.watermark) or end.delivered <= now.delivered:
                 return
             end = Mark(now.watermark, now.delivered | end.delivered)
-        delivered = _versioned(watermark=end.watermark, rows=_packed(end.delivered))
-        put_variable(
-            self._delivered_variable, json.dumps(delivered), f"The rows delivered near {self.variable}."
-        )
-        put_variable(
-            self.variable,
-            json.dumps(_versioned(watermark=end.watermark)),
+        delivered = {"watermark": end.watermark, "rows": _packed(end.delivered)}
+        self._delivered.set(delivered, f"The rows delivered near {self.variable}.")
+        self._watermark.set(
+            {"watermark": end.watermark},
             f"The highest {self._incremental.field} that run {self._ti.run_id} has delivered. "
             "Lower it to read rows again, or delete it to read from the start.",
         )
         log.info("The watermark is now %s.", end.watermark)
 
     def _read(self) -> Mark:
-        if (text := get_variable(self.variable)) is None:
+        if (saved := self._watermark.get()) is None:
             return Mark()
         try:
-            saved = json.loads(text)
-            Format.WATERMARK.check(saved["version"], self.variable)
-            position_of(watermark := saved["watermark"])
-        except (ValueError, LookupError, TypeError):
-            raise MCPConfigError(
-                f'the Variable {self.variable} must look like {{"version": 1, "watermark": '
-                '"2026-01-31T08:00:00Z"}. Correct it, or delete it to read from the start.'
-            ) from None
-        delivered = json.loads(get_variable(self._delivered_variable) or "{}")
+            position_of(watermark := saved.get("watermark"))
+        except ValueError:
+            raise self._watermark.spoilt() from None
+        delivered = self._delivered.get() or {}
         # A person who lowers the watermark wants those rows again.
         return _mark(watermark, delivered["rows"] if delivered.get("watermark") == watermark else "")
-
-
-def _versioned(**fields: Any) -> dict[str, Any]:
-    return {"version": Format.WATERMARK.version, **fields}
 
 
 def _packed(digests: frozenset[bytes]) -> str:

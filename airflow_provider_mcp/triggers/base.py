@@ -1,4 +1,4 @@
-"""What both triggers share: a versioned payload, one set of connections to a server, and one event."""
+"""What the triggers of deferred tasks share: a versioned payload and one event."""
 
 from __future__ import annotations
 
@@ -9,25 +9,23 @@ import pkgutil
 import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-from airflow_provider_mcp.client.auth.credentials import TokenProvider
 from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.hooks.mcp import MCPHook
 from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.results.import_paths import import_path_of
 from airflow_provider_mcp.runtime.loop_thread import ask_airflow
 from airflow_provider_mcp.runtime.masking import masked_text
+from airflow_provider_mcp.triggers.pool import pooled
 
 log = logging.getLogger(__name__)
 
-MAX_POLLS_AT_ONCE = 8
-# After this, new triggers read the Airflow connection again.
-_MAX_AGE_SECONDS = 300
 # Keeps a fault that only the triggerer has, such as a firewall, from waking the worker without pause.
 PAUSE_AFTER_FAULT = 5.0
 
@@ -44,13 +42,9 @@ def read_payload(payload: str) -> dict[str, Any]:
 
 
 def token_provider_field(hook: MCPHook) -> dict[str, str]:
-    """A trigger gets the callback as its import path, if it has one. A DAG file cannot be imported."""
-    provider = hook.token_provider
-    path = f"{getattr(provider, '__module__', '')}:{getattr(provider, '__qualname__', '')}"
-    with suppress(ImportError, AttributeError, ValueError):
-        if provider and not path.startswith(("unusual_prefix_", "__main__")):
-            return {"token_provider": path} if pkgutil.resolve_name(path) == provider else {}
-    return {}
+    """A trigger gets the callback as its import path, if it has one."""
+    path = hook.token_provider and import_path_of(hook.token_provider)
+    return {"token_provider": path} if path else {}
 
 
 def can_poll_in_triggerer(hook: MCPHook) -> bool:
@@ -112,7 +106,7 @@ class PollingTrigger(BaseTrigger):
             except Exception as error:
                 raise _Stranded(f"{type(error).__name__}: {error}") from None
         try:
-            async with _pooled(fields["conn_id"], fields["call_timeout"], provider) as pool:
+            async with pooled(fields["conn_id"], fields["call_timeout"], provider) as pool:
                 secrets = pool.session.secrets
                 if peer is None:
                     yield pool.session, pool.slots
@@ -132,40 +126,3 @@ class _Fault(Exception):
 
 class _Stranded(Exception):
     pass
-
-
-class _Pool:
-    """The session of all the triggers that poll one server."""
-
-    session: AsyncSession
-
-    def __init__(self, hook: MCPHook) -> None:
-        self.opening = asyncio.create_task(ask_airflow(hook.new_session))
-        self.slots = asyncio.Semaphore(MAX_POLLS_AT_ONCE)
-        self.good_until = time.monotonic() + _MAX_AGE_SECONDS
-        self.users = 0
-
-
-_pools: dict[tuple[Any, ...], _Pool] = {}
-
-
-@asynccontextmanager
-async def _pooled(conn_id: str, call_timeout: float, provider: TokenProvider | None) -> AsyncIterator[_Pool]:
-    key = (asyncio.get_running_loop(), conn_id, call_timeout, provider)
-    pool = _pools.get(key)
-    if pool is None or pool.good_until < time.monotonic():
-        pool = _pools[key] = _Pool(MCPHook(conn_id, call_timeout=call_timeout, token_provider=provider))
-    pool.users += 1
-    try:
-        pool.session = await asyncio.shield(pool.opening)
-        yield pool
-    except Exception:
-        pool.good_until = 0  # Its password may have been changed.
-        raise
-    finally:
-        pool.users -= 1
-        if not pool.users:
-            if _pools.get(key) is pool:
-                del _pools[key]
-            if hasattr(pool, "session"):
-                await pool.session.close()

@@ -12,7 +12,8 @@ from datetime import datetime
 from typing import Any
 
 from airflow import settings
-from airflow.models import DagModel, DagRun, DagTag, Log, TaskInstance
+from airflow.models import DagModel, DagRun, DagTag, Log, TaskInstance, Variable
+from airflow.models.asset import AssetModel, DagScheduleAssetReference
 from airflow.models.dag_version import DagVersion
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.models.xcom import XComModel
@@ -57,6 +58,22 @@ def tagged_dags(tag: str) -> Sequence[Any]:
         .where(~DagModel.is_stale | DagModel.has_import_errors)
         .order_by(DagVersion.dag_id)
     )
+
+
+def scheduled_assets(scheme: str) -> Sequence[Any]:
+    """Return a row for each asset with the scheme and each DAG that it starts."""
+    return _rows(
+        select(AssetModel.id, AssetModel.name, AssetModel.extra, DagModel.dag_id, DagModel.is_paused)
+        .join(DagScheduleAssetReference, DagScheduleAssetReference.asset_id == AssetModel.id)
+        .join(DagModel, DagModel.dag_id == DagScheduleAssetReference.dag_id)
+        .where(AssetModel.uri.startswith(f"{scheme}:"), ~DagModel.is_stale | DagModel.has_import_errors)
+        .order_by(DagModel.dag_id)
+    )
+
+
+def variable_texts(names: list[str]) -> dict[str, str]:
+    with create_session() as session:
+        return {row.key: row.val for row in session.scalars(select(Variable).where(Variable.key.in_(names)))}
 
 
 def serialized_dag(row_id: object) -> tuple[str, str, dict[str, Any]] | None:

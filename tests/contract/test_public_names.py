@@ -30,11 +30,12 @@ CALLS = (
 )
 METHODS = {
     "MCPHook": (package.MCPHook, (*CALLS, "session", "async_session", "test_connection")),
+    "MCPWatch": (package.MCPWatch, ("changes",)),
     "session": (BlockingSession, CALLS),
     "async_session": (AsyncSession, CALLS),
     "tools.name": (
         ToolTask,
-        ("__call__", "override", "partial", "expand", "expand_kwargs", "batch", "extract"),
+        ("__call__", "override", "partial", "expand", "expand_kwargs", "batch", "extract", "watch"),
     ),
 }
 

@@ -17,10 +17,13 @@ import pytest
 from airflow.sdk import BaseOperator, task
 
 from airflow_provider_mcp import (
+    Incremental,
     MCPBatchOperator,
+    MCPExtractOperator,
     MCPToolOperator,
     MCPTools,
     MCPToolSensor,
+    MCPWatch,
     publish_as_tool,
     shared_session,
 )
@@ -32,8 +35,10 @@ from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.serving.published import PublishedDag
 from tests.dag_runs import new_dag, serialized
+from tests.servers.issues import BY_CURSOR, Issues
 from tests.servers.jobs import FORMS, Jobs
 from tests.servers.scripted import structured, text
+from tests.triggers.watching import Watching
 
 FOLDER = Path(__file__).with_name("version_1")
 VARYING = ("started_at", "duration", "median_duration", "deadline", "session_id", "earlier_tries")
@@ -222,3 +227,33 @@ def test_failed_tries_open_whole_and_are_written_the_same(dag, run_dag, server):
 def test_sign_in_opens_whole(monkeypatch):
     monkeypatch.setenv("AIRFLOW_VAR_MCP_OAUTH_SECRET_STORED", json.dumps(stored("sign_in")))
     assert asdict(asyncio.run(VariableGrantStore("stored").load())) | {"version": 1} == stored("sign_in")
+
+
+def test_watermark_goes_on(dag, run_dag, server):
+    from airflow.models import Variable
+
+    Issues(server, 4)
+    for name, value in stored("watermark").items():
+        Variable.set(name, json.dumps(value))
+    since = Incremental("since", field="at", key="id")
+    with new_dag("stored_extract", default_args=dag.default_args) as dag:
+        MCPExtractOperator(
+            task_id="t", tool="list_issues", rows="issues", paging=BY_CURSOR, incremental=since
+        )
+    assert run_dag(dag).value("t") == [{"id": 3, "at": 3}]
+
+
+def test_watch_goes_on(dag, run_dag, server):
+    from airflow.models import Variable
+
+    Issues(server, 4, annotations={"readOnlyHint": True})
+    sample = stored("watch")
+    for name, value in sample["variables"].items():
+        Variable.set(name, json.dumps(value))
+    watch = MCPWatch("stored", name="stored", tool="list_issues", rows="issues", paging=BY_CURSOR, key="id")
+    assert json.loads(watch.asset.watchers[0].trigger.payload) == sample["trigger"]
+    with Watching(watch) as watching:
+        assert watching.wait_for_events(1) == ["change"]
+    with new_dag("stored_watch") as dag:
+        watch.changes()
+    assert run_dag(dag).value("changes") == [{"id": 3, "at": 3}]

@@ -181,7 +181,7 @@ class TestIncrements:
         assert ids(clear_and_run(dag(), second)) == [4]
         assert ids(run_dag(dag())) == [2, 3, 4]
         variables.set(name, "yesterday")
-        assert f"the Variable {name} must look like" in run_dag(dag()).error("t")
+        assert f"the Variable {name} cannot be read. It must look like" in run_dag(dag()).error("t")
         variables.delete(name)
         assert ids(run_dag(dag())) == [1, 2, 3, 4]
 

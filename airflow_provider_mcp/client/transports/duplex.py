@@ -16,7 +16,7 @@ class DuplexTransport(Transport):
     def __init__(self, settings: Settings, receive: Receiver) -> None:
         self._settings = settings
         self._receive = receive
-        self._log = ServerLog(settings.secrets)
+        self._log = ServerLog(settings)
         self._waiting: dict[str, asyncio.Future[Message | MCPError]] = {}
         self._broken: MCPError | None = None
 

@@ -29,21 +29,21 @@ class Parser(ABC):
 
     def __init__(self, **options: Any) -> None:
         # Every option's default is empty, so these are the ones that the user gave.
-        self._options = {name: value for name, value in options.items() if value}
+        self.options = {name: value for name, value in options.items() if value}
 
     @abstractmethod
     def __call__(self, text: str) -> Any:
         """Return the fields of the text, or raise :class:`MCPOutputError`."""
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other)["_options"] == self._options
+        return type(other) is type(self) and vars(other)["options"] == self.options
 
     def __hash__(self) -> int:
-        return hash((type(self), *self._options))
+        return hash((type(self), *self.options))
 
     def __repr__(self) -> str:
         # Airflow serializes this, and a memory address in it would make a new DAG version at each parse.
-        options = ", ".join(f"{name}={stable_repr(value)}" for name, value in self._options.items())
+        options = ", ".join(f"{name}={stable_repr(value)}" for name, value in self.options.items())
         return f"{type(self).__name__}({options})"
 
 

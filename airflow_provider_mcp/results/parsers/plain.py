@@ -47,7 +47,7 @@ class Lines(Parser):
         if not text.strip() or ("\n" not in text.strip() and self._empty.names(text)):
             return []
         # Without the option, the lines may be those of a log.
-        if "allow_empty" in self._options and is_only_an_error(text):
+        if "allow_empty" in self.options and is_only_an_error(text):
             return self._empty.no_match("it is no list. To read such lines, leave out allow_empty.", text)
         return [
             line if self._keep_spaces else line.strip()

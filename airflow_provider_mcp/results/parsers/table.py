@@ -79,7 +79,7 @@ class Table(Parser):
         try:
             table = self._read("\n" * len(skipped) + rest if len(skipped) == self._skip_lines else "")
             # With no header to miss, "Nothing found" would pass for a row.
-            if not table.header and len(table.rows) == 1 and self._options.get("allow_empty") is not True:
+            if not table.header and len(table.rows) == 1 and self.options.get("allow_empty") is not True:
                 with suppress(MCPOutputError):
                     return self._empty.no_match("", text)
             columns = self._names(table, text)

@@ -13,6 +13,7 @@ from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.access import CurrentVisitor, Visitor
 from airflow_provider_mcp.web.pages.health import Health
+from airflow_provider_mcp.web.pages.watches import watches_for
 from airflow_provider_mcp.web.sdk import SDK_MISSING, has_sdk
 from airflow_provider_mcp.web.serving.registry import offers_to
 
@@ -52,7 +53,11 @@ def health(visitor: CurrentVisitor, hours: Hours = 24) -> Any:
     since = datetime.now(UTC) - timedelta(hours=hours)
     figures = Health(since, timedelta(hours=hours))
     figures.count(airflow_db.record_summaries(_visible_dag_ids(visitor, since), since))
-    return {"tools": figures.tools(), "counts_earlier_tries": AIRFLOW_V_3_3_PLUS}
+    return {
+        "tools": figures.tools(),
+        "watches": list(watches_for(visitor)),
+        "counts_earlier_tries": AIRFLOW_V_3_3_PLUS,
+    }
 
 
 @router.get("/api/calls")

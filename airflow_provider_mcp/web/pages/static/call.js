@@ -110,6 +110,16 @@ export async function callView(task) {
     record.masked?.length > 0 && h("p", { role: "note" }, `The result was changed: *** stands for the value of ${record.masked.join(", ")}.`),
     (record.warnings ?? []).map((warning) => h("p", { role: "note" }, warning)),
     record.extract && extractPart(record.extract),
+    record.watch &&
+      section(
+        "Watch",
+        facts([
+          ["Name", record.watch.name],
+          ["Changes in this run", count(record.watch.rows)],
+          ["Left to the next run", record.watch.left_over ? count(record.watch.left_over) : null],
+          ["Kept from try", record.watch.kept_from_try],
+        ]),
+      ),
     record.batch && batchPart(record.batch),
     record.steps?.length > 0 && stepsPart(record.steps),
     record.more_steps?.length > 0 &&

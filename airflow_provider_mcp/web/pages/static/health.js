@@ -35,6 +35,34 @@ function toolRow(tool, narrowTo) {
   ];
 }
 
+const WATCH_STATES = {
+  watching: ["success"],
+  failing: ["failed"],
+  paused: ["waiting", "Every DAG on it is paused."],
+  "not started": ["waiting", "It starts once a triggerer has picked it up."],
+  stopped: ["failed", "It has stopped reporting. Check that a triggerer is running."],
+};
+
+function watchRow(watch) {
+  const [kind, advice] = WATCH_STATES[watch.state];
+  const time = (iso) => (iso ? moment(iso) : "–");
+  return [
+    airflowLink(`/assets/${watch.asset_id}`, watch.name),
+    h("span", { class: `badge ${kind}` }, watch.state),
+    watch.conn_id,
+    watch.tool ?? "a resource",
+    watch.dag_ids.map((id) => h("div", {}, airflowLink(`/dags/${encodeURIComponent(id)}`, id))),
+    time(watch.good_look_at),
+    time(watch.woken_at),
+    time(watch.baseline_at),
+    [advice, watch.error, ...watch.warnings].filter(Boolean).map((text) => h("div", {}, clipped(text))),
+  ];
+}
+
+const watchesPart = (watches) =>
+  watches.length > 0 &&
+  section("Watches", table(["Watch", "State", "Connection", "Looks at", "DAGs", "Last good look", "Last change", "Baseline", "Notes"], watches.map(watchRow)));
+
 const callRow = (call) => [
   badge(call.status),
   moment(call.started_at),
@@ -77,6 +105,7 @@ export async function healthView() {
           ? table(["Connection", "Tool", "Calls", "Failed", "p50", "p95", "Over time", "Drift", "Last error"], rows)
           : notice("No MCP calls in this period", "Calls appear here once a task such as MCPToolOperator has run in a DAG that you may read."),
         !health.counts_earlier_tries && h("p", { class: "muted" }, "Before Airflow 3.3 only each task's last try is counted."),
+        watchesPart(health.watches),
       ];
     });
     await narrow({});

@@ -1,0 +1,126 @@
+"""The task that takes a watch's changes for its run. ``runtime/watch_state.py`` has the rules."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_mcp.client.call import CallSpec, CallState
+from airflow_provider_mcp.formats import Format
+from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.hooks.watched import Watched
+from airflow_provider_mcp.operators.base import MCPBaseOperator
+from airflow_provider_mcp.operators.finish import Finished
+from airflow_provider_mcp.results.changes import Comparison
+from airflow_provider_mcp.results.json_text import from_json, to_json_lines
+from airflow_provider_mcp.results.storable import make_storable
+from airflow_provider_mcp.runtime.record import CallRecord
+from airflow_provider_mcp.runtime.task_state import VariableState, lasting_task_state
+from airflow_provider_mcp.runtime.watch_state import Baseline, Status, WatchState, packed, unpacked
+from airflow_provider_mcp.schema.drift import Expectation
+from airflow_provider_mcp.version_compat import AirflowSkipException, conf
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+MAX_CLAIMS = 200
+_SAVED_KEY = "mcp_changes"
+
+
+class MCPChangesOperator(MCPBaseOperator):
+    template_fields: Sequence[str] = ()
+
+    def __init__(
+        self, *, watch: str, watched: Watched, expectation: Expectation | None, **kwargs: Any
+    ) -> None:
+        # Airflow's own lock: two at once would both take the same rows.
+        super().__init__(mcp_conn_id=watched.conn_id, max_active_tis_per_dag=1, **kwargs)
+        self.watch = watch
+        self.watched = watched
+        self.expectation = expectation
+
+    def execute(self, context: Context) -> Any:
+        watched = self.watched
+        call = CallState(CallSpec(tool=watched.subject, arguments=watched.arguments))
+        record = CallRecord("watch", self.mcp_conn_id, call)
+        summary: dict[str, Any] = {"name": self.watch}
+        record.details["watch"] = summary
+        with self._recorded(context, record, "Resource" if watched.uri else "Tool") as ends:
+            rows = self._rows(context, record, summary)
+            summary["rows"] = len(rows)
+            ends.append(Finished(rows if watched.key or not rows else rows[0]))
+        if not rows:
+            raise AirflowSkipException("Nothing has changed that this DAG has not been given.")
+        return ends[0].value
+
+    @cached_property
+    def _state(self) -> WatchState:
+        return WatchState(self.watch)
+
+    def _rows(self, context: Context, record: CallRecord, summary: dict[str, Any]) -> list[Any]:
+        state, ti, own = self._state, context["ti"], lasting_task_state(context)
+        reader = f"{ti.dag_id}.{ti.task_id}"
+        state.enrol(reader)
+        status, seen = state.status(), state.seen(reader)
+        if (saved := own.get_large(_SAVED_KEY)) and _is_claimed(saved, seen):
+            self.log.info("Try %d has taken this run's rows, so it gets the same again.", saved["try_number"])
+            summary["kept_from_try"] = saved["try_number"]
+            return list(saved["rows"])
+        baseline = state.baseline()
+        if baseline is None or baseline.source != self.watched.source:
+            self._start_baseline(record, baseline, status)
+            return []
+        known = unpacked(seen["rows"] if seen["baseline"] == baseline.id else baseline.rows)
+        comparison = self.watched.comparison(known, most=conf.getint("core", "max_map_length"))
+        self._look(record, comparison)
+        # As JSON, so that a later try gets the very same.
+        rows: list[Any] = make_storable(from_json(to_json_lines([comparison.rows]).decode()))[0]
+        if rows:
+            claim = {"id": uuid.uuid4().hex[:12], "run_id": ti.run_id}
+            fields = {"version": Format.WATCH.version, "try_number": ti.try_number, "rows": rows}
+            own.set_large(_SAVED_KEY, fields | {"claim": claim["id"], "number": seen["count"] + 1})
+            claims = [*seen["claims"], claim]
+            fields = {"baseline": baseline.id, "rows": packed(comparison.seen_after())}
+            state.set_seen(reader, fields | {"claims": claims[-MAX_CLAIMS:], "count": seen["count"] + 1})
+            for old in claims[:-MAX_CLAIMS] if own.outlives_its_run else ():
+                VariableState(context, old["run_id"]).delete_large(_SAVED_KEY)
+        state.enrol(reader)
+        state.set_receipt(reader, status.wake_up if status else None, has_more=bool(comparison.left_over))
+        summary["left_over"] = len(comparison.left_over)
+        self.log.info(
+            "This run takes %d changes, and leaves %d to the next.", len(rows), len(comparison.left_over)
+        )
+        return rows
+
+    def _start_baseline(self, record: CallRecord, baseline: Baseline | None, status: Status | None) -> None:
+        if baseline and status and not status.is_late:
+            record.warn(
+                "The watch has been edited, and the triggerer runs another version of it than this run."
+            )
+            return
+        self._look(record, comparison := self.watched.comparison({}))
+        self._state.set_baseline(self.watched.source, comparison.listed)
+        record.warn(
+            "This was the first look since the watch was added or edited, so it only set the baseline."
+        )
+
+    def _look(self, record: CallRecord, comparison: Comparison) -> None:
+        async def look(session: AsyncSession) -> None:
+            pages = self.watched.pages(session, self.expectation)
+            try:
+                await self.watched.look(pages, comparison)
+            finally:
+                record.take_from(pages.summary)
+                for warning in pages.warnings:
+                    record.warn(warning)
+
+        self.hook.run(look)
+
+
+def _is_claimed(saved: dict[str, Any], seen: dict[str, Any]) -> bool:
+    """A try that was killed between saving and claiming has left its rows to the other runs."""
+    Format.WATCH.check(saved["version"])
+    is_too_old_to_tell = saved["number"] <= seen["count"] - len(seen["claims"])
+    return is_too_old_to_tell or any(claim["id"] == saved["claim"] for claim in seen["claims"])
