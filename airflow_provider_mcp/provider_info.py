@@ -78,6 +78,14 @@ def get_provider_info() -> dict[str, Any]:
                 ],
             }
         ],
+        "asset-uris": [
+            {
+                "schemes": ["mcp"],
+                "handler": "airflow_provider_mcp.assets.mcp.sanitize_uri",
+                "factory": "airflow_provider_mcp.assets.mcp.create_asset",
+                "to_openlineage_converter": "airflow_provider_mcp.assets.mcp.convert_asset_to_openlineage",
+            }
+        ],
         "extra-links": ["airflow_provider_mcp.operators.link.MCPCallLink"],
         "config": {
             CONFIG_SECTION: {

@@ -34,10 +34,12 @@ else:
     from airflow.stats import Stats
 
 NEVER_EXPIRE = getattr(sdk, "NEVER_EXPIRE", None)
+LINEAGE_MODULE = "airflow.sdk.lineage" if AIRFLOW_V_3_2_PLUS else "airflow.lineage.hook"
 
 __all__ = [
     "AIRFLOW_V_3_2_PLUS",
     "AIRFLOW_V_3_3_PLUS",
+    "LINEAGE_MODULE",
     "NEVER_EXPIRE",
     "AirflowFailException",
     "AirflowNotFoundException",

@@ -43,6 +43,8 @@ class CallSpec:
     refusal_in: Callable[[Answer], str | None] | None = None
     may_defer: bool = False
     deadline: float | None = None
+    # The caller takes the tool for a source, whatever its hints say.
+    only_reads: bool = False
 
     def is_idempotent(self, tool: Tool) -> bool:
         return tool.idempotent if self.idempotent is None else self.idempotent
@@ -132,6 +134,10 @@ class CallState:
         """Whether an earlier try has left nothing to ask the server."""
         starts_job = self.spec.job and self.answer and not self.answer.ends_vendor_job
         return self.earlier_try is not None and not self.has_job and not starts_job
+
+    @property
+    def only_reads(self) -> bool:
+        return self.spec.only_reads or bool(self.listed and self.listed.tool.read_only)
 
     @property
     def may_have_written(self) -> bool:

@@ -82,7 +82,8 @@ class Pages:
             await asyncio.sleep(wait)
         self._next_start = time.monotonic() + self._interval
         number = self.walk.pages + 1
-        self._call = call = CallState(replace(self._spec, arguments=self.walk.arguments, idempotent=True))
+        spec = replace(self._spec, arguments=self.walk.arguments, idempotent=True, only_reads=True)
+        self._call = call = CallState(spec)
         try:
             if number == 1 and not self._is_resource:
                 await self._check_tool(call)

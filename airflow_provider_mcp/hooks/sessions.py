@@ -163,6 +163,13 @@ class AsyncSession:
 
         :meta private:
         """
+        try:
+            return await self._send(call, is_one_of_many)
+        finally:
+            if self._task:
+                self._task.note_call(self.conn_id, call)
+
+    async def _send(self, call: CallState, is_one_of_many: bool) -> ToolResult:
         is_own = call.save is not None and not is_one_of_many
         with self.scope(call).failures():
             if is_own:
@@ -254,6 +261,8 @@ class AsyncSession:
                 await self._ledger.flush()
             if self._task and (record := self._task.hook_record):
                 await ask_airflow(record.push_if_due)
+            if self._task and self._task.tools and self._task.needs_hook_lineage:
+                await ask_airflow(self._task.report_hook_lineage)
 
     async def read(self, call: CallState, *, is_one_of_many: bool = False) -> ToolResult:
         """

@@ -165,12 +165,21 @@ class MCPCallOperator(MCPBaseOperator):
     template_fields_renderers = {"arguments": "json"}  # noqa: RUF012
     expectation: Expectation | None = None
     output_path: Any = None
+    gives_mcp_lineage = True
     tool: str
     arguments: Any
     fail_if: str | None
     retry_if: str | None
     validate_output: bool
     idempotent: bool | None
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        from airflow_provider_mcp.operators.lineage import lineage_of
+
+        return lineage_of(task_instance, self.inlets, self.outlets)
+
+    def get_openlineage_facets_on_failure(self, task_instance: Any) -> Any:
+        return self.get_openlineage_facets_on_complete(task_instance)
 
     def _arguments(self, context: Context) -> Any:
         return self._rendered("arguments")

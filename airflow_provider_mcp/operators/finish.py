@@ -16,6 +16,7 @@ from airflow_provider_mcp.results.page_signs import missing_rows_sign
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.results.tool_result import ToolResult, error_text, reports_error
+from airflow_provider_mcp.runtime.task_try import TaskTry
 
 if TYPE_CHECKING:
     from airflow.sdk import ObjectStoragePath
@@ -49,6 +50,7 @@ class Finisher:
         self._shaping, self._gives_rows = shaping, gives_rows
         self._folder = None if files_path is None else _open_folder(files_path)
         self._warnings: set[str] = set()
+        self._task = TaskTry.current()
 
     def finish(
         self, result: ToolResult, call: CallState | None = None, *, until: Expression | None = None
@@ -101,6 +103,8 @@ class Finisher:
                         f"the result's file cannot be written to {target}: {error}"
                     ) from error
                 entry["uri"] = str(target)
+                if self._task:
+                    self._task.note_file(str(target))
             elif attachment.data is not None:
                 log.warning("The result's %s is not kept. Set files_path to keep it.", attachment.type)
             entries.append(entry)

@@ -15,6 +15,7 @@ from airflow.sdk import Asset
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.json_text import to_json_lines
+from airflow_provider_mcp.runtime.task_try import TaskTry
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
@@ -77,6 +78,8 @@ class RowFile:
             self._file.close()
             self._fs.mv(self._draft, self._target)
         self._is_published = True
+        if task := TaskTry.current():
+            task.note_file(self.uri)
         return {"uri": self.uri, "rows": self.rows, "bytes": size}
 
     def store(self, context: Context, rows: list[Any]) -> dict[str, Any]:

@@ -109,12 +109,16 @@ class MCPToolOperator(MCPCallOperator):
         fields = read_payload(payload or event)
         if is_stranded(fields):
             self.deferrable = False
-        return self._go_on(
-            context, Handle(**fields["handle"]), fields["deadline"], event if payload else None
-        )
+        handle, reply = Handle(**fields["handle"]), event if payload else None
+        return self._go_on(context, handle, fields["deadline"], reply, fields.get("only_reads", False))
 
     def _go_on(
-        self, context: Context, handle: Handle | None, deadline: float | None, reply: Any = None
+        self,
+        context: Context,
+        handle: Handle | None,
+        deadline: float | None,
+        reply: Any = None,
+        only_reads: bool = False,
     ) -> Any:
         record = self._new_record("tool")
         record.ledger = ledger = self._open_ledger(is_resumed=handle is not None)
@@ -128,7 +132,9 @@ class MCPToolOperator(MCPCallOperator):
             self._check_once(self.once)
             record.given_arguments = arguments = self._arguments(context)
             may_defer = self.deferrable and can_poll_in_triggerer(self.hook)
-            call.spec = self._spec(arguments, job=self.job, may_defer=may_defer, deadline=deadline)
+            call.spec = self._spec(
+                arguments, job=self.job, may_defer=may_defer, deadline=deadline, only_reads=only_reads
+            )
             answers = self._rendered("answers")
             call.questions = Questions(asks_person=True) if answers == "human" else Questions(answers)
             finisher = self._finisher(self.files_path)
@@ -170,6 +176,8 @@ class MCPToolOperator(MCPCallOperator):
             validate_output=self.validate_output,
             deadline=deadline,
             handle=handle.to_json(),
+            # For lineage: a resumed call lists no tools.
+            **({"only_reads": True} if record.call.only_reads else {}),
         )
         push_record(context, record, is_waiting=True)
         if not handle.asked:

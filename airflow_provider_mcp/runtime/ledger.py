@@ -34,7 +34,7 @@ from typing import Any
 import msgspec
 
 from airflow_provider_mcp.airflow_private import call_at_end, clear_mark
-from airflow_provider_mcp.client.call import Answer, CallState, Outcome
+from airflow_provider_mcp.client.call import Answer, CallState, ListedTool, Outcome
 from airflow_provider_mcp.exceptions import (
     MCPArgumentError,
     MCPConnectionError,
@@ -163,6 +163,10 @@ class Ledger:
         """The value and the files of an item that format version 1 has kept."""
         entry = self._entries.by_key.get(self._keys.get(call, ""))
         return entry.parsed if entry and call.earlier_try is not None else None
+
+    def kept_tool(self, name: str) -> ListedTool | None:
+        """The definition that was noted with a call. A retry that replays it lists no tools."""
+        return self._entries.tools.get(name)
 
     def refusal(self, call: CallState) -> MCPError:
         """The error for a call that an earlier try has made, and of which no answer is kept."""

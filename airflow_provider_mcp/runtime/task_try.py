@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import sys
 import threading
 from functools import cached_property
 from typing import Any, ClassVar
@@ -9,9 +11,13 @@ from typing import Any, ClassVar
 from airflow.sdk import get_current_context
 
 from airflow_provider_mcp.airflow_private import call_on_kill
+from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.runtime.ledger import Ledger
 from airflow_provider_mcp.runtime.loop_thread import LoopThread
 from airflow_provider_mcp.runtime.record import HookRecord
+from airflow_provider_mcp.version_compat import LINEAGE_MODULE
+
+log = logging.getLogger(__name__)
 
 
 class TaskTry:
@@ -25,6 +31,9 @@ class TaskTry:
         self.ti = context["ti"]
         self.ledger = Ledger(context)
         self.has_own_record = getattr(context["task"], "pushes_mcp_record", False)
+        # For lineage: whether each (connection, tool) was only read, and the written files by folder.
+        self.tools: dict[tuple[str, str], bool] = {}
+        self.files: dict[str, set[str]] = {}
         call_on_kill(context["task"], LoopThread.stop_all)
 
     @classmethod
@@ -39,6 +48,36 @@ class TaskTry:
             if cls._latest is None or cls._latest.ti is not context["ti"]:
                 cls._latest = cls(context)
             return cls._latest
+
+    @classmethod
+    def of(cls, ti: Any) -> TaskTry | None:
+        """For listeners, which Airflow calls outside the task's context."""
+        return cls._latest if cls._latest and cls._latest.ti is ti else None
+
+    def note_call(self, conn_id: str, call: CallState) -> None:
+        if call.may_have_run:
+            key = conn_id, call.spec.tool
+            kept = None if call.listed else self.ledger.kept_tool(call.spec.tool)
+            only_reads = call.only_reads or bool(kept and kept.tool.read_only)
+            self.tools[key] = only_reads and self.tools.get(key, True)
+
+    def note_file(self, uri: str) -> None:
+        self.files.setdefault(uri.rpartition("/")[0], set()).add(uri)
+
+    @property
+    def needs_hook_lineage(self) -> bool:
+        # A plugin that reads lineage has imported the module. Making the collector can take seconds.
+        return LINEAGE_MODULE in sys.modules and not hasattr(self.context["task"], "gives_mcp_lineage")
+
+    def report_hook_lineage(self) -> None:
+        try:
+            collector = sys.modules[LINEAGE_MODULE].get_hook_lineage_collector()
+            for (conn_id, tool), only_reads in list(self.tools.items()):
+                add = collector.add_input_asset if only_reads else collector.add_output_asset
+                # The collector merges only what has the same context, and a task may make many hooks.
+                add(self, scheme="mcp", asset_kwargs={"conn_id": conn_id, "tool": tool})
+        except Exception:
+            log.warning("The task's lineage cannot be reported.", exc_info=True)
 
     @property
     def hook_record(self) -> HookRecord | None:

@@ -97,7 +97,7 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
         record = self._new_record("sensor")
         call = record.call
         with self._recorded(context, record) as ends:
-            call.spec = self._spec(self._arguments(context))
+            call.spec = self._spec(self._arguments(context), only_reads=True)
             result, peer = self.hook.run(lambda session: self._look(session, call))
             ends.append(self._finisher().finish(result, until=Expression(self.until, option="until")))
         if ends[0].is_waiting and self._deadline is not None:
