@@ -63,8 +63,7 @@ class RowFile:
         if not self._is_published:
             with suppress(Exception):
                 self._file.close()
-            with suppress(Exception):
-                self._fs.rm_file(self._draft)
+            self._remove(self._draft)
 
     def write(self, rows: list[Any]) -> None:
         with self._storing():
@@ -94,20 +93,19 @@ class RowFile:
         self.uri, self._fs, self._target = str(target), target.fs, target.path
         folder, _, name = self._target.rpartition("/")
         if is_local(target):
-            if os.path.isdir(self._target):
-                raise IsADirectoryError("it is a folder")
             os.makedirs(folder or "/", exist_ok=True)
         elif any(mark in self._target for mark in "*?["):
             raise ValueError("object stores take *, ? and [ for patterns")
+        if self._fs.isdir(self._target):  # The draft would be moved into it.
+            raise IsADirectoryError("it is a folder")
         owner = hashlib.sha256(f"{ti.dag_id} {ti.task_id} {ti.run_id} {ti.map_index} {name}".encode())
         *earlier, self._draft = (
             f"{folder}/.{owner.hexdigest()[:16]}.{number}.part"
-            for number in range(max(ti.try_number - 3, 0), ti.try_number + 1)
+            for number in range(max(ti.try_number - 3, min(ti.try_number, 1)), ti.try_number + 1)
         )
         self._fs.pipe_file(self._draft, b"")  # An object store hears nothing of open().
         for draft in earlier:  # A try that was killed has left its own.
-            with suppress(OSError):
-                self._fs.rm_file(draft)
+            self._remove(draft)
         self._file = self._fs.open(self._draft, "wb", block_size=_BLOCK_BYTES)
         self._writer: RowWriter
         if name.lower().endswith(".parquet"):
@@ -116,6 +114,17 @@ class RowFile:
             self._writer = ParquetWriter(self._file)
         else:
             self._writer = _JsonLines(self._file, is_zipped=name.lower().endswith(".gz"))
+
+    def _remove(self, draft: str) -> None:
+        with suppress(Exception):
+            self._fs.rm_file(draft)
+        # S3 keeps the parts of an unfinished upload, and bills them, though no listing shows them.
+        if hasattr(self._fs, "abort_mpu"):
+            with suppress(Exception):
+                bucket, _, key = draft.partition("/")
+                listing = self._fs.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=key)
+                for upload in listing.get("Uploads", ()):
+                    self._fs.abort_mpu(bucket, upload["Key"], upload["UploadId"])
 
     @contextmanager
     def _storing(self) -> Iterator[None]:
