@@ -22,6 +22,7 @@ BENCHMARKS = (
     "dag_building",
     "waiting_calls",
     "on_airflow",
+    "paging_guesses",
 )
 
 
