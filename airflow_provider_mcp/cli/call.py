@@ -3,37 +3,31 @@
 from __future__ import annotations
 
 import argparse
-import inspect
 import json
 import logging
-from collections.abc import Callable, Iterable
-from typing import Any, TextIO
+from typing import TextIO
 
-from airflow_provider_mcp import parsers
-from airflow_provider_mcp.cli.options import PARSERS
 from airflow_provider_mcp.cli.output import write_json, write_text
 from airflow_provider_mcp.cli.target import hook_for
+from airflow_provider_mcp.cli.words import named_values, parser_of
 from airflow_provider_mcp.client.call import CallSpec, CallState
-from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.operators.finish import Finisher
 from airflow_provider_mcp.results.shaping import Shaping
 
 log = logging.getLogger(__name__)
 
-_TYPES = {"int": int, "float": float, "bool": bool, "str": str}
-
 
 def call_tool(options: argparse.Namespace, out: TextIO) -> None:
-    shaping = Shaping(_parser(options), options.select, options.fail_if, options.parse_from)
+    shaping = Shaping(parser_of(options), options.select, options.fail_if, options.parse_from)
     finisher = Finisher(shaping, options.files_path)
     hook = hook_for(options)
     result = hook.call_tool(
         options.tool,
-        _named(options.pairs),
+        named_values(options.pairs),
         idempotent=options.idempotent,
         validate_output=not options.no_validate_output,
-        answers=options.answer and _named(options.answer),
+        answers=options.answer and named_values(options.answer),
     )
     call = CallState(CallSpec(tool=options.tool))
     with ErrorScope(hook.mcp_conn_id, call, secrets=hook.settings.secrets).failures():
@@ -42,37 +36,3 @@ def call_tool(options: argparse.Namespace, out: TextIO) -> None:
         log.info("File: %s", json.dumps(entry))
     value = finished.value
     (write_text if isinstance(value, str) and not options.json else write_json)(out, value)
-
-
-def _named(pairs: Iterable[str]) -> dict[str, Any]:
-    named: dict[str, Any] = {}
-    for position, pair in enumerate(pairs, start=1):
-        key, equals, value = pair.partition("=")
-        name = key.removesuffix(":")
-        if not equals or not name:
-            raise MCPConfigError(f"Word {position} is not name=value. Put quotes around a value with spaces.")
-        if name in named:
-            raise MCPConfigError(f"{name!r} is given twice. For a list, write {name}='[1, 2]'.")
-        try:
-            named[name] = value if name == key else json.loads(value)
-        except ValueError as error:
-            raise MCPConfigError(f"The value after {key}= is not JSON: {error}.") from None
-    return named
-
-
-def _parser(options: argparse.Namespace) -> Callable[[str], Any] | None:
-    given: dict[str, Any] = {"many": True} if options.many else {}
-    if options.allow_empty:
-        given["allow_empty"] = options.allow_empty
-    if types := _named(options.type):
-        if not _TYPES.keys() >= set(map(str, types.values())):
-            raise MCPConfigError(f"--type takes FIELD=TYPE, where TYPE is one of {', '.join(_TYPES)}.")
-        given["types"] = {field: _TYPES[name] for field, name in types.items()}
-    if options.regex is not None:
-        return parsers.Regex(options.regex, **given)
-    if options.template is not None:
-        return parsers.Template(options.template, **given)
-    kind = getattr(parsers, PARSERS[options.parser]) if options.parser else None
-    if given and (kind is None or not inspect.signature(kind).parameters.keys() >= given.keys()):
-        raise MCPConfigError("--many, --type and --allow-empty need a parser that takes them.")
-    return kind(**given) if kind else None

@@ -4,24 +4,16 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Iterable
 from typing import TextIO
-
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
 from airflow_provider_mcp.authoring.tool_docs import effect_of, summary_of
 from airflow_provider_mcp.cli.catalogs import tools_without_secrets
-from airflow_provider_mcp.cli.output import inert, write_json, write_text
+from airflow_provider_mcp.cli.output import write_json, write_table, write_text
 from airflow_provider_mcp.cli.target import hook_for
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.schema.outline import Field, outline
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 from airflow_provider_mcp.schema.tool import Tool
-
-_PIPE_WIDTH = 200
 
 
 def show_tools(options: argparse.Namespace, out: TextIO) -> None:
@@ -31,7 +23,7 @@ def show_tools(options: argparse.Namespace, out: TextIO) -> None:
         write_json(out, [tool.to_wire() for tool in tools.values()])
     elif options.tool is None:
         rows = [(name, _signature(tool), effect_of(tool), summary_of(tool)) for name, tool in tools.items()]
-        _write_table(out, ("Tool", "Arguments", "Effect", "Description"), rows)
+        write_table(out, ("Tool", "Arguments", "Effect", "Description"), rows)
     elif options.tool not in tools:
         hint = did_you_mean(options.tool, tools)
         raise MCPConfigError(f"Connection {hook.mcp_conn_id!r} has no tool {options.tool!r}.{hint}")
@@ -49,7 +41,7 @@ def _describe(out: TextIO, tool: Tool) -> None:
                 (f.name, f.type_text, "required" if f.required else _default(f), f.description)
                 for f in fields
             ]
-            _write_table(out, (noun, "Type", "Default", "Description"), rows)
+            write_table(out, (noun, "Type", "Default", "Description"), rows)
 
 
 def _signature(tool: Tool) -> str:
@@ -62,10 +54,3 @@ def _signature(tool: Tool) -> str:
 def _default(field: Field) -> str:
     default = field.schema.get("default")
     return "..." if default is None else json.dumps(default, ensure_ascii=False)
-
-
-def _write_table(out: TextIO, headers: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
-    table = Table(*(Column(header, overflow="fold") for header in headers), box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*(Text(inert(cell).encode(errors="replace").decode()) for cell in row))
-    Console(file=out, width=None if out.isatty() else _PIPE_WIDTH).print(table)

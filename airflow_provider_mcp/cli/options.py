@@ -34,6 +34,11 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
 
     _add_call_options(command("call", "call:call_tool", "Call a tool as the operator does."))
 
+    extract = command("extract", "extract:extract", "Find a list tool's rows and paging, and print the task.")
+    _add_tool_options(extract)
+    _add_text_options(extract)
+    extract.add_argument("--idempotent", action="store_true", help="vouch that the tool only reads")
+
     lock = command("lock", "catalogs:lock", "Write a server's tools to a catalog file.")
     lock.add_argument("-o", "--output", metavar="FILE", type=Path, help="the default is CONN.mcp.json")
 
@@ -56,7 +61,7 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     freeze.add_argument("--dag-id", help="of the new DAG; the default is the file's name")
 
 
-def _add_call_options(call: argparse.ArgumentParser) -> None:
+def _add_tool_options(call: argparse.ArgumentParser) -> None:
     call.add_argument("tool", metavar="TOOL")
     call.add_argument(
         "pairs", metavar="name=value", nargs="*", help="text that the schema coerces; name:=value is JSON"
@@ -69,6 +74,10 @@ def _add_call_options(call: argparse.ArgumentParser) -> None:
     call.add_argument(
         "--type", metavar="FIELD=TYPE", action="append", default=[], help="int, float, bool or str"
     )
+
+
+def _add_call_options(call: argparse.ArgumentParser) -> None:
+    _add_tool_options(call)
     call.add_argument("--select", metavar="JMESPATH", help="pick from the value")
     call.add_argument("--fail-if", metavar="JMESPATH", help="fail if this is true of the value")
     call.add_argument("--answer", metavar="name=value", action="append", help="for the tool's questions")
@@ -76,5 +85,9 @@ def _add_call_options(call: argparse.ArgumentParser) -> None:
     call.add_argument("--idempotent", action=argparse.BooleanOptionalAction, help="override the tool's hints")
     call.add_argument("--no-validate-output", action="store_true", help="ignore the tool's output schema")
     call.add_argument("--json", action="store_true", help="print a text value as JSON too")
+    _add_text_options(call)
+
+
+def _add_text_options(call: argparse.ArgumentParser) -> None:
     call.add_argument("--parse-from", metavar="JMESPATH", help="pick the text from value, text or resources")
     call.add_argument("--allow-empty", metavar="REGEX", help="a text that means that there are no rows")
