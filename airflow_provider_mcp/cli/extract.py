@@ -19,6 +19,7 @@ from airflow_provider_mcp.client.secrets import MASK, Secrets
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CONN_ID
+from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.results.excerpts import cut
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult
@@ -38,7 +39,7 @@ def extract(options: argparse.Namespace, out: TextIO) -> None:
             spec = CallSpec(tool=options.tool, arguments=arguments, idempotent=True)
             return session.run(lambda opened: opened.send(CallState(spec)))
 
-        async def prepare(opened: Any) -> None:
+        async def prepare(opened: AsyncSession) -> None:
             with opened.scope(first).failures():
                 await opened.client.prepare(first)
                 assert first.listed

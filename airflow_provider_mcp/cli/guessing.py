@@ -11,6 +11,7 @@ from typing import Any
 
 from airflow_provider_mcp import parsers
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutputError, MCPProtocolError, MCPToolError
+from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.page_signs import (
     fields_of,
     full_page_sign,
@@ -35,6 +36,8 @@ _CURSOR = re.compile(r".*(cursor|after|marker|(page|next|continuation|pagination
 _ID = re.compile(r"id|uuid|key|sha|gid")
 _ROWS = re.compile(r".*(items|results|rows|records)|data|values|entries|nodes|edges|hits")
 _NOT_ROWS = re.compile(r"errors|warnings|columns|.*cursors|links")
+_TOTAL = re.compile(r"total(?!.*page).*|count")
+_NOTHING = re.compile(r"No (\w+ )?(results|rows|items|records|data|matches)( found)?\.?")
 # How a server turns down a wrong guess.
 _REFUSALS = (MCPArgumentError, MCPOutputError, MCPProtocolError, MCPToolError)
 
@@ -59,7 +62,8 @@ class Guess:
         self.notes: list[str] = []
         self._call, self._fields = call, list(_leaves(tool.input_schema, tool.input_schema))
         self._results: dict[str, ToolResult | Exception] = {}
-        self._refusal = ""
+        self._refusal, self._is_parser_ours = "", parser is None
+        self._unrefuted: list[Paging] = []
         if parser is None:
             self.parser = _parser_for(self._result(arguments), parse_from)
         self.value = self._value(arguments)
@@ -68,8 +72,11 @@ class Guess:
         self.sample = self._page(arguments) if path else []
         if path:
             self._find_paging()
+            self._doubt_rows()
         else:
-            self.doubts.append("no list of rows was found. If the text holds them, name a parser.")
+            self.doubts.append(
+                "no list of rows was found. If the text holds them, name a parser; for one row, --parser json --many."
+            )
 
     def _result(self, arguments: Arguments) -> ToolResult:
         if (key := json.dumps(arguments, sort_keys=True)) not in self._results:
@@ -89,6 +96,13 @@ class Guess:
     def _page(self, arguments: Arguments) -> list[Any]:
         return PageWalk(None, self.rows, arguments).take(self._value(arguments))
 
+    def _doubt_rows(self) -> None:
+        lengths = [len(item) for _, item in fields_of(self.value) if isinstance(item, list)]
+        if self.sample and not isinstance(self.sample[0], dict) and lengths.count(len(self.sample)) > 1:
+            self.doubts.append("the result seems to have a list for each column, and rows picks only one.")
+        if self.doubts and _has_id(self.value):
+            self.doubts.append("the result may itself be one row. If so, add --parser json --many.")
+
     def _find_paging(self) -> None:
         cursors = [field for field in self._fields if _CURSOR.fullmatch(_name(field))]
         pagers = cursors + [field for field in self._fields if _COUNTER.fullmatch(_name(field))]
@@ -97,7 +111,12 @@ class Guess:
                 with suppress(*_REFUSALS):
                     for paging in self._candidates(field, arguments):
                         if self._is_proven(paging, arguments):
-                            self._settle(paging, arguments)
+                            self._adopt(
+                                paging
+                                if isinstance(paging, Cursor)
+                                else self._with_end(paging, field, arguments)
+                            )
+                            self.notes.append("A second page came, with other rows.")
                             return
         defaults = {field.name: field.schema.get("default") for field in self._fields}
         sign = missing_rows_sign(self.value) or full_page_sign(
@@ -105,7 +124,10 @@ class Guess:
         )
         if pagers:
             names = ", ".join(repr(field.name) for field in pagers)
-            why = self._refusal if len(self.sample) > 1 else "Try arguments that match more rows."
+            if self._unrefuted:
+                self._adopt(self._unrefuted[0])
+            is_short = self._unrefuted or not self._refusal
+            why = "Try arguments that match more rows." if is_short else self._refusal
             self.doubts.append(f"the tool seems to page by {names}, but no second page was seen. {why}")
         elif sign:
             self.doubts.append(f"no argument for paging was found, but more rows may follow: {sign}.")
@@ -131,7 +153,7 @@ class Guess:
                 name, source = plain(path[-1]), _path(path)
                 is_next = _CURSOR.fullmatch(name) or name == _name(field) or name.startswith("next")
                 is_back = re.search("prev|start|before", name)
-                if is_next and not is_back and type(item) in (str, int) and item:
+                if is_next and not is_back and (item is None or type(item) in (str, int)):
                     # Redis ends on the cursor with which it starts.
                     end = f"{source} != `0`" if type(item) is int and "next" not in name else None
                     yield Cursor(field.name, next=source, more=more or end)
@@ -160,6 +182,8 @@ class Guess:
                     pages.append(_ids(rows))
         except _REFUSALS as error:
             self._refusal = self._refusal or f"A try ended with: {error}"
+        if walk.is_over and len(pages) < 2 and not missing_rows_sign(self.value):
+            self._unrefuted.append(paging)
         if len(pages) < 2 or set(pages[0]) & set(pages[1]):
             return False
         return all(
@@ -171,49 +195,58 @@ class Guess:
             arguments = _without(arguments, paging.argument)
         return PageWalk(paging, self.rows, arguments)
 
-    def _settle(self, paging: Paging, arguments: Arguments) -> None:
+    def _adopt(self, paging: Paging) -> None:
         if argument_at(self.arguments, paging.argument):
             self.notes.append(f"The list starts at the {paging.argument!r} that you gave.")
-        if not isinstance(paging, Cursor):
-            paging = self._with_end(paging, arguments)
         if isinstance(paging, PageNumber):
             self.arguments = _without(self.arguments, paging.argument)
         self.paging = paging
-        self.notes.append("Proven: a second page came, with other rows.")
 
-    def _with_end(self, paging: PageNumber | Offset, arguments: Arguments) -> Paging:
+    def _with_end(self, paging: PageNumber | Offset, field: Field, arguments: Arguments) -> Paging:
         """Look at the far end: a total may count something else, and an empty page may be no list."""
-        size = len(self._page(arguments))
+        value, size = self._value(arguments), len(self._page(arguments))
 
-        def at(row: int) -> Arguments:
-            position = row if isinstance(paging, Offset) else paging.first + row // size
-            return with_argument(arguments, paging.argument, position)
+        def position(row: int) -> int:
+            return row if isinstance(paging, Offset) else paging.first + row // size
 
-        for path, total in fields_of(self._value(arguments)):
-            if (
-                type(total) is int
-                and total > size
-                and re.fullmatch("total(?!.*page).*|count", plain(path[-1]))
-            ):
+        # A total counts from the list's start, and PageWalk from the first page that it reads.
+        starts_later = isinstance(paging, PageNumber) and paging.first > 1
+        for path, total in () if starts_later else fields_of(value):
+            if type(total) is int and total > size and _TOTAL.fullmatch(plain(path[-1])):
+                came, due = 0, 1 if isinstance(paging, Offset) else (total - 1) % size + 1
                 with suppress(*_REFUSALS):
-                    last = len(self._page(at(total - 1)))
-                    if last == (1 if isinstance(paging, Offset) else (total - 1) % size + 1):
-                        return replace(paging, total=_path(path))
+                    came = len(self._page(with_argument(arguments, field.name, position(total - 1))))
+                if came < due and (missing_rows_sign(value) or "").startswith(f"{'.'.join(path)} is"):
+                    self.doubts.append(f"the last of {total:,} rows did not come. Ask for a narrower range.")
+                elif came != due:
+                    continue
+                return replace(paging, total=_path(path))
         if not paging.more:
-            try:
-                self._page(at(_FAR * size))
-            except _REFUSALS as error:
-                self.doubts.append(
-                    f"a page past the end is no empty list, so the task may fail there: {error}"
-                )
+            most, far = field.schema.get("maximum"), position(_FAR * size)
+            self._read_end(with_argument(arguments, field.name, min(far, most) if type(most) is int else far))
         return paging
+
+    def _read_end(self, arguments: Arguments) -> None:
+        try:
+            text = self._result(arguments).text.strip()
+            if self._is_parser_ours and isinstance(self.parser, parsers.Table) and _NOTHING.fullmatch(text):
+                self.parser = parsers.Table(allow_empty=f"^{re.escape(text)}$")
+            value = self._value(arguments)
+            # With a field that the full pages lack, it may be an error in the place of the rows.
+            is_bare = isinstance(value, dict) and self.rows != "@" and value.keys() <= self.value.keys()
+            if is_bare and Expression(self.rows, option="rows").search(value) is None:
+                self.rows += " || `[]`"
+            if self._page(arguments):
+                self.doubts.append("a far page still has rows. If the list has no end there, the task fails.")
+        except _REFUSALS as error:
+            self.doubts.append(f"a page past the end is no empty list, so the task may fail there: {error}")
 
 
 def _parser_for(result: ToolResult, parse_from: str | None) -> Parser | None:
     value = Shaping(parse_from=parse_from).checked(result)
     if not parse_from and is_value_from_text(result):
         has_blocks = isinstance(value, list) and len(value) == len(result.content) > 1
-        is_one_row = isinstance(value, dict) and _rows_in(value) is None and _ids([value]) != [repr(value)]
+        is_one_row = _has_id(value) and _rows_in(value) is None
         if has_blocks or is_one_row or not result.content:
             return parsers.Json(many=True)
     if isinstance(value, str):
@@ -249,10 +282,11 @@ def _more_flags(value: Any) -> Iterator[str]:
 
 def _ids(rows: list[Any]) -> list[str]:
     """By id where there is one: a score or an age would make the same row look new."""
-    keys = [
-        [key for key in row if _ID.fullmatch(plain(key))] if isinstance(row, dict) else [] for row in rows
-    ]
-    return [repr([row[k] for k in own] if own else row) for row, own in zip(rows, keys, strict=True)]
+    return [repr([row[k] for k in row if _ID.fullmatch(plain(k))] if _has_id(row) else row) for row in rows]
+
+
+def _has_id(row: Any) -> bool:
+    return isinstance(row, dict) and any(_ID.fullmatch(plain(key)) for key in row)
 
 
 def _leaves(schema: dict[str, Any], root: dict[str, Any], prefix: str = "") -> Iterator[Field]:
