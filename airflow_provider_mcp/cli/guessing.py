@@ -75,7 +75,8 @@ class Guess:
             self._doubt_rows()
         else:
             self.doubts.append(
-                "no list of rows was found. If the text holds them, name a parser; for one row, --parser json --many."
+                "no list of rows was found. If the text holds them, name a parser. "
+                "If it is one row, add --parser json --many."
             )
 
     def _result(self, arguments: Arguments) -> ToolResult:
@@ -100,7 +101,7 @@ class Guess:
         lengths = [len(item) for _, item in fields_of(self.value) if isinstance(item, list)]
         if self.sample and not isinstance(self.sample[0], dict) and lengths.count(len(self.sample)) > 1:
             self.doubts.append("the result seems to have a list for each column, and rows picks only one.")
-        if self.doubts and _has_id(self.value):
+        if self.paging is None and _has_id(self.value) and not _ROWS.fullmatch(plain(self.rows)):
             self.doubts.append("the result may itself be one row. If so, add --parser json --many.")
 
     def _find_paging(self) -> None:

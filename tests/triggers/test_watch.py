@@ -169,5 +169,6 @@ def test_stdio_server_is_watched_and_ends_with_the_watch(watch, connect):
     before = set(psutil.Process().children())
     with Watching(watch(conn_id, tool="say", arguments={"text": "hi"}, idempotent=True)) as watching:
         assert watching.state.status().error is None
-        assert (children := set(psutil.Process().children()) - before)
+        children = set(psutil.Process().children()) - before
+        assert children
     wait_for(lambda: not any(child.is_running() for child in children), "the server to end")
