@@ -125,7 +125,8 @@ class MCPBaseOperator(TypedRendering):
 
     def _store(self, context: Context, finished: Finished) -> None:
         ti = context["ti"]
-        is_mapped_over = ti.map_index in (None, -1) and next(self.iter_mapped_dependants(), None) is not None
+        can_be_mapped_over = ti.map_index in (None, -1) and self.get_dag() is not None
+        is_mapped_over = can_be_mapped_over and next(self.iter_mapped_dependants(), None) is not None
         if is_mapped_over and not isinstance(finished.value, (list, dict)):
             kind = "null" if finished.value is None else f"a {type(finished.value).__name__}"
             raise MCPOutputError(
