@@ -22,12 +22,15 @@ def tools_without_secrets(hook: MCPHook) -> list[Tool]:
     return read_tools(hook.settings.secrets.scrub_data(entries))
 
 
-def lock(options: argparse.Namespace, out: TextIO) -> None:
-    hook = hook_for(options)
+def write_catalog(hook: MCPHook, path: Path, out: TextIO, *, stubs: bool) -> None:
     tools = tools_without_secrets(hook)
-    path = options.output or Path(f"{valid_id(hook.mcp_conn_id)}.mcp.json")
     write_file(path, catalog_text(tools))
     write_text(out, f"Wrote {len(tools)} tool{'s' * (len(tools) != 1)} to {path}.")
+
+
+def lock(options: argparse.Namespace, out: TextIO) -> None:
+    hook = hook_for(options)
+    write_catalog(hook, options.output or Path(f"{valid_id(hook.mcp_conn_id)}.mcp.json"), out, stubs=False)
 
 
 def check(options: argparse.Namespace, out: TextIO) -> int:
