@@ -9,7 +9,7 @@ from typing import TextIO
 from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.cli.output import write_file, write_text
 from airflow_provider_mcp.cli.target import hook_for
-from airflow_provider_mcp.hooks.mcp import MCPHook
+from airflow_provider_mcp.hooks.base import ServerHook
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
 from airflow_provider_mcp.schema.changes import catalog_changes
 from airflow_provider_mcp.schema.tool import Tool, read_tools
@@ -17,12 +17,12 @@ from airflow_provider_mcp.schema.tool import Tool, read_tools
 BREAKING = 1
 
 
-def tools_without_secrets(hook: MCPHook) -> list[Tool]:
+def tools_without_secrets(hook: ServerHook) -> list[Tool]:
     entries = [tool.to_wire() for tool in hook.list_tools()]
     return read_tools(hook.settings.secrets.scrub_data(entries))
 
 
-def write_catalog(hook: MCPHook, path: Path, out: TextIO, *, stubs: bool) -> None:
+def write_catalog(hook: ServerHook, path: Path, out: TextIO, *, stubs: bool) -> None:
     tools = tools_without_secrets(hook)
     write_file(path, catalog_text(tools))
     write_text(out, f"Wrote {len(tools)} tool{'s' * (len(tools) != 1)} to {path}.")

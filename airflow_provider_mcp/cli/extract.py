@@ -12,13 +12,13 @@ from typing import Any, TextIO
 from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.cli.guessing import Arguments, Guess
 from airflow_provider_mcp.cli.output import inert, write_table, write_text
-from airflow_provider_mcp.cli.target import hook_for
+from airflow_provider_mcp.cli.target import DirectHook, hook_for
 from airflow_provider_mcp.cli.words import named_values, parser_of
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.secrets import MASK, Secrets
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.hooks.base import DEFAULT_CONN_ID
 from airflow_provider_mcp.hooks.failures import ErrorScope
-from airflow_provider_mcp.hooks.mcp import DEFAULT_CONN_ID
 from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.results.excerpts import cut
 from airflow_provider_mcp.results.shaping import Shaping
@@ -51,7 +51,8 @@ def extract(options: argparse.Namespace, out: TextIO) -> None:
         with ErrorScope(hook.mcp_conn_id, first, secrets=secrets).failures():
             guess = Guess(tool, first.arguments or {}, call, parser, options.parse_from)
     _write_rows(out, guess, secrets)
-    write_text(out, _Task(guess, secrets).source(options.conn, tool))
+    conn = None if isinstance(hook, DirectHook) else hook.mcp_conn_id
+    write_text(out, _Task(guess, secrets).source(conn, tool))
 
 
 def _require_reading(tool: Tool, *, is_vouched: bool) -> None:
@@ -92,11 +93,11 @@ class _Task:
         self._notes = [*(f"NOT PROVEN: {doubt}" for doubt in guess.doubts), *guess.notes]
         self._needs_literal = False
 
-    def source(self, conn: str, tool: Tool) -> str:
+    def source(self, conn: str | None, tool: Tool) -> str:
         guess = self._guess
-        if "://" in conn:  # A URL may hold a key.
+        if conn is None:  # A URL or a command may hold a key.
             conn = DEFAULT_CONN_ID
-            self._notes.append(f"Add the server's URL as the connection {conn!r}.")
+            self._notes.append(f"Add the server's URL or command as the connection {conn!r}.")
         options = {
             "task_id": repr(valid_id(tool.name)),
             "mcp_conn_id": self._unrendered(conn),

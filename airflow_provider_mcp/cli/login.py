@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 from airflow.configuration import conf
 
 from airflow_provider_mcp.cli.output import write_text
-from airflow_provider_mcp.cli.target import hook_for
+from airflow_provider_mcp.cli.target import hook_for, open_airflow
 from airflow_provider_mcp.client.auth.grant import Grant
 from airflow_provider_mcp.client.auth.sign_in import sign_in
 from airflow_provider_mcp.client.settings import Settings
@@ -27,6 +27,7 @@ _PAGE = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r
 
 
 def login(options: argparse.Namespace, out: TextIO) -> None:
+    open_airflow()
     hook = hook_for(options)
     settings, store = hook.settings, VariableGrantStore(hook.mcp_conn_id)
     with ErrorScope(hook.mcp_conn_id, secrets=settings.secrets).failures():

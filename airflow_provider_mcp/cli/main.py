@@ -18,16 +18,16 @@ FAILED = 2
 INTERRUPTED = 130
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="airflow-mcp", description="Try MCP tools, and keep their catalogs."
-    )
+def main(arguments: Sequence[str] | None = None, *, prog: str = "airflow-mcp") -> int:
+    parser = argparse.ArgumentParser(prog=prog, description="Try MCP tools, and keep their catalogs.")
     parser.add_argument("--version", action="version", version=__version__)
     add_commands(parser)
     options, rest = parser.parse_known_args(arguments)
     # argparse stops collecting name=value words at the first option.
     if rest and (not hasattr(options, "pairs") or any(word.startswith("-") for word in rest)):
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        # They may be the rest of a command that lacks its quotes, and hold its secrets.
+        shown = (word.partition("=")[0] if word.startswith("-") else "..." for word in rest)
+        parser.error(f"unrecognized arguments: {' '.join(shown)}. Put quotes around a 'stdio:COMMAND'.")
     options.pairs = [*getattr(options, "pairs", ()), *rest]
     results = sys.stdout
     # Airflow logs to stdout, from the moment that it is imported.

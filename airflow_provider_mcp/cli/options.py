@@ -24,7 +24,7 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
         added.set_defaults(run=run)
         added.add_argument("-q", "--quiet", action="store_true", help="print no progress")
         if connects:
-            added.add_argument("conn", metavar="CONN", help="an Airflow connection's id, or a server's URL")
+            added.add_argument("conn", metavar="CONN", help="a connection's id, a URL, or 'stdio:COMMAND'")
             added.add_argument("--timeout", type=float, default=300, help="seconds for each request (300)")
         return added
 

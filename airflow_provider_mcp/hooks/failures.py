@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from airflow_provider_mcp import exceptions
 from airflow_provider_mcp.client.call import CallState, Outcome
@@ -18,23 +19,22 @@ from airflow_provider_mcp.client.faults import NotDefined, SharedSessionLost, pu
 from airflow_provider_mcp.client.questions import Unanswered
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.runtime.advice import NOT_REPEATED, on_clear
-from airflow_provider_mcp.runtime.ledger import (
+from airflow_provider_mcp.runtime.loop_thread import Stopped
+from airflow_provider_mcp.runtime.masking import MAX_MESSAGE, masked_text
+from airflow_provider_mcp.runtime.presence import is_airflow_loaded
+from airflow_provider_mcp.runtime.running import current_try, task_timeouts
+from airflow_provider_mcp.runtime.verdicts import (
     ArgumentsChanged,
-    Ledger,
     LedgerUnavailable,
     ResultNotKept,
     Tally,
     has_run,
 )
-from airflow_provider_mcp.runtime.loop_thread import Stopped
-from airflow_provider_mcp.runtime.masking import MAX_MESSAGE, masked_text
-from airflow_provider_mcp.runtime.task_try import TaskTry
-from airflow_provider_mcp.version_compat import AirflowFailException, AirflowTaskTimeout
 
-_FINAL = {
-    name: type(name, (getattr(exceptions, name), AirflowFailException), {"__module__": __name__})
-    for name in exceptions.__all__
-}
+if TYPE_CHECKING:
+    from airflow_provider_mcp.runtime.ledger import Ledger
+
+_FINAL: dict[str, type[exceptions.MCPError]] = {}
 _WRONG_INPUT = (
     exceptions.MCPConfigError,
     exceptions.MCPArgumentError,
@@ -81,7 +81,7 @@ class ErrorScope:
             raise self._worded(cause or self._cause_of(error)) from _users_own(error.__cause__)
         except Stopped:
             raise self._interrupted("the task was stopped") from None
-        except AirflowTaskTimeout:
+        except task_timeouts():
             if not (self._writes()[Outcome.UNKNOWN] or _has_hook_written()):
                 raise
             raise self._interrupted("the task ran past its execution_timeout") from None
@@ -112,7 +112,7 @@ class ErrorScope:
             message += (
                 "\n" if "\n" in message else " " if message.endswith((".", "!", "?")) else ". "
             ) + advice
-        error: exceptions.MCPError = (_FINAL[kind.__name__] if cause.is_final else kind)(message)
+        error = (_final(kind.__name__) if cause.is_final and is_airflow_loaded() else kind)(message)
         vars(error)["_cause"] = cause
         return error
 
@@ -128,7 +128,7 @@ class ErrorScope:
             return None  # Its operator has the last word.
         if writes[Outcome.UNKNOWN]:
             return NOT_REPEATED
-        if (task := TaskTry.current()) and task.ledger.has_hook_written and task.ti.max_tries:
+        if (task := current_try()) and task.ledger.has_hook_written and task.ti.max_tries:
             return "The task is not retried, since it has called a tool that is not idempotent."
         return None
 
@@ -160,7 +160,7 @@ def _is_refused_on_retry(call: CallState) -> bool:
 
 
 def _has_hook_written() -> bool:
-    task = TaskTry.current()
+    task = current_try()
     return bool(task and task.ledger.has_hook_written)
 
 
@@ -169,8 +169,15 @@ def _users_own(cause: BaseException | None) -> BaseException | None:
     return None if isinstance(cause, exceptions.MCPError) else cause
 
 
+def _final(name: str) -> type[exceptions.MCPError]:
+    from airflow_provider_mcp.version_compat import AirflowFailException
+
+    bases = getattr(exceptions, name), AirflowFailException
+    return _FINAL.get(name) or _FINAL.setdefault(name, type(name, bases, {"__module__": __name__}))
+
+
 def __getattr__(name: str) -> type:
     # Pickle and Airflow's serializer find a class by its module and name.
-    if name in _FINAL:
-        return _FINAL[name]
+    if name in exceptions.__all__:
+        return _final(name)
     raise AttributeError(name)

@@ -4,39 +4,31 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import math
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import fields, replace
-from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from airflow.sdk import BaseHook
 from airflow.sdk.log import mask_secret
 
-from airflow_provider_mcp.client.auth.credentials import Credentials, OnDemand, ProvidedToken, TokenProvider
-from airflow_provider_mcp.client.channel import Peer
+from airflow_provider_mcp.client.auth.credentials import Credentials, ProvidedToken, TokenProvider
 from airflow_provider_mcp.client.client import Client
-from airflow_provider_mcp.client.connection import ConnectionFields, read_settings
+from airflow_provider_mcp.client.connection import ConnectionFields
 from airflow_provider_mcp.client.faults import NotDefined
 from airflow_provider_mcp.client.session import Session
-from airflow_provider_mcp.client.settings import Settings
-from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
-from airflow_provider_mcp.hooks.failures import ErrorScope
-from airflow_provider_mcp.hooks.sessions import AsyncSession, BlockingCalls, BlockingSession, Work
+from airflow_provider_mcp.exceptions import MCPError
+from airflow_provider_mcp.hooks.base import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, ServerHook, positive
+from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.provider_info import CONN_TYPE, FORM_BEHAVIOUR, FORM_FIELDS, HOOK_NAME
-from airflow_provider_mcp.runtime.loop_thread import LoopThread, ask_airflow
-from airflow_provider_mcp.runtime.task_try import TaskTry
+from airflow_provider_mcp.runtime.loop_thread import ask_airflow
 from airflow_provider_mcp.runtime.telemetry import Telemetry
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_2_PLUS, AirflowNotFoundException
 
-T = TypeVar("T")
-
-DEFAULT_CONN_ID = "mcp_default"
-DEFAULT_CALL_TIMEOUT = 300
+__all__ = ["DEFAULT_CALL_TIMEOUT", "DEFAULT_CONN_ID", "MCPHook", "positive"]
 
 
-class MCPHook(BlockingCalls, BaseHook):
+class MCPHook(ServerHook, BaseHook):
     """
     Calls an MCP server's tools, and reads its resources and prompts.
 
@@ -60,20 +52,8 @@ class MCPHook(BlockingCalls, BaseHook):
         call_timeout: float = DEFAULT_CALL_TIMEOUT,
         token_provider: TokenProvider | None = None,
     ) -> None:
-        super().__init__()
-        self.mcp_conn_id = mcp_conn_id
-        self.call_timeout = positive("call_timeout", call_timeout)
+        super().__init__(mcp_conn_id, call_timeout=call_timeout)
         self.token_provider = token_provider
-
-    @contextmanager
-    def session(self) -> Iterator[BlockingSession]:
-        """Offer the hook's calls on one session."""
-        session = self.new_session()
-        with LoopThread() as loop:
-            try:
-                yield BlockingSession(session, loop)
-            finally:
-                loop.run(session.close(), stoppable=False)
 
     @asynccontextmanager
     async def async_session(self) -> AsyncIterator[AsyncSession]:
@@ -119,35 +99,6 @@ class MCPHook(BlockingCalls, BaseHook):
         def get_ui_field_behaviour(cls) -> dict[str, Any]:
             return FORM_BEHAVIOUR
 
-    def run(self, work: Work[T]) -> T:
-        with self.session() as session:
-            return session.run(work)
-
-    def _one_session(self) -> AbstractContextManager[BlockingSession]:
-        return self.session()
-
-    def new_session(self) -> AsyncSession:
-        """
-        Return a session that has not connected yet. The caller closes it.
-
-        :meta private:
-        """
-        session, task = Session(self.settings, self._credentials(), self.call_timeout), TaskTry.current()
-        if task:
-            task.ledger.open()
-        if shared := task and task.shared_session(self.mcp_conn_id):
-            session.join(Peer(**shared), shared=True)
-        return AsyncSession(Client(session, Telemetry(self.mcp_conn_id).measuring))
-
-    @cached_property
-    def settings(self) -> Settings:
-        """:meta private:"""
-        with ErrorScope(self.mcp_conn_id).failures():
-            settings = read_settings(self._connection_fields())
-        for credential in settings.secrets.credentials:
-            mask_secret(credential)
-        return settings
-
     def _connection_fields(self) -> ConnectionFields:
         try:
             connection = self.get_connection(self.mcp_conn_id)
@@ -158,20 +109,15 @@ class MCPHook(BlockingCalls, BaseHook):
         given = {field.name: getattr(connection, field.name) for field in fields(ConnectionFields)}
         return replace(ConnectionFields(**given), conn_id=self.mcp_conn_id)
 
-    def _oauth(self) -> Credentials:
-        # Imported here, like all that most calls never need: each task is a new process.
-        from airflow_provider_mcp.client.auth.oauth import OAuth
-        from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
+    def _hide(self, credential: str) -> None:
+        mask_secret(credential)
 
-        return OAuth(self.settings, VariableGrantStore(self.mcp_conn_id))
+    def _client(self, session: Session) -> Client:
+        return Client(session, Telemetry(self.mcp_conn_id).measuring)
 
     def _credentials(self) -> Credentials:
-        provider, settings = self.token_provider, self.settings
-        if provider is None:
-            if settings.oauth:
-                return self._oauth()
-            has_header = settings.authorization or "authorization" in map(str.lower, settings.headers)
-            return Credentials(settings.authorization) if has_header else OnDemand(self._oauth)
+        if (provider := self.token_provider) is None:
+            return super()._credentials()
 
         async def masked_token() -> str:
             # The callback may well ask Airflow for a Variable or a connection.
@@ -181,9 +127,3 @@ class MCPHook(BlockingCalls, BaseHook):
             return token
 
         return ProvidedToken(masked_token, self.settings.secrets)
-
-
-def positive(option: str, value: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, (int, float)) or not 0 < value < math.inf:
-        raise MCPConfigError(f"{option} must be a number above zero, got {value!r}.")
-    return value

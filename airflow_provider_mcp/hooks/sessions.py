@@ -19,7 +19,7 @@ from airflow_provider_mcp.results.shaping import Shaping, surprises_in
 from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result
 from airflow_provider_mcp.runtime.loop_thread import LoopThread, ask_airflow
 from airflow_provider_mcp.runtime.masking import Preview, masked_text
-from airflow_provider_mcp.runtime.task_try import TaskTry
+from airflow_provider_mcp.runtime.running import current_try
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool
 
@@ -45,7 +45,7 @@ class AsyncSession:
     def __init__(self, client: Client) -> None:
         self.client = client
         self.conn_id, self.secrets = client.session.settings.conn_id, client.session.settings.secrets
-        self._task = TaskTry.current()
+        self._task = current_try()
         self._ledger = self._task.ledger if self._task else None
         self._warnings: set[str] = set()
 

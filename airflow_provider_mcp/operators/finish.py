@@ -16,7 +16,7 @@ from airflow_provider_mcp.results.page_signs import missing_rows_sign
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.results.tool_result import ToolResult, error_text, reports_error
-from airflow_provider_mcp.runtime.task_try import TaskTry
+from airflow_provider_mcp.runtime.running import current_try
 
 if TYPE_CHECKING:
     from airflow.sdk import ObjectStoragePath
@@ -50,7 +50,7 @@ class Finisher:
         self._shaping, self._gives_rows = shaping, gives_rows
         self._folder = None if files_path is None else _open_folder(files_path)
         self._warnings: set[str] = set()
-        self._task = TaskTry.current()
+        self._task = current_try()
 
     def finish(
         self, result: ToolResult, call: CallState | None = None, *, until: Expression | None = None

@@ -7,11 +7,11 @@ and would fetch a remote ``$ref``. The task checks the whole schema before it ca
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from airflow.sdk import Param
 
+from airflow_provider_mcp.operators.markup import plain_text
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.schema.json_values import is_type
 from airflow_provider_mcp.schema.outline import Field, field_of
@@ -24,21 +24,6 @@ _ANY_TYPE = ["string", "number", "boolean", "array", "object"]
 _FORMATS = ("date", "date-time", "duration", "password")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength")
 _CHECKED = frozenset((*_BOUNDS, "format", "items"))
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff]")
-_MARKUP = (("&", "&amp;"), ("<", "&lt;"), *((mark, "\\" + mark) for mark in "\\`*_[]{}|#$~"))
-
-
-def plain_text(text: str) -> str:
-    """Without the characters that a database or a page cannot hold."""
-    return text if text.isprintable() else _UNPRINTABLE.sub(" ", text)
-
-
-def escape_markdown(text: str, *, cleaned: bool = False) -> str:
-    text = text if cleaned else plain_text(text)
-    for mark, escaped in _MARKUP:
-        if mark in text:
-            text = text.replace(mark, escaped)
-    return text
 
 
 def param_of(field: Field, root: Schema, preset: Any = UNSET) -> Param:

@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 from airflow_provider_mcp.airflow_private import post_form
 from airflow_provider_mcp.client.questions import Questions, Unanswered, fields_of
 from airflow_provider_mcp.client.wire import Message, as_object
-from airflow_provider_mcp.operators.form import escape_markdown, param_of, plain_text
+from airflow_provider_mcp.operators.form import param_of
+from airflow_provider_mcp.operators.markup import escape_markdown, plain_text
 from airflow_provider_mcp.schema.outline import outline
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 

@@ -10,12 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Protocol
 
-from airflow.sdk import Asset
-
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.json_text import to_json_lines
-from airflow_provider_mcp.runtime.task_try import TaskTry
+from airflow_provider_mcp.runtime.running import current_try
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
@@ -77,7 +75,7 @@ class RowFile:
             self._file.close()
             self._fs.mv(self._draft, self._target)
         self._is_published = True
-        if task := TaskTry.current():
+        if task := current_try():
             task.note_file(self.uri)
         return {"uri": self.uri, "rows": self.rows, "bytes": size}
 
@@ -175,6 +173,8 @@ def rows_in(value: Any) -> list[Any]:
 
 
 def tell_outlets(context: Context, *, uri: str | None, rows: int) -> None:
+    from airflow.sdk import Asset  # The command uses this file without Airflow.
+
     for outlet in context["task"].outlets:
         if isinstance(outlet, Asset):
             context["outlet_events"][outlet].extra.update({"uri": uri, "rows": rows})

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from airflow_provider_mcp.client.call import Outcome
 from airflow_provider_mcp.results.tool_result import reports_error
-from airflow_provider_mcp.runtime.ledger import Ledger, has_run
+from airflow_provider_mcp.runtime.verdicts import has_run
+
+if TYPE_CHECKING:
+    from airflow_provider_mcp.runtime.ledger import Ledger
 
 NOT_REPEATED = (
     "The tool may have run, so it is not called again. Check its effect, "

@@ -37,40 +37,23 @@ from airflow_provider_mcp.airflow_private import call_at_end, clear_mark
 from airflow_provider_mcp.client.call import Answer, CallState, ListedTool, Outcome
 from airflow_provider_mcp.exceptions import (
     MCPArgumentError,
-    MCPConnectionError,
     MCPError,
     MCPOutcomeUnknownError,
-    MCPOutputError,
     MCPToolError,
 )
 from airflow_provider_mcp.runtime.entries import Entries, Entry
 from airflow_provider_mcp.runtime.journal import Journal
 from airflow_provider_mcp.runtime.loop_thread import airflow_channel, ask_airflow
 from airflow_provider_mcp.runtime.task_state import task_state
+from airflow_provider_mcp.runtime.verdicts import (
+    ArgumentsChanged,
+    LedgerUnavailable,
+    ResultNotKept,
+    Tally,
+    has_run,
+)
 
 log = logging.getLogger(__name__)
-
-Tally = Counter[Outcome]
-
-
-class LedgerUnavailable(MCPConnectionError):
-    """A write was held back, since the ledger's store has failed."""
-
-    def __init__(self, message: str, hides_earlier_tries: bool = False) -> None:
-        super().__init__(message)
-        self.hides_earlier_tries = hides_earlier_tries
-
-
-class ArgumentsChanged(MCPOutcomeUnknownError):
-    pass
-
-
-class ResultNotKept(MCPOutputError):
-    pass
-
-
-def has_run(writes: Tally) -> bool:
-    return writes.total() > writes[Outcome.NOT_RUN]
 
 
 class Ledger:

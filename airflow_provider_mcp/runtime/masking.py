@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from airflow_provider_mcp.airflow_private import redact, should_hide_value_for_key
 from airflow_provider_mcp.client.secrets import MASK, Secrets
+from airflow_provider_mcp.runtime.presence import is_airflow_loaded
 from airflow_provider_mcp.secrecy import names_a_secret, secrecy
 
 MAX_MESSAGE = 6000
@@ -21,6 +22,11 @@ _MAX_LABEL = 60
 CUT = "…[cut]"
 # Masking comes before cutting, so that no half of a secret is left.
 _LONGEST_SECRET = 8192
+# Stands in for Airflow's judgement of a name, where Airflow is not loaded.
+_SENSITIVE = re.compile(
+    r"(?i)token|secret|pass(?:w|phrase)|bearer|dsn|prox(?:y|ies)|keyfile|webhook.url|service.account|authorization"
+    r"|(?:api|access|private|service).?key|auth.header|connection.string"
+)
 
 
 class Preview:
@@ -76,7 +82,12 @@ def label_of(value: Any, secrets: Secrets) -> str:
 
 def masked_text(text: str, secrets: Secrets, arguments: Any = None) -> str:
     """Hide the connection's secrets, those that Airflow knows, and the secret ones among ``arguments``."""
-    return str(redact(with_secret_arguments(secrets, arguments).scrub(text)))
+    text = with_secret_arguments(secrets, arguments).scrub(text)
+    if not is_airflow_loaded():
+        return text
+    from airflow_provider_mcp.airflow_private import redact
+
+    return str(redact(text))
 
 
 def with_secret_arguments(secrets: Secrets, arguments: Any) -> Secrets:
@@ -92,12 +103,16 @@ def _is_secret(key: object, value: Any) -> bool:
     # Numbers are left, as Airflow leaves them: "max_tokens" is no secret.
     if not isinstance(key, str) or not isinstance(value, (str, dict, list)):
         return False
-    is_ours, is_airflows = _judged(key)
+    is_ours, is_airflows = _judged(key, is_airflow_loaded())
     return is_airflows or (is_ours and isinstance(value, str))
 
 
 @lru_cache(maxsize=1024)
-def _judged(name: str) -> tuple[bool, bool]:
+def _judged(name: str, has_airflow: bool) -> tuple[bool, bool]:
+    if not has_airflow:
+        return names_a_secret(name), bool(_SENSITIVE.search(name))
+    from airflow_provider_mcp.airflow_private import should_hide_value_for_key
+
     return names_a_secret(name), should_hide_value_for_key(name)
 
 

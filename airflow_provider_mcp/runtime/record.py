@@ -16,7 +16,7 @@ from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.runtime.advice import on_clear
-from airflow_provider_mcp.runtime.ledger import Ledger, has_run
+from airflow_provider_mcp.runtime.ledger import Ledger
 from airflow_provider_mcp.runtime.masking import (
     MAX_CHARACTERS,
     MAX_MESSAGE,
@@ -25,6 +25,7 @@ from airflow_provider_mcp.runtime.masking import (
     masked_text,
     with_secret_arguments,
 )
+from airflow_provider_mcp.runtime.verdicts import has_run
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, AirflowFailException
 
 log = logging.getLogger(__name__)
