@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import json
 from typing import TextIO
 
 from airflow_provider_mcp.authoring.tool_docs import effect_of, summary_of
 from airflow_provider_mcp.cli.catalogs import tools_without_secrets
+from airflow_provider_mcp.cli.field_rows import default_of, field_rows
 from airflow_provider_mcp.cli.output import write_json, write_table, write_text
 from airflow_provider_mcp.cli.target import hook_for
 from airflow_provider_mcp.exceptions import MCPConfigError
@@ -36,21 +36,15 @@ def show_tools(options: argparse.Namespace, out: TextIO) -> None:
 def _describe(out: TextIO, tool: Tool) -> None:
     write_text(out, f"{tool.name} ({effect_of(tool)})\n\n{tool.description.strip()}")
     for noun, schema in (("Argument", tool.input_schema), ("Output field", tool.output_schema or {})):
-        if fields := outline(schema):
-            rows = [
-                (f.name, f.type_text, "required" if f.required else _default(f), f.description)
-                for f in fields
-            ]
+        if rows := field_rows(schema):
             write_table(out, (noun, "Type", "Default", "Description"), rows)
 
 
 def _signature(tool: Tool) -> str:
-    return "\n".join(
-        f"{field.name}: {field.type_text}" + ("" if field.required else f" = {_default(field)}")
-        for field in outline(tool.input_schema)
-    )
+    return "\n".join(map(_parameter, outline(tool.input_schema)))
 
 
-def _default(field: Field) -> str:
-    default = field.schema.get("default")
-    return "..." if default is None else json.dumps(default, ensure_ascii=False)
+def _parameter(field: Field) -> str:
+    default = default_of(field)
+    ending = "" if field.required else " (optional)" if default is None else f" = {default}"
+    return f"{field.name}: {field.type_text}{ending}"

@@ -36,11 +36,12 @@ class Field(NamedTuple):
         return " | ".join(self.types) or "any"
 
 
-def outline(schema: Schema) -> list[Field]:
+def outline(schema: Schema, root: Schema | None = None) -> list[Field]:
     """The required fields in their order, then the others, those of a top-level union included."""
-    top = _flat(schema, schema)
+    root = root or schema
+    top = _flat(schema, root)
     nodes: dict[str, Any] = {}
-    for part in (top, *_branches(top, schema)):
+    for part in (top, *_branches(top, root)):
         if isinstance(properties := part.get("properties"), dict):
             for name, node in properties.items():
                 nodes[name] = {"anyOf": [nodes[name], node]} if name in nodes and part is not top else node
@@ -49,7 +50,7 @@ def outline(schema: Schema) -> list[Field]:
     listed = top.get("required")
     required = {name: True for name in listed if isinstance(name, str)} if isinstance(listed, list) else {}
     return [
-        field_of(name, nodes.get(name), schema, required=name in required)
+        field_of(name, nodes.get(name), root, required=name in required)
         for name in required | nodes
         if nodes.get(name) is not False
     ]
