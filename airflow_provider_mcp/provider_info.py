@@ -86,6 +86,7 @@ def get_provider_info() -> dict[str, Any]:
                 "to_openlineage_converter": "airflow_provider_mcp.assets.mcp.convert_asset_to_openlineage",
             }
         ],
+        "cli": ["airflow_provider_mcp.cli.in_airflow.commands"],
         "extra-links": ["airflow_provider_mcp.operators.link.MCPCallLink"],
         "config": {
             CONFIG_SECTION: {

@@ -60,6 +60,24 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     freeze.add_argument("--map-index", type=int, default=-1)
     freeze.add_argument("--dag-id", help="of the new DAG; the default is the file's name")
 
+    summary = "Make connections from the MCP config of Claude, Cursor or VS Code, or from a server.json."
+    _add_import_options(command("import", "importing.command:import_servers", summary, connects=False))
+
+
+def _add_import_options(add: argparse.ArgumentParser) -> None:
+    add.add_argument("file", metavar="FILE", type=Path)
+    add.add_argument("--only", metavar="SERVER", action="append", default=[], help="take this server alone")
+    add.add_argument("--prefix", default="", help="put this before each connection's id")
+    add.add_argument(
+        "--input", metavar="NAME=VALUE", action="append", default=[], help="an input's or a variable's value"
+    )
+    add.add_argument("--overwrite", action="store_true", help="replace MCP connections that exist")
+    add.add_argument("--env", action="store_true", help="print export lines, and store nothing")
+    add.add_argument("--show-secrets", action="store_true", help="print the lines that hold a secret too")
+    add.add_argument("--lock", action="store_true", help="start each server, and write its catalog and stubs")
+    add.add_argument("-o", "--output", metavar="FOLDER", type=Path, help="where --lock writes (here)")
+    add.add_argument("--timeout", type=float, default=300, help="seconds for each request (300)")
+
 
 def _add_tool_options(call: argparse.ArgumentParser) -> None:
     call.add_argument("tool", metavar="TOOL")

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from airflow_provider_mcp.client.auth.options import read_oauth
+from airflow_provider_mcp.client.entry import read_entry
 from airflow_provider_mcp.client.extras import Extras
 from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.client.settings import DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, Settings
@@ -46,6 +47,10 @@ class ConnectionFields:
 
 def read_settings(fields: ConnectionFields) -> Settings:
     extras = Extras(fields.extra)
+    # Beside a host, "url" and "type" mean what they always have: for the type http, they are headers.
+    if not (fields.host or "").strip():
+        url, rest = read_entry(extras.given)
+        fields, extras = replace(fields, host=url or fields.host), Extras(rest)
     settings = Settings(
         conn_id=fields.conn_id,
         transport=_transport(extras, fields),

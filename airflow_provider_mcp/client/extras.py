@@ -23,11 +23,11 @@ class Extras:
     def __init__(self, raw: Any, *, label: str = "extra") -> None:
         self._label = label
         given = _object(raw, f"the {label} field") if raw else {}
-        self._given = {name: value for name, value in given.items() if value not in (None, "")}
-        self._values = {_plain(name): value for name, value in self._given.items()}
+        self.given = {name: value for name, value in given.items() if value not in (None, "")}
+        self._values = {_plain(name): value for name, value in self.given.items()}
 
     def unknown(self, known: tuple[str, ...]) -> dict[str, Any]:
-        return {name: value for name, value in self._given.items() if _plain(name) not in known}
+        return {name: value for name, value in self.given.items() if _plain(name) not in known}
 
     def warn_of_unknown(self, known: tuple[str, ...], conn_id: str) -> None:
         for name in self.unknown(known):

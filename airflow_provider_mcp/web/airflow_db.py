@@ -12,7 +12,7 @@ from datetime import datetime
 from typing import Any
 
 from airflow import settings
-from airflow.models import DagModel, DagRun, DagTag, Log, TaskInstance, Variable
+from airflow.models import Connection, DagModel, DagRun, DagTag, Log, TaskInstance, Variable
 from airflow.models.asset import AssetModel, DagScheduleAssetReference
 from airflow.models.dag_version import DagVersion
 from airflow.models.serialized_dag import SerializedDagModel
@@ -22,6 +22,7 @@ from airflow.serialization.serialized_objects import BaseSerialization
 from airflow.utils.session import create_session
 from sqlalchemy import String, case, cast, func, select
 
+from airflow_provider_mcp.client.connection import ConnectionFields
 from airflow_provider_mcp.runtime.record import RECORD_KEY
 
 IS_SQLITE = str(settings.SQL_ALCHEMY_CONN).startswith("sqlite")
@@ -220,3 +221,21 @@ def _first(query: Any) -> Any:
 def _scalar(query: Any) -> Any:
     with create_session() as session:
         return session.scalar(query)
+
+
+def connection_type(conn_id: str) -> str | None:
+    with create_session() as session:
+        kind: str | None = session.scalar(select(Connection.conn_type).where(Connection.conn_id == conn_id))
+    return kind
+
+
+def put_connection(fields: ConnectionFields) -> None:
+    """A connection that is replaced keeps its description and its team."""
+    with create_session() as session:
+        found = session.scalar(select(Connection).where(Connection.conn_id == fields.conn_id))
+        connection = found or Connection(conn_id=fields.conn_id)
+        for name, value in vars(fields).items():
+            setattr(connection, name, value)
+        if not fields.password:  # Airflow's setter passes over an empty one.
+            connection._password = None
+        session.add(connection)

@@ -1,0 +1,1 @@
+"""``import``: from the config file of another MCP client to connections."""

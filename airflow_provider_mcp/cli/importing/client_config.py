@@ -1,0 +1,103 @@
+"""One server of ``mcpServers`` or of VS Code's ``servers``, with its variables expanded."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+
+from airflow_provider_mcp.cli.importing.values import Question, Values
+from airflow_provider_mcp.client.entry import squeezed
+from airflow_provider_mcp.client.extras import Extras
+from airflow_provider_mcp.exceptions import MCPConfigError
+
+_READ = {"type", "transport", "url", "serverurl", "httpurl", "headers", "oauth", "auth"}
+_READ |= {"command", "args", "env", "envfile", "cwd"}
+_QUIETLY_IGNORED = {"disabled", "enabled", "description", "name", "gallery", "version"}
+
+
+def client_entry(given: Any, values: Values, *, inputs: Any, workspace: Path) -> dict[str, Any]:
+    if not isinstance(given, dict):
+        raise MCPConfigError("its entry must be an object with a 'command' or a 'url'.")
+    if ignored := [key for key in given if squeezed(key) not in _READ | _QUIETLY_IGNORED]:
+        values.notes.append(f"These settings are not imported: {', '.join(map(repr, ignored))}.")
+    read = {squeezed(key): value for key, value in given.items() if squeezed(key) in _READ}
+    entry: dict[str, Any] = Extras(_Expander(values, inputs, workspace).expanded(read)).given
+    values.require_all()
+    if "command" in entry:
+        _place(entry, workspace)
+    return entry
+
+
+def _place(entry: dict[str, Any], workspace: Path) -> None:
+    """A worker does not start in the project's folder, as the other client does."""
+    extras = Extras(entry)
+    if env_file := extras.text("envfile"):
+        entry["env"] = _read_env(workspace / os.path.expanduser(env_file)) | extras.mapping("env")
+        del entry["envfile"]
+    command = extras.text("command") or ""
+    words = [command] * ("/" in command) + [word.rpartition("=")[2] for word in extras.words("args")]
+    if cwd := extras.text("cwd"):
+        entry["cwd"] = str(workspace / os.path.expanduser(cwd))
+    elif any(word and not os.path.isabs(word) and os.path.exists(workspace / word) for word in words):
+        entry["cwd"] = str(workspace)
+
+
+def _read_env(path: Path) -> dict[str, str]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            found = dotenv_values(stream=file, interpolate=False)
+    except OSError as error:
+        raise MCPConfigError(f"its envFile {path} cannot be read: {error.strerror}.") from None
+    except ValueError:
+        raise MCPConfigError(f"its envFile {path} is not UTF-8. Save it as UTF-8.") from None
+    return {name: value for name, value in found.items() if value is not None}
+
+
+class _Expander:
+    def __init__(self, values: Values, inputs: Any, workspace: Path) -> None:
+        self._values = values
+        declared = inputs if isinstance(inputs, list) else []
+        self._inputs = {str(one.get("id")): one for one in declared if isinstance(one, dict)}
+        self._fixed = {
+            "workspaceFolder": str(workspace),
+            "workspaceFolderBasename": workspace.name,
+            "userHome": str(Path.home()),
+            "pathSeparator": os.sep,
+            "/": os.sep,
+        }
+
+    def expanded(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self.expanded(member) for key, member in value.items()}
+        if isinstance(value, list):
+            return [self.expanded(item) for item in value]
+        # One pass: what a variable holds stays text.
+        return re.sub(r"\$\{([^{}]*)\}", self._value_of, value) if isinstance(value, str) else value
+
+    def _value_of(self, found: re.Match[str]) -> str:
+        reference = found[1]
+        if reference in self._fixed:
+            return self._fixed[reference]
+        if reference.startswith("input:"):
+            return self._values.answer(self._question(reference.removeprefix("input:"))) or ""
+        if variable := re.fullmatch(r"(?:env:)?([A-Za-z_]\w*)(?::-(.*))?", reference, re.DOTALL):
+            return self._values.variable(variable[1], variable[2])
+        kind = re.split(r"\W", reference)[0]
+        raise MCPConfigError(f"the variable ${{{kind}...}} is not known here. Write its value into the file.")
+
+    def _question(self, name: str) -> Question:
+        declared = self._inputs.get(name, {"password": True})
+        options, default = declared.get("options"), declared.get("default")
+        choices = options if isinstance(options, list) else []
+        return Question(
+            name,
+            str(declared.get("description") or ""),
+            None if default is None else str(default),
+            tuple(str(one.get("value") if isinstance(one, dict) else one) for one in choices),
+            # An editor's command that supplies a value mostly fetches a key.
+            is_secret=bool(declared.get("password")) or declared.get("type") == "command",
+        )
