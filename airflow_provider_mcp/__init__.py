@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from airflow_provider_mcp.agent.operator import MCPAgentOperator
     from airflow_provider_mcp.agent.toolset import MCPAgentToolset
     from airflow_provider_mcp.authoring.dag_factory import build_dags
+    from airflow_provider_mcp.authoring.jinja import jinja
     from airflow_provider_mcp.authoring.publishing import geojson_param, publish_as_tool
     from airflow_provider_mcp.authoring.shared_session import shared_session
     from airflow_provider_mcp.authoring.tools import MCPTools
@@ -45,6 +46,7 @@ __all__ = [
     "build_dags",
     "exceptions",
     "geojson_param",
+    "jinja",
     "paging",
     "parsers",
     "publish_as_tool",
@@ -69,6 +71,7 @@ _HOMES = {
     "ToolResult": "results.tool_result",
     "build_dags": "authoring.dag_factory",
     "geojson_param": "authoring.publishing",
+    "jinja": "authoring.jinja",
     "publish_as_tool": "authoring.publishing",
     "shared_session": "authoring.shared_session",
 }

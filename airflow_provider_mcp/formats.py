@@ -14,6 +14,7 @@ class Format(Enum):
     RECORD = "record", 1
     SHARED_SESSION = "shared session", 1
     SIGN_IN = "sign-in", 1
+    STUBS = "generated module", 1
     TASK_STATE = "task's ledger", 2
     TRIGGER = "deferred task", 1
     WATCH = "watch", 1

@@ -8,6 +8,7 @@ from typing import TextIO
 
 from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.cli.output import write_file, write_text
+from airflow_provider_mcp.cli.stub_files import StubFiles
 from airflow_provider_mcp.cli.target import hook_for
 from airflow_provider_mcp.hooks.base import ServerHook
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
@@ -22,15 +23,22 @@ def tools_without_secrets(hook: ServerHook) -> list[Tool]:
     return read_tools(hook.settings.secrets.scrub_data(entries))
 
 
-def write_catalog(hook: ServerHook, path: Path, out: TextIO, *, stubs: bool) -> None:
+def write_catalog(hook: ServerHook, path: Path, out: TextIO, *, stubs: bool, is_connection: bool = True) -> None:
+    """Stubs that exist are renewed, asked for or not. ``is_connection`` is false for a URL or a command."""
+    files = StubFiles(path)
+    if with_stubs := stubs or files.exist:
+        files.require_ours()
     tools = tools_without_secrets(hook)
     write_file(path, catalog_text(tools))
     write_text(out, f"Wrote {len(tools)} tool{'s' * (len(tools) != 1)} to {path}.")
+    if with_stubs:
+        write_text(out, files.write(hook.mcp_conn_id if stubs and is_connection else None))
 
 
 def lock(options: argparse.Namespace, out: TextIO) -> None:
     hook = hook_for(options)
-    write_catalog(hook, options.output or Path(f"{valid_id(hook.mcp_conn_id)}.mcp.json"), out, stubs=False)
+    path = options.output or Path(f"{valid_id(hook.mcp_conn_id)}.mcp.json")
+    write_catalog(hook, path, out, stubs=options.stubs, is_connection=hook.mcp_conn_id == options.conn)
 
 
 def check(options: argparse.Namespace, out: TextIO) -> int:
@@ -41,4 +49,7 @@ def check(options: argparse.Namespace, out: TextIO) -> int:
         write_text(out, f"{'BREAKING' if change.breaking else 'harmless'}  {name}: {change}")
     breaking = sum(change.breaking for _, change in changes)
     write_text(out, f"{breaking} breaking, {len(changes) - breaking} harmless." if changes else "No changes.")
-    return BREAKING if breaking else 0
+    stale = StubFiles(options.catalog).stale(locked)
+    if stale:
+        write_text(out, stale)
+    return BREAKING if breaking or stale else 0

@@ -4,11 +4,13 @@ What users have stored must open in every later release.
 The files in version_1 are never edited. A new format gets a folder of its own.
 """
 
+import ast
 import asyncio
 import inspect
 import itertools
 import json
 import pkgutil
+import runpy
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -28,12 +30,14 @@ from airflow_provider_mcp import (
     shared_session,
 )
 from airflow_provider_mcp.authoring.shared_session import OpenSessionOperator
+from airflow_provider_mcp.cli.stub_files import StubFiles
 from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
 from airflow_provider_mcp.runtime.task_state import task_state
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.serving.published import PublishedDag
+from demo.processes import ROOT
 from tests.dag_runs import new_dag, serialized
 from tests.servers.issues import BY_CURSOR, Issues
 from tests.servers.jobs import FORMS, Jobs
@@ -63,6 +67,23 @@ def test_catalog_opens_whole_and_is_written_the_same():
     path = FOLDER / "catalog.json"
     assert MCPTools("stored", catalog=path).get_weather.tool.read_only
     assert catalog_text(read_catalog(path)) == path.read_text()
+
+
+def test_stubs_import_and_are_known_as_ours():
+    catalog = FOLDER / "stubs" / "weather.mcp.json"
+    assert runpy.run_path(str(catalog.with_name("weather_mcp.py")))["weather"].get_weather.tool.read_only
+    files = StubFiles(catalog)
+    assert (files.exist, files.stale(read_catalog(catalog))) == (True, None)
+
+
+def test_stubs_find_the_names_that_they_import():
+    def body(path):
+        return ast.parse(path.read_bytes()).body
+
+    imports = [node for node in body(FOLDER / "stubs/weather_mcp.pyi") if isinstance(node, ast.ImportFrom)]
+    (typed,) = (node for node in imports if node.module == "airflow_provider_mcp.typed")
+    defined = {getattr(node, "name", None) for node in body(ROOT / "airflow_provider_mcp/typed.pyi")}
+    assert {alias.name for alias in typed.names} <= defined
 
 
 def test_records_keep_every_field(dag, run_dag, server):

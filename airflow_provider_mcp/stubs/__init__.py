@@ -1,0 +1,1 @@
+"""The source of a catalog's stubs. No Airflow, and no I/O."""
