@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from airflow_provider_mcp import exceptions, paging, parsers
+    from airflow_provider_mcp import exceptions, paging, parsers, testing
     from airflow_provider_mcp.agent.operator import MCPAgentOperator
     from airflow_provider_mcp.agent.toolset import MCPAgentToolset
     from airflow_provider_mcp.authoring.dag_factory import build_dags
@@ -51,6 +51,7 @@ __all__ = [
     "parsers",
     "publish_as_tool",
     "shared_session",
+    "testing",
 ]
 
 # Every Airflow process imports this package to discover it, so nothing is loaded before it is used.

@@ -12,6 +12,7 @@ class Format(Enum):
     FAILED_TRIES = "list of failed tries", 1
     PUBLISHED_SETTINGS = "published DAG", 1
     RECORD = "record", 1
+    RECORDING = "recording", 1
     SHARED_SESSION = "shared session", 1
     SIGN_IN = "sign-in", 1
     STUBS = "generated module", 1

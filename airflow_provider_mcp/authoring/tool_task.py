@@ -157,7 +157,9 @@ class ToolTask:
         options = {"mcp_conn_id": self._conn_id, "task_id": valid_id(self.tool.name)} | self._options
         dag: Any = options.get("dag") or current_dag()
         if dag is None:
-            raise MCPConfigError(f"Calling {self} adds a task, so it needs a DAG. In a task, use MCPHook.")
+            raise MCPConfigError(
+                f"Calling {self} adds a task, so it needs a DAG. In a task, use tools.session()."
+            )
         task_id = get_unique_task_id(options["task_id"], dag, options.get("task_group"))
         expectation = expectation_of(self.tool, options)
         return options | {"task_id": task_id, "tool": self.tool.name, "expectation": expectation}

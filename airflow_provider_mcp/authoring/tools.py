@@ -6,11 +6,14 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from airflow_provider_mcp.authoring.literals import LiteralChecker
+from airflow_provider_mcp.authoring.tool_session import ToolSession, open_session
 from airflow_provider_mcp.authoring.tool_task import ToolTask
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT
 from airflow_provider_mcp.schema.catalog import read_catalog
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 
@@ -23,7 +26,8 @@ class MCPTools:
     """
     A server's tools as tasks: ``tools.name(**arguments)``, or ``tools["any-name"](**arguments)``.
 
-    Iterating gives the names. It has no other public attribute, so none hides a tool.
+    Iterating gives the names. Nothing hides a tool: if one is named ``session``, a session is opened
+    with ``MCPTools.session(tools)``.
 
     :param mcp_conn_id: The server's connection, which only running tasks read.
     :param catalog: A file from ``airflow-mcp lock``, or a ``tools/list`` answer. A relative path starts at
@@ -35,6 +39,8 @@ class MCPTools:
         self._path = Path(sys._getframe(1).f_globals.get("__file__", "")).parent / catalog
         self._tools = {tool.name: tool for tool in read_catalog(self._path)}
         self._tasks: dict[str, ToolTask] = {}
+        if "session" in self._tools:
+            vars(self)["session"] = self["session"]
 
     def __getitem__(self, name: str) -> ToolTask:
         if name not in self._tools:
@@ -50,8 +56,21 @@ class MCPTools:
     def __getattr__(self, name: str) -> ToolTask:
         if name.startswith("_"):
             raise AttributeError(name)
-        alike = [] if name in self._tools else [tool for tool in self._tools if _as_attribute(tool) == name]
-        return self[alike[0] if len(alike) == 1 else name]
+        return self[self._name_of(name)]
+
+    def _name_of(self, attribute: str) -> str:
+        if attribute in self._tools:
+            return attribute
+        alike = [tool for tool in self._tools if _as_attribute(tool) == attribute]
+        return alike[0] if len(alike) == 1 else attribute
+
+    def session(self, *, call_timeout: float = DEFAULT_CALL_TIMEOUT) -> AbstractContextManager[ToolSession]:
+        """
+        Inside a task, call the tools on one session: ``with tools.session() as s: s.name(**arguments)``.
+
+        :param call_timeout: Seconds that one request may take.
+        """
+        return open_session(self, self._conn_id, call_timeout)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._tools)

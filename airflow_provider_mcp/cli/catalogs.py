@@ -23,7 +23,9 @@ def tools_without_secrets(hook: ServerHook) -> list[Tool]:
     return read_tools(hook.settings.secrets.scrub_data(entries))
 
 
-def write_catalog(hook: ServerHook, path: Path, out: TextIO, *, stubs: bool, is_connection: bool = True) -> None:
+def write_catalog(
+    hook: ServerHook, path: Path, out: TextIO, *, stubs: bool, is_connection: bool = True
+) -> None:
     """Stubs that exist are renewed, asked for or not. ``is_connection`` is false for a URL or a command."""
     files = StubFiles(path)
     if with_stubs := stubs or files.exist:

@@ -45,7 +45,7 @@ class Client:
         self._listing = asyncio.Lock()
 
     def with_peer(self, peer: Peer) -> Client:
-        return Client(self.session.with_peer(peer), self.observe)
+        return type(self)(self.session.with_peer(peer), self.observe)
 
     async def list_tools(self) -> dict[str, ListedTool]:
         stale = self._listed

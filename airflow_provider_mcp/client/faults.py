@@ -73,10 +73,11 @@ class RpcError(MCPProtocolError):
     def __init__(self, error: Any, status: int | None = None, sender: str = "the server") -> None:
         fields = error if isinstance(error, dict) else {"message": error}
         self.code = fields.get("code")
+        self.message = fields.get("message")
         self.data = fields.get("data")
         self.status = status
         detail = f" ({self.data})" if self.data else ""
-        super().__init__(f"{sender} answered with error {self.code}: {fields.get('message')}{detail}")
+        super().__init__(f"{sender} answered with error {self.code}: {self.message}{detail}")
 
 
 class SharedSessionLost(Unreachable):

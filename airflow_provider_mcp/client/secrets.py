@@ -37,7 +37,7 @@ class Secrets:
             self._add(name, part, level, is_credential=is_declared or level is Secrecy.IN_RESULTS_TOO)
 
     def hide_in_logs(self, *values: str) -> None:
-        self._in_text = _joined(self._in_text, {spelling: "" for v in values for spelling in _spellings(v)})
+        self._in_text = _joined(self._in_text, {spelling: "" for v in values for spelling in spellings(v)})
 
     def include(self, other: Secrets) -> None:
         self._in_text = _joined(self._in_text, other._in_text)
@@ -71,10 +71,10 @@ class Secrets:
             if is_credential:
                 self.credentials.add(value)
         if level is Secrecy.IN_RESULTS_TOO:
-            self._in_results = _joined(self._in_results, dict.fromkeys(_spellings(value), name))
+            self._in_results = _joined(self._in_results, dict.fromkeys(spellings(value), name))
 
 
-def _spellings(secret: str) -> set[str]:
+def spellings(secret: str) -> set[str]:
     raw = secret.encode(errors="replace")
     in_json = {json.dumps(secret, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False)}
     # repr escapes an apostrophe only if the text around the secret has a double quote.

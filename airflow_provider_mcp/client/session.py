@@ -22,6 +22,7 @@ from airflow_provider_mcp.client.faults import (
     SessionLost,
     SharedSessionLost,
     Throttled,
+    Unreachable,
 )
 from airflow_provider_mcp.client.negotiation import Negotiation
 from airflow_provider_mcp.client.questions import Questions
@@ -60,6 +61,8 @@ class Session:
         self.retries = True
         self.stays_open = False
         self.is_shared = False
+        # Whether calls build on what earlier ones have left in the session, so that it cannot be replaced.
+        self.holds_state = False
         self._owns_origin = True
         self._credentials = credentials
         self._channel: Channel | None = None
@@ -180,6 +183,10 @@ class Session:
                 raise SharedSessionLost(
                     "the server no longer knows the shared session, and a new one would lack its state. "
                     "Clear the task that opens it, with those downstream."
+                ) from None
+            if isinstance(error, SessionLost) and self.holds_state:
+                raise Unreachable(
+                    f"the session was lost, and a new one would lack the earlier steps' state: {error}"
                 ) from None
             if isinstance(error, SessionLost) and channel and channel is self._channel:
                 self._channel = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -51,22 +52,27 @@ class ServerHook(BlockingCalls):
     def _one_session(self) -> AbstractContextManager[BlockingSession]:
         return self.session()
 
-    def new_session(self) -> AsyncSession:
+    def new_session(self, *, is_quiet: bool = False) -> AsyncSession:
         """
         Return a session that has not connected yet. The caller closes it.
 
         :meta private:
         """
-        session, task = Session(self.settings, self._credentials(), self.call_timeout), current_try()
+        settings = replace(self.settings, is_quiet=is_quiet)
+        session, task = Session(settings, self._credentials(), self.call_timeout), current_try()
         if task:
             task.ledger.open()
         if shared := task and task.shared_session(self.mcp_conn_id):
             session.join(Peer(**shared), shared=True)
         return AsyncSession(self._client(session))
 
-    @cached_property
+    @property
     def settings(self) -> Settings:
         """:meta private:"""
+        return self._settings
+
+    @cached_property
+    def _settings(self) -> Settings:
         with ErrorScope(self.mcp_conn_id).failures():
             settings = read_settings(self._connection_fields())
         for credential in settings.secrets.credentials:

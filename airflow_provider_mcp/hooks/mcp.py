@@ -17,9 +17,11 @@ from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.connection import ConnectionFields
 from airflow_provider_mcp.client.faults import NotDefined
 from airflow_provider_mcp.client.session import Session
+from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.hooks.base import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, ServerHook, positive
 from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.hooks.stand_ins import StandIn
 from airflow_provider_mcp.provider_info import CONN_TYPE, FORM_BEHAVIOUR, FORM_FIELDS, HOOK_NAME
 from airflow_provider_mcp.runtime.loop_thread import ask_airflow
 from airflow_provider_mcp.runtime.telemetry import Telemetry
@@ -99,6 +101,12 @@ class MCPHook(ServerHook, BaseHook):
         def get_ui_field_behaviour(cls) -> dict[str, Any]:
             return FORM_BEHAVIOUR
 
+    @property
+    def settings(self) -> Settings:
+        """:meta private:"""
+        stand_in = StandIn.of(self.mcp_conn_id)
+        return stand_in.settings(self.mcp_conn_id) if stand_in and stand_in.is_server else self._settings
+
     def _connection_fields(self) -> ConnectionFields:
         try:
             connection = self.get_connection(self.mcp_conn_id)
@@ -113,9 +121,12 @@ class MCPHook(ServerHook, BaseHook):
         mask_secret(credential)
 
     def _client(self, session: Session) -> Client:
-        return Client(session, Telemetry(self.mcp_conn_id).measuring)
+        stand_in = StandIn.of(self.mcp_conn_id)
+        return (stand_in.client_class if stand_in else Client)(session, Telemetry(self.mcp_conn_id).measuring)
 
     def _credentials(self) -> Credentials:
+        if (stand_in := StandIn.of(self.mcp_conn_id)) and stand_in.is_server:
+            return Credentials(None)
         if (provider := self.token_provider) is None:
             return super()._credentials()
 

@@ -6,7 +6,7 @@ import logging
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,9 +16,9 @@ from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.results.shaping import Shaping, surprises_in
-from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result
+from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result, text_holder
 from airflow_provider_mcp.runtime.loop_thread import LoopThread, ask_airflow
-from airflow_provider_mcp.runtime.masking import Preview, masked_text
+from airflow_provider_mcp.runtime.masking import Preview, masked_text, with_secret_arguments
 from airflow_provider_mcp.runtime.running import current_try
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool
@@ -35,6 +35,7 @@ T = TypeVar("T")
 Work = Callable[["AsyncSession"], Coroutine[Any, Any, T]]
 
 _LOGGED_CHARACTERS = 2000
+_GLIMPSE_CHARACTERS = 200
 # A prompt's arguments are all strings.
 _PROMPT = Tool("prompt", input_schema={"type": "object", "patternProperties": {"": {"type": "string"}}})
 
@@ -82,6 +83,21 @@ class AsyncSession:
             self._warn_once(f"Tool {name!r}: {surprise}")
         return result
 
+    async def step(self, call: CallState, shaping: Shaping) -> Any:
+        """
+        Return a call's shaped value, which is also what the task's tab shows.
+
+        :meta private:
+        """
+        with self._as_step(call) as ending:
+            result = await self.send(call)
+            for surprise in shaping.surprises(result):
+                self._warn_once(f"Tool {call.spec.tool!r}: {surprise}")
+            with self.scope(call).failures():
+                ending.append(shaping.apply(result))
+        await self._push_steps()
+        return ending[0]
+
     async def iter_rows(
         self,
         name: str,
@@ -123,16 +139,27 @@ class AsyncSession:
         return Pages(self, spec, rows=rows, paging=paging, shaping=Shaping(parser), send=send)
 
     async def _send_as_step(self, call: CallState, *, is_one_of_many: bool = False) -> ToolResult:
-        record = self._task and self._task.hook_record
-        try:
+        with self._as_step(call) as ending:
             result = await self.send(call, is_one_of_many=is_one_of_many)
-        except BaseException as error:
-            if record:
-                record.add(self.conn_id, self.secrets, call, error)
-            raise
-        if record:
-            record.add(self.conn_id, self.secrets, call, result.value)
+            ending.append(result.value)
         return result
+
+    @contextmanager
+    def _as_step(self, call: CallState) -> Iterator[list[Any]]:
+        """Add the call to the record of a user's task, with the value that the block adds to the list."""
+        ending: list[Any] = []
+        try:
+            yield ending
+        except BaseException as error:
+            ending.append(error)
+            raise
+        finally:
+            if self._task and (record := self._task.hook_record):
+                record.add(self.conn_id, self.secrets, call, ending[-1])
+
+    async def _push_steps(self) -> None:
+        if self._task and (record := self._task.hook_record):
+            await ask_airflow(record.push_if_due)
 
     async def list_resources(self) -> list[dict[str, Any]]:
         """Return the server's resources, each with its ``uri`` and ``name``."""
@@ -246,9 +273,21 @@ class AsyncSession:
                 ledger.note(call)
                 if call.save and not is_one_of_many:  # The others go with the next note.
                     await ledger.flush()
-        if not is_one_of_many:
-            log.info("Tool %r answered in %.2f s.", tool, time.monotonic() - started)
+        if not is_one_of_many and log.isEnabledFor(logging.INFO):
+            seconds = time.monotonic() - started
+            log.info("Tool %r answered in %.2f s with %s", tool, seconds, self._glimpse(call, result))
         return result
+
+    def _glimpse(self, call: CallState, result: ToolResult) -> str:
+        size = f"{len(result.text):,} characters"
+        if isinstance(result.value, list):
+            size += f" in {len(result.value):,} item{'s' * (len(result.value) != 1)}"
+        if others := sum(text_holder(block) is None for block in result.content):
+            size += f" and {others:,} file{'s' * (others != 1)}"
+        if self._task and not self._task.context["task"].do_xcom_push:  # The author keeps it private.
+            return f"{size}."
+        secrets = with_secret_arguments(self.secrets, call.arguments)
+        return f"{size}: {Preview(result.value, secrets, characters=_GLIMPSE_CHARACTERS)}"
 
     async def close(self) -> None:
         """:meta private:"""
@@ -259,8 +298,7 @@ class AsyncSession:
         finally:
             if self._ledger:
                 await self._ledger.flush()
-            if self._task and (record := self._task.hook_record):
-                await ask_airflow(record.push_if_due)
+            await self._push_steps()
             if self._task and self._task.tools and self._task.needs_hook_lineage:
                 await ask_airflow(self._task.report_hook_lineage)
 
@@ -374,6 +412,14 @@ class BlockingSession(BlockingCalls):
     def run(self, work: Work[T]) -> T:
         with self._session.scope().failures():
             return self._loop.run(work(self._session))
+
+    def keep_state(self) -> None:
+        """
+        From now on a lost session is an error, and is not replaced.
+
+        :meta private:
+        """
+        self._session.client.session.holds_state = True
 
     def _one_session(self) -> AbstractContextManager[BlockingSession]:
         return nullcontext(self)

@@ -115,7 +115,8 @@ class MCPBaseOperator(TypedRendering):
                     if record.ledger:
                         record.ledger.close()
                 (finished,) = ends
-                if self.do_xcom_push and not finished.is_waiting:
+                # A unit test calls execute() with no context.
+                if self.do_xcom_push and not finished.is_waiting and context:
                     self._store(context, finished)
         except (Exception, AirflowTaskTimeout) as error:
             push_record(context, record, error=error)

@@ -128,7 +128,7 @@ class MCPBatchOperator(MCPCallOperator):
                     _push_beside_error(context, PARTIAL_KEY, make_storable(run.values())[0])
                 _push_beside_error(context, FAILURES_KEY, self._report(record, run))
                 raise
-            if (failures := self._report(record, run)) is not None:
+            if (failures := self._report(record, run)) is not None and context:
                 context["ti"].xcom_push(FAILURES_KEY, failures)
             files = [{"index": n, **entry} for n in sorted(run.finished) for entry in run.finished[n].files]
             value: Any = run.values()

@@ -223,6 +223,8 @@ def step_of(
 
 
 def push_record(context: Any, record: CallRecord, **ending: Any) -> None:
+    if not context:
+        return
     if record.ledger and record.ledger.is_replaced:
         return  # The XCom is the later try's now.
     try:

@@ -6,7 +6,6 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from typing import Any
 
 from airflow_provider_mcp.client.auth.credentials import TokenProvider
@@ -23,11 +22,7 @@ class Pool:
     session: AsyncSession
 
     def __init__(self, hook: MCPHook, is_quiet: bool) -> None:
-        def open_session() -> AsyncSession:
-            hook.settings = replace(hook.settings, is_quiet=is_quiet)
-            return hook.new_session()
-
-        self.opening = asyncio.create_task(ask_airflow(open_session))
+        self.opening = asyncio.create_task(ask_airflow(lambda: hook.new_session(is_quiet=is_quiet)))
         self.slots = asyncio.Semaphore(MAX_POLLS_AT_ONCE)
         self.good_until = time.monotonic() + _MAX_AGE_SECONDS
         self.users = 0

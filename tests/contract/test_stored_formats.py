@@ -22,12 +22,14 @@ from airflow_provider_mcp import (
     Incremental,
     MCPBatchOperator,
     MCPExtractOperator,
+    MCPHook,
     MCPToolOperator,
     MCPTools,
     MCPToolSensor,
     MCPWatch,
     publish_as_tool,
     shared_session,
+    testing,
 )
 from airflow_provider_mcp.authoring.shared_session import OpenSessionOperator
 from airflow_provider_mcp.cli.stub_files import StubFiles
@@ -248,6 +250,18 @@ def test_failed_tries_open_whole_and_are_written_the_same(dag, run_dag, server):
 def test_sign_in_opens_whole(monkeypatch):
     monkeypatch.setenv("AIRFLOW_VAR_MCP_OAUTH_SECRET_STORED", json.dumps(stored("sign_in")))
     assert asdict(asyncio.run(VariableGrantStore("stored").load())) | {"version": 1} == stored("sign_in")
+
+
+def test_recording_is_replayed_and_written_the_same(conn, server, tmp_path):
+    def calls():
+        with MCPHook(conn).session() as session:
+            return session.call_tool("write", {"password": "any-password-1", "n": 1}).value
+
+    with testing.recording(conn, Path(__file__).with_name("version_1") / "recording.json"):
+        assert calls() == {"password": "<secret>", "n": 1}
+    with testing.recording(conn, tmp_path / "new.json", record=True):
+        calls()
+    assert json.loads((tmp_path / "new.json").read_text()) == stored("recording")
 
 
 def test_watermark_goes_on(dag, run_dag, server):

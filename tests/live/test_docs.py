@@ -15,7 +15,9 @@ def test_each_sample_dag_succeeds(live):
         ours = {dag["dag_id"]: dag["relative_fileloc"] for dag in dags if dag["relative_fileloc"] in files}
         return set(ours.values()) == set(files) and ours
 
-    runs = {dag_id: live.trigger(dag_id) for dag_id in wait_for(parsed, "the samples to be parsed")}
+    conf, dag_ids = {"greet_by_name": {"name": "Ada"}}, wait_for(parsed, "the samples to be parsed")
+    runs = {dag_id: live.trigger(dag_id, **conf.get(dag_id, {})) for dag_id in dag_ids}
     assert {dag_id: run.wait() for dag_id, run in runs.items()} == dict.fromkeys(runs, "success")
     assert runs["dress_for"].value("advice", "advice") == "a T-shirt"
+    assert runs["greet_by_name"].value("greeting") == "Hello, Ada!"
     assert runs["conditions"].value("oslo") == "Light rain"

@@ -1,0 +1,13 @@
+import logging
+
+from airflow_provider_mcp import MCPHook
+from tests.servers.scripted import structured
+
+
+def test_log_has_the_size_of_a_result_and_a_masked_preview(conn, server, caplog):
+    server.add_tool("rows", lambda given: structured([{"said": given["password"]}] * 1000))
+    with caplog.at_level(logging.INFO, "airflow_provider_mcp"):
+        MCPHook(conn).call_tool("rows", {"password": "open-sesame"})
+    (line,) = [message for message in caplog.messages if "answered in" in message]
+    assert 'with 23,001 characters in 1,000 items: [{"said": "***"}, ' in line
+    assert len(line) < 400
