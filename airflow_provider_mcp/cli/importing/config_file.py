@@ -27,7 +27,7 @@ class Server:
 def servers_in(path: Path) -> list[Server]:
     if not (servers := list(_servers(_document(path), _workspace(path)))):
         raise MCPConfigError(
-            f"{path} names no server. It needs 'mcpServers' or 'servers', or must be a registry's server.json."
+            f"{path} names no server. It needs 'mcpServers' or 'servers', or to be a registry's server.json."
         )
     return servers
 

@@ -34,9 +34,9 @@ class Values:
     def answer(self, question: Question) -> str | None:
         """None means that there is no value. If one was required, ``require_all`` says so."""
         name, is_secret = question.name, question.is_secret or names_a_secret(question.name)
-        if name not in self._known and question.is_required and sys.stdin and sys.stdin.isatty():
-            if (typed := _ask(question, is_secret=is_secret)) is not None:
-                self._known[name] = typed
+        may_ask = name not in self._known and question.is_required and sys.stdin and sys.stdin.isatty()
+        if may_ask and (typed := _ask(question, is_secret=is_secret)) is not None:
+            self._known[name] = typed
         value = self._known.get(name, question.default)
         if value is None and question.is_required:
             about = f" ({question.description})" if question.description else ""
