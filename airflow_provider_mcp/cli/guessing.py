@@ -176,7 +176,8 @@ class Guess:
 
     def _is_proven(self, paging: Paging, arguments: Arguments) -> bool:
         """Whether a second page has only new rows, and the two agree with the call that asked for none."""
-        walk, pages = self._walk(paging, arguments), []
+        walk = self._walk(paging, arguments)
+        pages: list[list[str]] = []
         try:
             while len(pages) < 2 and walk.pages < _MAX_WALK and not walk.is_over:
                 if rows := walk.take(self._value(walk.arguments)):
