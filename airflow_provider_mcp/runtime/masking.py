@@ -39,7 +39,10 @@ class Preview:
         self.value = self._copy(value, depth=0)
 
     def __str__(self) -> str:
-        return json.dumps(self.value, ensure_ascii=False, default=str)
+        # A lone surrogate cannot be written to a log.
+        return (
+            json.dumps(self.value, ensure_ascii=False, default=str).encode(errors="backslashreplace").decode()
+        )
 
     def _copy(self, value: Any, depth: int) -> Any:
         self._room -= 8

@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import logging
 import signal
 import threading
 import time
@@ -78,11 +79,12 @@ def test_fault_while_connecting_or_listing_is_retried(conn, server, method, faul
 def test_refused_connection_is_retried_until_the_server_is_up(connect, monkeypatch, request):
     port, started = free_port(), []
 
-    def start_server(*_):
-        started.append(ScriptedServer(port).__enter__())
-        request.addfinalizer(started[0].__exit__)
+    def start_server(level, *_):
+        if level == logging.WARNING:
+            started.append(ScriptedServer(port).__enter__())
+            request.addfinalizer(started[0].__exit__)
 
-    monkeypatch.setattr("airflow_provider_mcp.client.session.log.warning", start_server)
+    monkeypatch.setattr("airflow_provider_mcp.client.session.log.log", start_server)
     MCPHook(connect(f"http://127.0.0.1:{port}/mcp")).call_tool("write")
     assert started[0].executions["write"] == 1
 

@@ -11,3 +11,10 @@ def test_log_has_the_size_of_a_result_and_a_masked_preview(conn, server, caplog)
     (line,) = [message for message in caplog.messages if "answered in" in message]
     assert 'with 23,001 characters in 1,000 items: [{"said": "***"}, ' in line
     assert len(line) < 400
+
+
+def test_preview_of_a_lone_surrogate_can_be_written(conn, server, caplog):
+    server.add_tool("odd", lambda _: structured({"text": "a\ud800"}))
+    with caplog.at_level(logging.INFO, "airflow_provider_mcp"):
+        MCPHook(conn).call_tool("odd")
+    assert rb'{"text": "a\ud800"}' in caplog.text.encode()
