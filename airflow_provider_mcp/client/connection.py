@@ -99,17 +99,21 @@ def _with_command(settings: Settings, extras: Extras) -> Settings:
     if " " in command and not os.path.exists(command):
         command, *leading = extras.words("command")
         args = (*leading, *args)
-    _add_secrets(settings.secrets, extras, [*env.items(), *_named_arguments(args, extras.words("mask"))])
+    _add_secrets(settings.secrets, extras, [*env.items(), *_secret_arguments(args, extras.words("mask"))])
     return replace(settings, command=command, args=args, env=env, cwd=extras.text("cwd"))
 
 
-def _named_arguments(args: tuple[str, ...], masked: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Those that may be secret, as in ``--token X``, ``--token=X``, ``-e TOKEN=X`` and ``-H "Name: X"``."""
+def named_arguments(args: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Each value with its name, as in ``--token X``, ``--token=X``, ``-e TOKEN=X`` and ``-H "Name: X"``."""
     for before, argument in zip(("", *args), args, strict=False):
         if pair := re.fullmatch(r"([\w-]+)(?:=|: ?(?!//))(.+)", argument):
-            name, value = pair.groups()
+            yield pair[1], pair[2]
         else:
-            name, value = before if before.startswith("-") else "", argument
+            yield before if before.startswith("-") else "", argument
+
+
+def _secret_arguments(args: tuple[str, ...], masked: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    for name, value in named_arguments(args):
         is_likely = names_a_secret(name) or name.lower().endswith("key")
         if "://" in value or (not value.startswith("--") and (is_likely or name in masked)):
             yield name or "the command's URL", value

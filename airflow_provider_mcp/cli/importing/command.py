@@ -44,6 +44,8 @@ def import_servers(options: argparse.Namespace, out: TextIO) -> int:
         except MCPError as error:
             failures += 1
             print(inert(f"Error: Server {server.name!r}: {error}"), file=sys.stderr)
+    for name in sorted(importer.unused_inputs):
+        log.warning("Warning: no new connection uses --input %s.", name)
     return SOME_FAILED if failures else 0
 
 
@@ -59,6 +61,7 @@ class _Importer:
     def __init__(self, options: argparse.Namespace, out: TextIO) -> None:
         self._options = options
         self._known = {name: str(value) for name, value in named_values(options.input).items()}
+        self.unused_inputs = set(self._known)
         self._names: dict[str, str] = {}
         # With --env, stdout is for a shell to run.
         self._report = sys.stderr if options.env else out
@@ -87,13 +90,15 @@ class _Importer:
             write_catalog(hook, path, self._report, stubs=True)
 
     def _create(self, conn_id: str, server: Server) -> ServerHook:
-        values = Values(self._known)
+        values = Values(self._known, self.unused_inputs)
         try:
             draft = draft_of(conn_id, server.read(values), values.secrets)
+            self._destination.save(draft)
+        except ValueError as error:  # Its text may quote a secret.
+            raise MCPConfigError(f"it holds a malformed URL or text ({type(error).__name__}).") from None
         except MCPError as error:
             (secrets := Secrets()).hide_in_logs(*values.secrets)
             raise MCPConfigError(secrets.scrub(str(error))) from None
-        self._destination.save(draft)
         for note in dict.fromkeys(values.notes):
             log.warning("Server %r: %s", server.name, inert(note))
         if draft.needs_login:

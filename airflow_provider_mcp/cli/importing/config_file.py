@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import json
+import logging
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +18,11 @@ from airflow_provider_mcp.cli.importing.values import Values
 from airflow_provider_mcp.client.entry import squeezed
 from airflow_provider_mcp.exceptions import MCPConfigError
 
+log = logging.getLogger(__name__)
+
+# json5 takes 14 s for a megabyte. Larger files, such as ~/.claude.json, are a program's plain JSON.
+_MAX_WITH_COMMENTS = 250_000
+
 
 @dataclass(frozen=True)
 class Server:
@@ -25,7 +32,11 @@ class Server:
 
 
 def servers_in(path: Path) -> list[Server]:
-    if not (servers := list(_servers(_document(path), _workspace(path)))):
+    document, workspace = _document(path), _workspace(path)
+    for folder, project in _projects(document).items():
+        if folder != str(workspace) and _object(project).get("mcpservers"):
+            log.warning("The project %r has servers of its own. Run this there to import them.", folder)
+    if not (servers := list(_servers(document, workspace))):
         raise MCPConfigError(
             f"{path} names no server. It needs 'mcpServers' or 'servers', or to be a registry's server.json."
         )
@@ -34,7 +45,7 @@ def servers_in(path: Path) -> list[Server]:
 
 def _document(path: Path) -> Any:
     try:
-        return json5.loads(path.read_text(encoding="utf-8-sig"), allow_duplicate_keys=False)
+        return _parsed(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise MCPConfigError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeError:
@@ -42,6 +53,26 @@ def _document(path: Path) -> Any:
     except (ValueError, RecursionError) as error:
         cause = str(error).replace("<string>:", "line ").rstrip(".")
         raise MCPConfigError(f"{path} is not valid JSON: {cause}.") from None
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        if len(text) > _MAX_WITH_COMMENTS:
+            raise ValueError(
+                f"{error}. Comments and trailing commas are read up to {_MAX_WITH_COMMENTS:,} characters"
+            ) from None
+    return json5.loads(text, object_pairs_hook=_without_repeats)
+
+
+def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    members = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f"the key {key!r} occurs twice in one object")
+        members[key] = value
+    return members
 
 
 def _workspace(path: Path) -> Path:
@@ -57,9 +88,7 @@ def _servers(document: Any, workspace: Path) -> Iterator[Server]:
     if "remotes" in top or "packages" in top:
         yield Server(short_name(str(top.get("name", ""))), partial(registry_entry, document))
         return
-    # Claude Code keeps a project's private servers under its path, and they win over the user's.
-    projects = top.get("projects")
-    project = _object(projects.get(str(workspace))) if isinstance(projects, dict) else {}
+    project = _object(_projects(document).get(str(workspace)))
     entries: dict[str, Any] = {}
     for section in (top.get("servers"), top.get("mcpservers"), project.get("mcpservers")):
         entries |= section if isinstance(section, dict) else {}
@@ -71,6 +100,12 @@ def _servers(document: Any, workspace: Path) -> Iterator[Server]:
     listed = top["servers"] if isinstance(top.get("servers"), list) else []
     for inner in filter(None, (top.get("mcp"), top.get("server"), *listed)):
         yield from _servers(inner, workspace)
+
+
+def _projects(document: Any) -> dict[str, Any]:
+    """Claude Code keeps a project's private servers under its path, and they win over the user's."""
+    projects = _object(document).get("projects")
+    return projects if isinstance(projects, dict) else {}
 
 
 def _object(value: Any) -> dict[str, Any]:

@@ -6,8 +6,9 @@ import json
 import re
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
-from airflow_provider_mcp.client.connection import ConnectionFields, read_settings
+from airflow_provider_mcp.client.connection import ConnectionFields, named_arguments, read_settings
 from airflow_provider_mcp.client.entry import read_entry
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.provider_info import CONN_TYPE
@@ -31,16 +32,16 @@ def draft_of(conn_id: str, entry: dict[str, Any], given_secrets: set[str]) -> Dr
     if not url and "command" not in extras:
         raise MCPConfigError("it has neither a 'command' nor a 'url'.")
     settings = read_settings(ConnectionFields(conn_id=conn_id, host=url, extra=json.dumps(extras)))
-    named = settings.env | settings.headers
-    flags = {
-        flag: value
-        for flag, value in zip(settings.args, settings.args[1:], strict=False)
-        if _is_flag(flag, value)
-    }
+    named = [*settings.env.items(), *settings.headers.items(), *parse_qsl(urlsplit(settings.url).query)]
+    named += [
+        (name, value)
+        for name, value in named_arguments(settings.args)
+        if re.fullmatch(r"[\w-]+", name) and not value.startswith("--")
+    ]
     # The names alone would not tell a task that these hold a secret.
     if masked := [
         name
-        for name, value in (named | flags).items()
+        for name, value in named
         if any(secret in value and secrecy("", secret, is_declared=True) for secret in given_secrets)
     ]:
         extras["mask"] = masked
@@ -56,12 +57,7 @@ def draft_of(conn_id: str, entry: dict[str, Any], given_secrets: set[str]) -> Dr
     if url and (is_secret(url) or "@" in url or "?" in url or len(url) > _MAX_HOST):
         url, extras = None, {"url": url} | extras
     extra = json.dumps(extras)
-    has_secret = bool(given_secrets) or is_secret(extra) or any(map(names_a_secret, named | flags))
+    has_secret = bool(given_secrets) or is_secret(extra) or any(names_a_secret(name) for name, _ in named)
     fields = ConnectionFields(conn_id=conn_id, conn_type=CONN_TYPE, host=url, extra=extra)
     read_settings(fields)
     return Draft(fields, has_secret, bool(settings.oauth and not settings.oauth.has_client_credentials))
-
-
-def _is_flag(flag: str, value: str) -> bool:
-    """Whether a connection's ``mask`` knows the value by this flag, and not by a name of its own."""
-    return bool(re.fullmatch(r"--[\w-]+", flag)) and not re.match(r"--|[\w-]+(?:=|: ?(?!//)).", value)

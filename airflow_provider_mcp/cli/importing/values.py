@@ -25,8 +25,8 @@ class Question:
 class Values:
     """The answers for one server. ``known`` is shared by a file's servers, so that nothing is asked twice."""
 
-    def __init__(self, known: dict[str, str]) -> None:
-        self._known = known
+    def __init__(self, known: dict[str, str], unused: set[str]) -> None:
+        self._known, self._unused = known, unused
         self.secrets: set[str] = set()
         self.notes: list[str] = []
         self._missing: dict[str, str] = {}
@@ -34,6 +34,7 @@ class Values:
     def answer(self, question: Question) -> str | None:
         """None means that there is no value. If one was required, ``require_all`` says so."""
         name, is_secret = question.name, question.is_secret or names_a_secret(question.name)
+        self._unused.discard(name)
         may_ask = name not in self._known and question.is_required and sys.stdin and sys.stdin.isatty()
         if may_ask and (typed := _ask(question, is_secret=is_secret)) is not None:
             self._known[name] = typed
@@ -50,6 +51,7 @@ class Values:
         return value
 
     def variable(self, name: str, default: str | None) -> str:
+        self._unused.discard(name)
         value = self._known.get(name, os.environ.get(name))
         if default is not None and not value:
             return default
