@@ -23,6 +23,7 @@ for name in [name for name in os.environ if name.startswith("AIRFLOW") or name.l
 os.environ.update(airflow_settings(HOME, HOME / "dags"))
 
 SERVERS = Path(__file__).parent / "servers"
+COMMAND = Path(sys.executable).with_name("airflow-mcp")
 ERAS = ("2025-11-25", "2026-07-28")
 _conn_numbers = itertools.count()
 

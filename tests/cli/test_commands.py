@@ -1,12 +1,11 @@
 import json
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from demo.local_airflow import AIRFLOW
 from demo.processes import free_port
+from tests.conftest import COMMAND
 from tests.schema.helpers import STRING, object_of
 
 
@@ -55,7 +54,7 @@ def test_installed_command_finds_a_connection_in_the_database(run_dag, sdk_url):
     connection = json.dumps({"conn_type": "mcp_server", "host": f"{sdk_url}/mcp"})
     add = [*AIRFLOW, "connections", "add", "stored", "--conn-json", connection]
     subprocess.run(add, check=True, capture_output=True)
-    command = [Path(sys.executable).with_name("airflow-mcp"), "call", "stored", "add", "a=1", "b=2"]
+    command = [COMMAND, "call", "stored", "add", "a=1", "b=2"]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "3\n"
 
 
