@@ -116,6 +116,8 @@ def _of_package(package: _Package, values: Values) -> dict[str, Any]:
 
 
 def _named(inputs: list[_Input], values: Values) -> dict[str, str]:
+    if not all(one.name for one in inputs):
+        raise MCPConfigError("one of its headers or environment variables has no 'name'.")
     return {one.name: value for one in inputs if (value := _value(one, one.name, values)) is not None}
 
 

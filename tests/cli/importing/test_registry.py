@@ -73,6 +73,7 @@ def test_streamable_remote_comes_before_sse_and_packages(imported):
         (package("npm", transport={"type": "streamable-http"}), "no remote, and no stdio package"),
         (package("npm", registryBaseUrl="https://npm.example.com"), "private registry npm.example.com"),
         (package("npm", registryBaseUrl="https://[example.com"), "malformed URL"),
+        (package("npm", environmentVariables=[{"default": "metric"}]), "has no 'name'"),
         ({"registry_name": "npm"}, "does not follow the current schema"),
     ],
 )
