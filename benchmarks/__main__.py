@@ -15,6 +15,7 @@ from demo.processes import ROOT
 
 BENCHMARKS = (
     "cold_call",
+    "command",
     "throughput",
     "large_result",
     "scaling",
