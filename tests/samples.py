@@ -19,6 +19,8 @@ class Sample(NamedTuple):
         """Which test runs it."""
         if self.language == "python":
             return "dag" if re.search(r"\bDAG\(|@dag|build_dags\(", self.code) else "script"
+        if self.code.startswith("airflow-mcp import"):
+            return "import"
         if self.language == "sh":
             return "freeze" if self.code.startswith("airflow-mcp freeze") else self.code.split()[0]
         return self.language

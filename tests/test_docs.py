@@ -6,6 +6,7 @@ import json
 import os
 import pkgutil
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,7 @@ from airflow.sdk import Connection
 
 from demo.local_airflow import demo_server
 from demo.processes import ROOT
+from tests.conftest import COMMAND, HOME, SERVERS
 from tests.samples import ALL, PAGES, samples
 
 
@@ -25,7 +27,7 @@ def env(tmp_path_factory):
 
 
 def test_every_kind_of_sample_has_a_test():
-    here = {"script", "airflow-mcp", "export", "make", "pycon", "json", "ini"}
+    here = {"script", "airflow-mcp", "import", "export", "make", "pycon", "json", "ini"}
     on_airflow = {"dag", "freeze", "#!/bin/sh"}
     assert {sample.kind for sample in ALL} == here | on_airflow | {"text"}
 
@@ -37,6 +39,19 @@ def test_sample_runs(sample, env, tmp_path):
         [*program, "-c", sample.code], env=env, cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_import_samples_run_on_the_pages_config(tmp_path, run_dag):
+    (tmp_path / ".mcp.json").write_text(next(s.code for s in samples("json") if s.page == "importing"))
+    (tmp_path / "dags").mkdir()
+    (uvx := tmp_path / "uvx").write_text(f"#!/bin/sh\nNOTES=notes exec python {SERVERS / 'odd_stdio.py'}")
+    uvx.chmod(0o700)
+    shutil.copy(HOME / "airflow.db", tmp_path)
+    env = os.environ | {"AIRFLOW_HOME": str(tmp_path), "PATH": f"{tmp_path}:{COMMAND.parent}:{os.defpath}"}
+    script = "".join(sample.code for sample in samples("import"))
+    subprocess.run(["sh", "-ec", script], env=env, cwd=tmp_path, check=True)
+    assert "git = MCPTools('git'" in (tmp_path / "dags/git_mcp.py").read_text()
+    assert "your-key" in (tmp_path / "connections.sh").read_text()
 
 
 def test_sessions_give_what_the_page_shows():
