@@ -18,7 +18,8 @@ class _AllWords(Arg):
 
 
 def commands() -> list[ActionCommand]:
-    return [ActionCommand("mcp", "Try MCP tools, and keep their catalogs", _run, [_AllWords(("words",))])]
+    words = _AllWords(("words",))  # type: ignore[no-untyped-call]
+    return [ActionCommand("mcp", "Try MCP tools, and keep their catalogs", _run, [words])]
 
 
 def _run(options: argparse.Namespace) -> None:
