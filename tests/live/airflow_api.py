@@ -149,6 +149,29 @@ class LiveAirflow:
     def runs_of(self, dag_id):
         return self.api.get(f"/dags/{dag_id}/dagRuns", params={"order_by": "id"}).json()["dag_runs"]
 
+    def pause(self, dag_id, is_paused):
+        self.api.patch(f"/dags/{dag_id}", json={"is_paused": is_paused}).raise_for_status()
+
+    def parse_again(self, dag_id):
+        before = self.api.get(f"/dags/{dag_id}").json()
+        self.api.put(f"/parseDagFile/{before['file_token']}").raise_for_status()
+        wait_for(
+            lambda: self.api.get(f"/dags/{dag_id}").json()["last_parsed_time"] != before["last_parsed_time"],
+            f"{dag_id} to be parsed again",
+        )
+
+    def watch(self, name):
+        """Its row of the Health page."""
+        health = self.api.get(f"{self.url}/mcp-provider/ui/api/health").raise_for_status().json()
+        return next(watch for watch in health["watches"] if watch["name"] == name)
+
+    def deliveries(self, dag_id):
+        """Return each run whose task ``changes`` has succeeded, with its rows."""
+        query = {"task_id": "changes", "state": "success", "order_by": "run_after", "limit": 100}
+        found = self.api.get(f"/dags/{dag_id}/dagRuns/~/taskInstances", params=query).raise_for_status()
+        runs = [LiveRun(self.api, dag_id, ti["dag_run_id"]) for ti in found.json()["task_instances"]]
+        return [(run, run.value("changes")) for run in runs]
+
     def add_connection(self, conn_id, host, password=None, **extra):
         fields = {"connection_id": conn_id, "conn_type": "mcp_server", "host": host, "password": password}
         self.api.post("/connections", json=fields | {"extra": json.dumps(extra)}).raise_for_status()
