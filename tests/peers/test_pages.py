@@ -84,6 +84,18 @@ def test_health_leads_to_a_mapped_tasks_call(sign_in, live, troubled):
     expect(page.frame_locator("iframe").locator(".json").last).to_contain_text("Rome")
 
 
+def test_health_shows_each_watch_and_its_state(sign_in, live):
+    for dag_id in ("dress_for_new_readings", "triage"):
+        live.wait_for_dag(dag_id)
+    wait_for(lambda: live.watch("new_reading")["good_look_at"], "the first look")
+    page = sign_in()
+    page.goto(f"{live.url}/plugin/mcp")
+    rows = page.frame_locator("iframe").locator("tbody tr")
+    expect(rows.filter(has_text="dress_for_new_readings").locator(".badge").first).to_have_text("watching")
+    expect(rows.filter(has_text="live_issues").locator(".badge")).to_have_text("paused")
+    photograph(page, "watches")
+
+
 def test_viewer_is_told_why_nothing_can_be_run(sign_in, live):
     frame = console(sign_in("viewer"), live, "echo_sync")
     expect(frame.get_by_role("alert")).to_contain_text("You may not trigger this DAG")

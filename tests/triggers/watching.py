@@ -5,7 +5,10 @@ import contextlib
 import pkgutil
 import threading
 
+from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT
 from airflow_provider_mcp.runtime.watch_state import WatchState
+from airflow_provider_mcp.triggers.base import read_payload
+from airflow_provider_mcp.triggers.pool import pooled
 from demo.processes import wait_for
 
 
@@ -33,6 +36,14 @@ class Watching(contextlib.AbstractContextManager):
     def __exit__(self, *exc_info):
         self._loop.call_soon_threadsafe(self._task.cancel)
         self._thread.join()
+
+    def on_its_session(self, work):
+        async def run():
+            conn_id = read_payload(self.trigger.payload)["watched"]["conn_id"]
+            async with pooled(conn_id, DEFAULT_CALL_TIMEOUT, is_quiet=True) as pool:
+                return await work(pool.session)
+
+        return asyncio.run_coroutine_threadsafe(run(), self._loop).result()
 
     def wait_for_events(self, count):
         wait_for(lambda: len(self.reasons) >= count, f"{count} events")
