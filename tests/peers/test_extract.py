@@ -115,8 +115,8 @@ def lake(tmp_path_factory):
             live = LiveAirflow(airflow.start(), server)
             moto.wait_for_port(port)
             live.store = Store(origin)
-            live.wait_for_dag("to_s3")
             with live.api, closing(live.store.http):
+                live.wait_for_dag("to_s3")
                 yield live
 
 
