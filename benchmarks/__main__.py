@@ -23,6 +23,7 @@ BENCHMARKS = (
     "dag_building",
     "waiting_calls",
     "on_airflow",
+    "watching",
     "paging_guesses",
 )
 

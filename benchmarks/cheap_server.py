@@ -19,6 +19,7 @@ TASK_SECONDS = 8
 
 connections = 0
 task_ends: dict[str, float] = {}
+grown: set[int] = set()
 
 
 @cache
@@ -27,7 +28,8 @@ def tools(extra: int) -> bytes:
         {"name": "echo", "inputSchema": NUMBER, "outputSchema": NUMBER, "annotations": READ_ONLY},
         {"name": "write", "inputSchema": NUMBER, "outputSchema": NUMBER},
         {"name": "page", "inputSchema": {"type": "object"}, "annotations": READ_ONLY},
-        *({"name": name, "inputSchema": NUMBER} for name in ("text", "rows", "task", "connections")),
+        {"name": "listing", "inputSchema": NUMBER, "annotations": READ_ONLY},
+        *({"name": name, "inputSchema": NUMBER} for name in ("text", "rows", "task", "connections", "grow")),
         *({"name": f"tool_{number}", "inputSchema": NUMBER} for number in range(extra)),
     ]
     return json.dumps({"tools": named} | COMPLETE | CACHING).encode()
@@ -79,6 +81,12 @@ def result_of(method: str, params: dict[str, Any], path: str) -> bytes:
         return large(params["name"], params["arguments"]["n"])
     elif params["name"] == "page":
         return page(**params["arguments"])
+    elif params["name"] == "listing":
+        rows = [{"id": n, "title": f"Row {n}"} for n in range(50 + (params["arguments"]["n"] in grown))]
+        result = {"content": [], "structuredContent": {"rows": rows}}
+    elif params["name"] == "grow":
+        grown.add(params["arguments"]["n"])
+        result = {"content": []}
     elif params["name"] == "task":
         task_ends[task_id := uuid.uuid4().hex] = time.time() + TASK_SECONDS
         result = {"resultType": "task", "taskId": task_id, "status": "working"}
