@@ -198,8 +198,15 @@ class Guess:
         return PageWalk(paging, self.rows, arguments)
 
     def _adopt(self, paging: Paging) -> None:
-        if argument_at(self.arguments, paging.argument):
+        if given := argument_at(self.arguments, paging.argument):
             self.notes.append(f"The list starts at the {paging.argument!r} that you gave.")
+        if given == 1 and not isinstance(paging, Cursor):
+            with suppress(*_REFUSALS):
+                before = self._page(with_argument(self.arguments, paging.argument, 0))
+                if before and _ids(before) != _ids(self.sample):
+                    self.doubts.append(
+                        f"{paging.argument}=0 gives other rows. For the whole list, start there."
+                    )
         if isinstance(paging, PageNumber):
             self.arguments = _without(self.arguments, paging.argument)
         self.paging = paging

@@ -100,8 +100,13 @@ class Pages:
         self.content = result.content
         for surprise in self._shaping.surprises(result):
             self._warn(surprise)
+        if self.walk.has_overlapped:
+            self._warn(
+                "A page began with a row of the page before, so some rows may come twice. Rows were added "
+                "during the read, or the tool counts its offset from 1."
+            )
         if self.walk.paging is None:
-            self._warn_of_more(call, value, len(rows) if self._has_rows else 0)
+            self._warn_of_more(call, value, self.walk.rows if self._has_rows else 0)
         return rows
 
     def scope(self) -> ErrorScope:
@@ -126,14 +131,18 @@ class Pages:
             if self._is_watched and not self._spec.is_idempotent(tool):
                 raise MCPConfigError(NOT_KNOWN_AS_SAFE)
             require_repeatable(tool, self._spec.idempotent)
-        paging = self.walk.paging
-        if isinstance(paging, PageNumber) and paging.first == 1 and _defaults(tool).get(paging.argument) == 0:
+        paging, self.walk.defaults = self.walk.paging, _defaults(tool)
+        if (
+            isinstance(paging, PageNumber)
+            and paging.first == 1
+            and self.walk.defaults.get(paging.argument) == 0
+        ):
             self._warn(
                 f"The tool's own default for {paging.argument!r} is 0. If it counts from 0, set first=0."
             )
 
     def _warn_of_more(self, call: CallState, value: Any, count: int) -> None:
-        arguments = _defaults(call.listed.tool) | (call.arguments or {}) if call.listed else {}
+        arguments = {**self.walk.defaults, **(call.arguments or {})}
         if sign := missing_rows_sign(value) or full_page_sign(count, arguments):
             self._warn(f"One page was read, and more rows may follow: {sign}. Set paging to get them all.")
 

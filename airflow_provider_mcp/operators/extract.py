@@ -18,7 +18,7 @@ from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.operators.finish import Finished
 from airflow_provider_mcp.operators.row_file import RowFile, tell_outlets
 from airflow_provider_mcp.results.expressions import Expression
-from airflow_provider_mcp.results.increments import MAX_REMEMBERED, Incremental, Window, spelt
+from airflow_provider_mcp.results.increments import MAX_REMEMBERED, Incremental, Window, is_in_future, spelt
 from airflow_provider_mcp.results.json_text import to_json_lines
 from airflow_provider_mcp.results.paging import Paging, check_paging
 from airflow_provider_mcp.results.storable import make_storable
@@ -166,6 +166,11 @@ class MCPExtractOperator(MCPCallOperator):
             if watermark and window:
                 watermark.close_window(window, has_rows=output.rows > 0)
                 summary["watermark"] = window.watermark
+                if window.watermark is not None and is_in_future(window.watermark):
+                    record.warn(
+                        f"The watermark {window.watermark} lies in the future, and later runs leave out "
+                        f"every row below it. Correct that row, and lower the Variable {watermark.variable}."
+                    )
                 if window.has_forgotten:
                     record.warn(
                         f"Over {MAX_REMEMBERED:,} rows lie at the watermark or within the lag. The next run "

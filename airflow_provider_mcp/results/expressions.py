@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Iterator
 from itertools import pairwise
@@ -62,6 +63,14 @@ class Expression:
         """The value's top-level fields that the expression reads. None stands for the whole value."""
         return set(_fields_read(self._compiled.parsed))
 
+    def first_list(self) -> Expression | None:
+        """The list that this filters, cuts or takes apart: ``items`` for ``items[?open].id``."""
+        if (tree := _first_list(self._compiled.parsed)) == self._compiled.parsed:
+            return None
+        inner = copy.copy(self)
+        inner._compiled = type(self._compiled)(self.source, tree)
+        return inner
+
     def _apply(self, interpreter: str, value: Any) -> Any:
         from airflow_provider_mcp.results import interpreter as interpreters
 
@@ -101,6 +110,25 @@ def _fields_read(node: Any) -> Iterator[str | None]:
     elif kind != "expref":
         for child in children:
             yield from _fields_read(child)
+
+
+def _first_list(node: Any) -> Any:
+    kind, children = node["type"], node["children"]
+    is_slice = kind == "index_expression" and children[-1]["type"] == "slice"
+    if is_slice and len(children) > 2:
+        return node | {"children": children[:-1]}
+    if is_slice or kind in ("projection", "filter_projection", "flatten"):
+        return _first_list(children[0])
+    if kind == "function_expression" and node["value"] in ("map", "reverse", "sort", "sort_by"):
+        return _first_list(children[node["value"] == "map"])
+    if kind in ("or_expression", "function_expression"):
+        return node | {"children": [_first_list(child) for child in children]}
+    if kind in ("pipe", "subexpression"):
+        last = _first_list(children[-1])
+        if kind == "pipe" and last["type"] in ("current", "identity"):
+            return _first_list(children[0])
+        return node | {"children": [*children[:-1], last]}
+    return node
 
 
 def _cause(error: Exception) -> str:

@@ -28,6 +28,7 @@ _TIME = re.compile(
     r"(?: ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?))?)?",
     re.ASCII,
 )
+_BELOW_MICROSECONDS = re.compile(r":\d\d[.,]\d{6}(\d*[1-9])")
 
 # Where a value of the field stands among the others.
 Position = int | Decimal | datetime
@@ -109,6 +110,8 @@ class Window:
                 if self._highest is None:
                     self._lowered(value)  # A lag of the wrong kind fails in this run, and not in the next.
                 self._highest, self.watermark = position, spelt(value)
+            if type(value) is str and (finer := _BELOW_MICROSECONDS.search(value)):
+                key = [key, finer[1]]  # A datetime drops these digits, and an edit may change only them.
             self._near.append((position, key))
             if self.start.delivered and _digest(position, key) in self.start.delivered:
                 self.known += 1
@@ -189,6 +192,12 @@ def position_of(value: Any) -> Position:
         if _NUMBER.fullmatch(text):
             return Decimal(text) if "." in text else int(text)
     raise ValueError(value)
+
+
+def is_in_future(watermark: Any) -> bool:
+    """By over a day, which no zone explains."""
+    position = position_of(watermark)
+    return isinstance(position, datetime) and position.date() > datetime.now(UTC).date() + timedelta(days=1)
 
 
 def is_at_least(watermark: Any, other: Any) -> bool:

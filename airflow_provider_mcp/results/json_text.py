@@ -33,7 +33,9 @@ def to_json_lines(rows: list[Any]) -> bytes:
     try:
         return _LINES.encode_lines(rows)
     except (UnicodeEncodeError, TypeError):
-        return "".join(json.dumps(row, separators=(",", ":"), default=str) + "\n" for row in rows).encode()
+        # NaN is no JSON, so it becomes null, as it does above.
+        rows = json.loads(json.dumps(rows, default=str), parse_constant=lambda _: None)
+        return "".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows).encode()
 
 
 def container_or_text(text: str) -> Any:

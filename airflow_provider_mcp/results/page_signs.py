@@ -11,6 +11,7 @@ _MORE = re.compile(r"has(next|more)(pages?|results|items)?|more(results|itemsrem
 _LAST = re.compile(r"islast(page)?")
 _NEXT = re.compile(r"(odata)?next(page(token|cursor|url)?|cursor|token|offset|link)|continuationtoken")
 _TOTAL = re.compile(r"total(count|results|items|rows|records|size)")
+_PAGES = re.compile(r"totalpages|pagecount|numpages")
 _SIZE = re.compile(
     r"limit|perpage|page(size|limit)|batchsize|first|top|take|count|size|(max|num)(results|items|records|rows)"
 )
@@ -48,10 +49,40 @@ def next_page_sign(value: Any) -> str | None:
         if flag != bool(_LAST.fullmatch(plain(path[-1]))):
             return f"{'.'.join(path)} is {str(flag).lower()}"
     for path, item in () if flags else fields:
-        is_set = type(item) in (str, int) and item not in ("", "0", 0, -1)
-        if is_set and _NEXT.fullmatch(plain(path[-1])):
+        if _is_set(item) and _NEXT.fullmatch(plain(path[-1])):
             return f"{'.'.join(path)} is set"
     return None
+
+
+def unread_pages_sign(value: Any, pages_read: int | None) -> str | None:
+    """Name the field by which an empty page says that it is not the end."""
+    for path, item in fields_of(value):
+        name = plain(path[-1])
+        if item is True and _MORE.fullmatch(name):
+            return f"{'.'.join(path)} is true"
+        # An empty list is often said to have one page.
+        if (
+            pages_read is not None
+            and _PAGES.fullmatch(name)
+            and type(item) is int
+            and item > (pages_read or 1)
+        ):
+            return f"{'.'.join(path)} is {item:,} and {pages_read:,} came"
+    return None
+
+
+def other_cursor_sign(value: Any, argument: str, next_source: str) -> str | None:
+    """Name a field that is set and called as the cursor's argument, on a page that lacks ``next``."""
+    fields = list(fields_of(value))
+    if not any(path[-1] in re.findall(r"\w+", next_source)[-1:] for path, _ in fields):
+        for path, item in fields:
+            if plain(path[-1]) in (plain(argument.rpartition(".")[2]), "cursor") and _is_set(item):
+                return f"{'.'.join(path)} is set"
+    return None
+
+
+def _is_set(cursor: Any) -> bool:
+    return type(cursor) in (str, int) and cursor not in ("", "0", 0, -1)
 
 
 def missing_rows_sign(value: Any) -> str | None:

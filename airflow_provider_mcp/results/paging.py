@@ -11,7 +11,12 @@ from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import to_json_lines
-from airflow_provider_mcp.results.page_signs import next_page_sign
+from airflow_provider_mcp.results.page_signs import (
+    full_page_sign,
+    next_page_sign,
+    other_cursor_sign,
+    unread_pages_sign,
+)
 from airflow_provider_mcp.schema.argument_paths import argument_at, check_argument_name, with_argument
 
 MAX_PAGES = 100_000
@@ -108,8 +113,12 @@ class PageWalk:
         self.paging = paging
         self.arguments = arguments
         self.pages = self.rows = 0
-        self.is_over = False
+        self.is_over = self.has_overlapped = False
+        # The tool's own defaults, among which its page size may be.
+        self.defaults: Mapping[str, Any] = {}
         self._rows = None if rows is None else Expression(rows, option="rows")
+        self._sent = self._rows.first_list() if self._rows else None
+        self._last_page: list[Any] = []
         self._expressions = expressions_of(paging)
         self._total: int | None = None
         self._cursors: set[bytes] = set()
@@ -123,17 +132,30 @@ class PageWalk:
         rows = self._rows.pick(value) if self._rows else [value]
         if not isinstance(rows, list):
             raise MCPOutputError(f"{self._rows} must pick a list, but picks {_not_rows(rows, value)}")
+        # The server counts what it sent, whatever ``rows`` keeps of that.
+        sent = self._sent.pick(value) if self._sent else rows
+        sent = sent if isinstance(sent, list) else rows
         self.pages += 1
-        self.rows += len(rows)
         if self.paging is None:
-            self.is_over = True
+            self.rows, self.is_over = len(sent), True
             return rows
-        if rows and (earlier := self._page_numbers.setdefault(_digest(rows), self.pages)) != self.pages:
+        if sent and (earlier := self._page_numbers.setdefault(_digest(sent), self.pages)) != self.pages:
+            if earlier == self.pages - 1 and self._skipped + self.rows == self._total:
+                self.is_over = True  # It was asked for only to be sure of the total.
+                return []
             raise MCPOutputError(f"it is the same as page {earlier}. {self._why_repeated(self.paging)}")
+        if isinstance(self.paging, Offset) and len(rows) > len(sent):
+            raise MCPOutputError(
+                f"{self._rows} makes {len(rows):,} rows of {len(sent):,} entries, so it is not certain "
+                "what the offset counts. Pick the list that the server pages, and take it apart later."
+            )
+        self.rows += len(sent)
+        self.has_overlapped |= bool(sent) and isinstance(sent[0], dict) and sent[0] in self._last_page
+        self._last_page = sent
         if isinstance(self.paging, Cursor):
-            position = self._next_cursor(value)
+            position = self._next_cursor(self.paging, value)
         else:
-            position = self._next_number(self.paging, value, is_empty=not rows)
+            position = self._next_number(self.paging, value, is_empty=not sent)
         if position is None:
             self.is_over = True
         elif self.pages >= MAX_PAGES:
@@ -157,7 +179,7 @@ class PageWalk:
         first = paging.first if isinstance(paging, PageNumber) else skipped
         self.arguments = with_argument(self.arguments, paging.argument, first)
 
-    def _next_cursor(self, value: Any) -> Any:
+    def _next_cursor(self, paging: Cursor, value: Any) -> Any:
         expression = self._expressions["next"]
         cursor = expression.pick(value)
         has_cursor = cursor is not None and cursor != ""
@@ -165,17 +187,17 @@ class PageWalk:
         if more is False:
             return None
         if not has_cursor:
-            if sign := (f"{self._expressions['more']} is true" if more else next_page_sign(value)):
+            sign = f"{self._expressions['more']} is true" if more else next_page_sign(value)
+            if not sign and self.pages == 1 and argument_at(self.arguments, paging.argument) is None:
+                sign = other_cursor_sign(value, paging.argument, paging.next)
+            if sign:
                 raise MCPOutputError(
                     f"{expression} picks no cursor, though {sign}. Correct next, or say with more when the "
                     f"list ends. The page was: {show(value)}"
                 )
             return None
         if (digest := _digest([cursor])) in self._cursors:
-            assert self.paging
-            raise MCPOutputError(
-                f"the cursor {show(cursor, 100)} comes again. {self._why_repeated(self.paging)}"
-            )
+            raise MCPOutputError(f"the cursor {show(cursor, 100)} comes again. {self._why_repeated(paging)}")
         self._cursors.add(digest)
         return cursor
 
@@ -184,7 +206,12 @@ class PageWalk:
         more = self._more(value, looks_over=is_empty or count == total)
         if more is None:
             # More rows than the total show that it counts something else.
-            more = not is_empty and count != total
+            more = not is_empty and (count != total or self._doubts_total(value))
+            if is_empty and total is None and (sign := unread_pages_sign(value, self._pages_read(paging))):
+                raise MCPOutputError(
+                    f"it is empty, though {sign}. Check where the count starts, or say with more or total "
+                    "when the list ends."
+                )
             if not more and not is_empty and (sign := next_page_sign(value)):
                 raise MCPOutputError(
                     f"{self._expressions['total']} says that the list ends here, though {sign}. "
@@ -205,6 +232,15 @@ class PageWalk:
                 f"it is empty, so the offset cannot advance, but {self._expressions['more']} is true."
             )
         return count
+
+    def _doubts_total(self, value: Any) -> bool:
+        """It may be the page's own count, or the count may be off: one more page tells."""
+        sizes = [self.arguments, self.defaults, value] if self.pages == 1 else []
+        is_full = any(full_page_sign(self.rows, fields) for fields in sizes)
+        return is_full or self.has_overlapped or self._skipped == 1
+
+    def _pages_read(self, paging: PageNumber | Offset) -> int | None:
+        return self.pages - 1 + max(paging.first - 1, 0) if isinstance(paging, PageNumber) else None
 
     def _more(self, value: Any, *, looks_over: bool) -> bool | None:
         """A missing flag may be a misspelt one, so it ends a list only beside another sign of the end."""

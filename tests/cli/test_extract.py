@@ -237,3 +237,9 @@ def test_failure_of_the_first_call_is_the_commands_error(cli, conn, serve):
     assert (code, out) == (2, "")
     assert err.splitlines()[-1].count("Tool 'list'") == 1
     assert "no such table" in err
+
+
+def test_page_before_the_one_given_is_a_doubt(serve, extract):
+    serve(lambda given: structured({"items": ALL[given["page"] * 5 :][:5]}), page=INTEGER)
+    assert "NOT PROVEN: page=0 gives other rows" in extract("page=1")
+    assert "NOT PROVEN" not in extract("page=0")

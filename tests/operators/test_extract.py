@@ -246,3 +246,14 @@ def test_hook_yields_rows_as_they_are_needed(run_dag, conn, issues, server):
         count()
     run = run_dag(dag)
     assert (run.value("count"), len(run.record("count")["steps"])) == (230, 5)
+
+
+def test_overlapping_pages_and_a_watermark_in_the_future_are_warned_of(run_dag, extract, server):
+    rows = [{"id": 1, "at": "2026-01-01"}, {"id": 2, "at": "2999-01-01"}]
+    schema = {"type": "object", "properties": {"page": {}, "since": {}}}
+    server.add_tool("list", lambda given: text(json.dumps(rows[given["page"] - 1 :])), schema)
+    incremental = Incremental("since", field="at", key="id")
+    run = run_dag(extract(tool="list", rows="@", paging=paging.PageNumber("page"), incremental=incremental))
+    overlap, future = run.record("t")["warnings"]
+    assert "may come twice" in overlap
+    assert "2999-01-01 lies in the future" in future

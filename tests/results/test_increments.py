@@ -49,6 +49,11 @@ def test_tie_is_new_and_a_delivered_row_is_not_in_any_offset():
     assert read([(1, "2026-01-01T09:00:00+01:00"), (2, "2026-01-01T08:00:00Z")], mark)[0] == [2]
 
 
+def test_edit_within_a_microsecond_is_new():
+    _, mark = read([(1, "2026-01-01T08:00:00.000000100Z"), (2, "2026-01-01T08:00:00.000000100Z")])
+    assert read([(1, "2026-01-01T08:00:00.000000900Z"), (2, "2026-01-01T08:00:00.0000001Z")], mark)[0] == [1]
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_each_version_of_each_row_is_delivered_once(seed):
     chance, table, mark, now = random.Random(seed), {}, Mark(), datetime(2026, 1, 1, tzinfo=UTC)

@@ -65,6 +65,60 @@ def test_offset_starts_where_the_arguments_say():
     assert walk(Offset("at", total="total"), pages, {"at": "2"}) == ([3, 4, 5], [{"at": 2}, {"at": 4}])
 
 
+@pytest.mark.parametrize("ending", [{}, {"total": "data.total"}])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "data.items[?id > `6`].id",
+        "data.items[?id > `6`].id || `[]`",
+        "data.items[*].late",
+        "data.items[].tags[]",
+        "data | items[?id > `6`] | [*].id",
+        "sort(data.items[?id > `6`].id)",
+        "map(&id, data.items[?id > `6`])",
+    ],
+)
+def test_pages_are_counted_before_rows_filters_them(rows, ending):
+    items = [{"id": n, "late": n if n > 6 else None, "tags": [n] * (n > 6)} for n in range(10)]
+
+    def page(start):
+        return {"data": {"items": items[start : start + 3], "total": 10}}
+
+    assert walk(Offset("at", **ending), lambda given: page(given["at"]), rows=rows)[0] == [7, 8, 9]
+    assert walk(PageNumber("p", **ending), lambda given: page(given["p"] * 3 - 3), rows=rows)[0] == [7, 8, 9]
+
+
+def test_offset_of_rows_that_were_taken_apart_is_refused():
+    with pytest.raises(MCPOutputError, match="2 rows of 1 entries"):
+        walk(Offset("at"), [{"items": [{"tags": [1, 2]}]}], rows="items[].tags[]")
+
+
+def test_full_first_page_does_not_prove_its_total():
+    pages = [{"items": [1, 2], "n": 2}, {"items": [3], "n": 1}, {"items": [], "n": 0}]
+    assert walk(Offset("at", total="n"), pages, {"limit": 2})[0] == [1, 2, 3]
+    assert walk(PageNumber("p", total="n"), [pages[0]] * 2, {"limit": 2})[0] == [1, 2]
+
+
+@pytest.mark.parametrize("count", range(8))
+@pytest.mark.parametrize("arguments", [{}, {"at": 1}])
+def test_offset_that_counts_from_one_loses_no_row(count, arguments):
+    def serve(given):
+        return {"items": [{"id": n} for n in range(count)][max(given["at"] - 1, 0) :][:3], "total": count}
+
+    assert {row["id"] for row in walk(Offset("at", total="total"), serve, arguments)[0]} == set(range(count))
+
+
+@pytest.mark.parametrize(
+    ("paging", "page"),
+    [
+        (Cursor("cursor", next="next"), {"items": [], "cursor": "here", "next": None}),
+        (PageNumber("p"), {"items": [], "total_pages": 1, "next_page": 2}),
+    ],
+)
+def test_empty_list_is_no_error(paging, page):
+    assert walk(paging, [page])[0] == []
+
+
 def test_total_that_counts_pages_does_not_end_the_list():
     pages = [{"items": [1, 2, 3], "total": 2}, {"items": [4], "total": 2}, {"items": [], "total": 2}]
     assert walk(PageNumber("page", total="total"), pages)[0] == [1, 2, 3, 4]
@@ -102,6 +156,9 @@ def test_total_that_counts_pages_does_not_end_the_list():
         (Offset("o", total="t"), [{"items": [1], "t": 3}, {"items": [3], "t": 2}, {"items": []}], "said 3"),
         (Offset("o", total="totl"), [{"items": [1], "total": 3}], "must pick a number"),
         (Offset("o", more="m"), [{"items": [], "m": True}], "cannot advance"),
+        (Cursor("cursor", next="next_cursor"), [{"items": [1], "cursor": 96}], "though cursor is set"),
+        (PageNumber("p"), [{"items": [1]}, {"items": [], "total_pages": 5}], "total_pages is 5 and 1 came"),
+        (PageNumber("p"), [{"items": [], "has_more": True}], "empty, though has_more is true"),
         (None, [{"item": [1]}], r"picks null. .* \|\| `\[\]`"),
         (None, [{"items": {"rows": [1]}}], "a list under 'rows'"),
         (None, ["Error: no such table"], "Error: no such table"),
