@@ -16,6 +16,7 @@ def test_each_sample_dag_succeeds(live):
         return set(ours.values()) == set(files) and ours
 
     conf, dag_ids = {"greet_by_name": {"name": "Ada"}}, wait_for(parsed, "the samples to be parsed")
+    conf["one_day_of_readings"] = {"logical_date": "2026-01-02T00:00:00Z"}
     runs = {dag_id: live.trigger(dag_id, **conf.get(dag_id, {})) for dag_id in dag_ids}
     assert {dag_id: run.wait() for dag_id, run in runs.items()} == dict.fromkeys(runs, "success")
     assert runs["dress_for"].value("advice", "advice") == "a T-shirt"

@@ -91,7 +91,7 @@ def typed(limit: int = 3, order: str = "newest") -> None:
     own.session(n=1)
     for name in own:
         own[name]()
-    publish_as_tool(weather.get_weather(city="Oslo")["temperature"])
+    publish_as_tool(weather.get_weather(city="Oslo")["temperature"], description="Oslo.")
 
 typed()
 watch = git.git_log.watch(name="commits", arguments={"repo_path": "."}, key="hash", poll_interval=5)
