@@ -17,6 +17,7 @@ def execute(log, try_id, n, fault):
 
 
 def serve(era, log, try_id, plan):
+    parent = os.getppid()
     greetings = {
         "2026-07-28": {"server/discover": {"supportedVersions": [era], "capabilities": {"tools": {}}}},
         "2025-11-25": {"initialize": {"protocolVersion": era, "capabilities": {"tools": {}}}},
@@ -35,7 +36,7 @@ def serve(era, log, try_id, plan):
         if fault in ("crash before", "crash", "cut line"):
             os.kill(os.getpid(), signal.SIGKILL)
         elif fault == "interrupt":
-            os.kill(os.getppid(), signal.SIGUSR1)
+            os.kill(parent, signal.SIGUSR1)
         elif "id" in request:
             os.write(1, line.encode())
 

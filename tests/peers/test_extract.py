@@ -80,7 +80,7 @@ class Store:
         self.http.put("").raise_for_status()
 
     def read(self, key):
-        return self.http.get(key).raise_for_status().content
+        return self.http.get(f"/{key}").raise_for_status().content
 
     def keys(self, prefix):
         return self._listed("", "Key", prefix=prefix)
@@ -91,7 +91,7 @@ class Store:
         return [len(self._listed(key, "PartNumber", uploadId=id)) for key, id in zip(keys, ids, strict=True)]
 
     def _listed(self, key, tag, **query):
-        listing = ElementTree.fromstring(self.http.get(key, params=query).raise_for_status().content)
+        listing = ElementTree.fromstring(self.http.get(f"/{key}", params=query).raise_for_status().content)
         return [element.text for element in listing.findall(f".//{{*}}{tag}")]
 
 
