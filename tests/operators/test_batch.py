@@ -144,10 +144,11 @@ def test_one_429_pauses_every_lane(batch, server, monkeypatch):
             warned.wait(30)
         return structured(arguments)
 
-    monkeypatch.setattr("airflow_provider_mcp.client.session.log.warning", lambda *_: warned.set())
+    monkeypatch.setattr("airflow_provider_mcp.client.session.log.log", lambda *_: warned.set())
     server.add_tool("write", answer)
     once_at(server, 0, throttle)
     assert batch(concurrency=2).value("batch") == ITEMS
+    assert warned.is_set()
     # Left alone, the other lane would have sent all the rest before the first item came again.
     assert server.calls[-1] != ("write", {"n": 0})
 
