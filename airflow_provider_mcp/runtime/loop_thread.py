@@ -47,6 +47,8 @@ class LoopThread(AbstractContextManager["LoopThread"]):
     def stop_all(cls) -> None:
         """Cancel every blocking call of this process. Safe in a signal handler."""
         for task in list(cls._running):
+            # Once only: a second cancellation would interrupt the call while it cancels its job.
+            cls._running.discard(task)
             task.get_loop().call_soon_threadsafe(task.cancel)
 
     def run(self, work: Coroutine[Any, Any, T], *, stoppable: bool = True) -> T:
