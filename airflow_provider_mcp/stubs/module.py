@@ -43,6 +43,8 @@ from uuid import UUID
 from airflow_provider_mcp import MCPTools
 from airflow_provider_mcp.typed import Call, Output, Task
 """
+# Not in the header, where an older mypy would refuse a code that it does not know.
+_MANY_OVERLOADS, _NOT_TOO_MANY = 50, "  # type: ignore[performance-limit, unused-ignore]"
 _SESSION = '''\
     def session(self, *, call_timeout: _builtins.float = 300) -> _ContextManager[_Session]:
         """Inside a task, open one session in which calls give their values at once."""'''
@@ -133,7 +135,8 @@ def _members(tools: Mapping[str, Tool], attributes: Mapping[str, str]) -> list[s
             lines.append(f"    {attributes[tool.name]}: {kind}")
             lines += docstring(tool.description.strip().partition("\n\n")[0], " " * 4)
         by_key += [(f"_typing.Literal[{key}]", kind) for key in literals([tool.name])]
-    for key, kind in [*by_key, ("_builtins.str", "_typing.Any")]:
-        lines += ["    @_typing.overload"] * bool(by_key)
+    for number, (key, kind) in enumerate([*by_key, ("_builtins.str", "_typing.Any")]):
+        is_flagged = number == 0 and len(by_key) + 1 >= _MANY_OVERLOADS
+        lines += [f"    @_typing.overload{_NOT_TOO_MANY * is_flagged}"] * bool(by_key)
         lines.append(f"    def __getitem__(self, name: {key}) -> {kind}: ...")
     return lines
