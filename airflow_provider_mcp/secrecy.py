@@ -48,7 +48,7 @@ def secrecy(name: str, value: str, *, is_declared: bool = False) -> Secrecy:
         # DB_PASSWORD=swordfish is a password, and TOKEN_CACHE=memory is not.
         return Secrecy(is_declared or not is_plain or last in _CREDENTIALS or last == "key")
     if is_plain:
-        return Secrecy(name.lower().endswith(("password", "passwd")))
+        return Secrecy(last == "pass" or name.lower().endswith(("password", "passwd")))
     if last not in _PLACES and (words & _LIKELY_IN_SETTINGS or names_a_secret(name)):
         return Secrecy.IN_LOGS
     is_made_of_words = all(map(_is_plain, re.findall(r"[^\W_]+", value)))

@@ -39,7 +39,9 @@ def write_catalog(
 
 def lock(options: argparse.Namespace, out: TextIO) -> None:
     hook = hook_for(options)
-    path = options.output or Path(f"{valid_id(hook.mcp_conn_id)}.mcp.json")
+    path = options.output or Path()
+    if path.is_dir():
+        path /= f"{valid_id(hook.mcp_conn_id)}.mcp.json"
     write_catalog(hook, path, out, stubs=options.stubs, is_connection=hook.mcp_conn_id == options.conn)
 
 

@@ -40,7 +40,9 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     extract.add_argument("--idempotent", action="store_true", help="vouch that the tool only reads")
 
     lock = command("lock", "catalogs:lock", "Write a server's tools to a catalog file.")
-    lock.add_argument("-o", "--output", metavar="FILE", type=Path, help="the default is CONN.mcp.json")
+    lock.add_argument(
+        "-o", "--output", metavar="PATH", type=Path, help="a file, or a folder for CONN.mcp.json"
+    )
     lock.add_argument("--stubs", action="store_true", help="also write a typed module for DAGs to import")
 
     check = command("check", "catalogs:check", "Compare a server with a catalog. Exits 1 if a change breaks.")

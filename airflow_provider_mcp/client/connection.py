@@ -25,6 +25,8 @@ EXTRAS = (
     *("transport", "command", "args", "env", "cwd", "timeout", "headers", "protocol_version"),
     *("verify", "cert", "proxy", "oauth", "max_response_bytes", "mask"),
 )
+# The quotes are escaped where JSON is inside JSON.
+_JSON_MEMBER = re.compile(r'"([\w-]+)\\*"\s*:\s*\\*"([^"\\]+)')
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 _TRANSPORTS = {"http": "http", "https": "http", "streamablehttp": "http", "sse": "sse", "stdio": "stdio"}
@@ -104,8 +106,9 @@ def _with_command(settings: Settings, extras: Extras) -> Settings:
 
 
 def named_arguments(args: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Each value with its name, as in ``--token X``, ``--token=X``, ``-e TOKEN=X`` and ``-H "Name: X"``."""
+    """Each value with its name: ``--token X``, ``--token=X``, ``-e TOKEN=X``, ``-H "Name: X"``, or JSON."""
     for before, argument in zip(("", *args), args, strict=False):
+        yield from _JSON_MEMBER.findall(argument)
         if pair := re.fullmatch(r"([\w-]+)(?:=|: ?(?!//))(.+)", argument):
             yield pair[1], pair[2]
         else:

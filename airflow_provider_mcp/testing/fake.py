@@ -73,6 +73,10 @@ class FakeServer:
             value = given(*bound.args, **bound.kwargs)
             return asyncio.run(value) if inspect.iscoroutine(value) else value
         except BaseException as error:  # pytest.fail() raises no Exception, and the call must not hang.
+            if isinstance(error, AssertionError) or not isinstance(error, Exception):
+                raise NoAnswer(
+                    f"the function in fake_server's results failed its own check: {error}"
+                ) from None
             return error
 
 

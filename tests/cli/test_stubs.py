@@ -102,3 +102,8 @@ def test_stubs_of_a_newer_release_are_not_replaced(cli, conn, catalog):
     file.write_text(newer := file.read_text().replace('"version": 1', '"version": 99'))
     code, _, err = cli("lock", conn, "-o", catalog)
     assert (code, "Upgrade airflow-provider-mcp" in err, file.read_text()) == (2, True, newer)
+
+
+def test_output_may_be_a_folder(cli, conn, tmp_path):
+    assert cli("lock", conn, "-o", tmp_path)[0] == 0
+    assert (tmp_path / f"{conn}.mcp.json").exists()

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from datetime import date
+from unittest.mock import Mock
 
 import pytest
 
@@ -65,7 +66,6 @@ def test_function_gets_the_arguments(function):
         (ValueError("no"), "no"),
         (KeyError, "KeyError"),
         (lambda: 1 / 0, "zero"),
-        (lambda: pytest.fail("x"), "x"),
     ],
 )
 def test_exception_is_the_tools_error(result, said):
@@ -79,6 +79,8 @@ def test_exception_is_the_tools_error(result, said):
         ({}, "no result for it. Add 'locate'"),
         ({"locate": {"lat": "north"}}, "does not fit the tool's output schema: field 'lat'"),
         ({"locate": "north"}, "does not fit"),
+        ({"locate": lambda **_: pytest.fail("x")}, "its own check: x"),
+        ({"locate": Mock().assert_called}, "its own check"),
         ({"locate": object()}, "is not JSON"),
         ({"locate": lambda a, b: 1}, "cannot take the arguments"),
     ],

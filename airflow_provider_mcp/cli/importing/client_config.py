@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,21 @@ def client_entry(given: Any, values: Values, *, inputs: Any, workspace: Path) ->
     if ignored := [key for key in given if squeezed(key) not in _READ | _QUIETLY_IGNORED]:
         values.notes.append(f"These settings are not imported: {', '.join(map(repr, ignored))}.")
     read = {squeezed(key): value for key, value in given.items() if squeezed(key) in _READ}
-    entry: dict[str, Any] = Extras(_Expander(values, inputs, workspace).expanded(read)).given
+    expander, left = _Expander(values, inputs, workspace), _left_to_the_program(read)
+    entry = {key: expander.expanded(value, left if key == "args" else ()) for key, value in read.items()}
+    entry = Extras(entry).given
     values.require_all()
     if "command" in entry:
         _place(entry, workspace)
     return entry
+
+
+def _left_to_the_program(entry: dict[str, Any]) -> Collection[str]:
+    """``mcp-remote`` fills its headers from its own environment, which keeps them off the command line."""
+    env = entry.get("env")
+    return (
+        env if isinstance(env, dict) and "mcp-remote" in f"{entry.get('command')} {entry.get('args')}" else ()
+    )
 
 
 def _place(entry: dict[str, Any], workspace: Path) -> None:
@@ -70,16 +81,19 @@ class _Expander:
             "/": os.sep,
         }
 
-    def expanded(self, value: Any) -> Any:
+    def expanded(self, value: Any, left: Collection[str] = ()) -> Any:
         if isinstance(value, dict):
             return {key: self.expanded(member) for key, member in value.items()}
         if isinstance(value, list):
-            return [self.expanded(item) for item in value]
+            return [self.expanded(item, left) for item in value]
+        if not isinstance(value, str):
+            return value
         # One pass: what a variable holds stays text.
-        return re.sub(r"\$\{([^{}]*)\}", self._value_of, value) if isinstance(value, str) else value
+        return re.sub(
+            r"\$\{([^{}]*)\}", lambda one: one[0] if one[1] in left else self._value_of(one[1]), value
+        )
 
-    def _value_of(self, found: re.Match[str]) -> str:
-        reference = found[1]
+    def _value_of(self, reference: str) -> str:
         if reference in self._fixed:
             return self._fixed[reference]
         if reference.startswith("input:"):

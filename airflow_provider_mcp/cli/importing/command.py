@@ -34,8 +34,10 @@ def import_servers(options: argparse.Namespace, out: TextIO) -> int:
     positive("--timeout", options.timeout)
     if options.show_secrets and not options.env:
         raise MCPConfigError("--show-secrets needs --env.")
-    if options.output and not (options.lock and options.output.is_dir()):
-        raise MCPConfigError("--output needs --lock, and a folder that exists.")
+    if options.output and not options.lock:
+        raise MCPConfigError("--output needs --lock.")
+    if options.output and not options.output.is_dir():
+        raise MCPConfigError(f"There is no folder {options.output}. --output takes one that exists.")
     servers = _chosen(servers_in(options.file), options.only)
     importer, failures = _Importer(options, out), 0
     for server in servers:

@@ -108,6 +108,8 @@ def test_export_lines_are_all_of_stdout_and_work_in_a_shell(cli, config, project
     [
         {"command": "a", "env": {"API_KEY": SECRET}},
         {"command": "a", "args": ["--token", SECRET]},
+        {"command": "a", "args": ["--config", json.dumps({"apiKey": SECRET})]},
+        {"command": "a", "args": ["--config", json.dumps(json.dumps({"db": {"password": SECRET}}))]},
         {"command": "a", "args": [f"postgresql://me:{SECRET}@example.com/db"]},
         {"command": "a", "args": ["${input:it}"]},
         {"command": "a", "args": ["${SHOP_TOKEN}"]},
@@ -157,6 +159,17 @@ def test_server_that_fails_to_lock_stops_no_other_and_shows_no_secret(cli, confi
     assert (code, SECRET in err, "the key *** is not valid" in err) == (1, False, True)
     assert [file.name for file in project.glob("*.mcp.json")] == [f"{name}_2.mcp.json"]
     assert json.loads(stored(name).extra) == dying
+
+
+def test_plain_word_named_pass_is_not_printed(cli, config):
+    path = config(servers(db={"command": "a", "env": {"MYSQL_PASS": "hunter"}}))
+    assert cli("import", path, "--env")[:2] == (1, "")
+
+
+def test_header_that_mcp_remote_fills_in_stays_off_the_command_line(imported):
+    args, env = ["mcp-remote", "--header", "Authorization:${AUTH}"], {"AUTH": "Bearer ${input:key}"}
+    done = imported(servers(far={"command": "npx", "args": args, "env": env}), "--input", f"key={SECRET}")
+    assert (done.extra("far")["args"], done.extra("far")["env"]) == (args, {"AUTH": f"Bearer {SECRET}"})
 
 
 def test_only_chooses_servers_and_takes_a_disabled_one(imported):
