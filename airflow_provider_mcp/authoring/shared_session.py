@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
+from msgspec.structs import asdict
 
 from airflow_provider_mcp.airflow_private import current_dag, get_unique_task_id
 from airflow_provider_mcp.client.channel import Peer

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.client.mirrored_headers import Path
@@ -31,8 +33,7 @@ class Outcome(StrEnum):
     NOT_RUN = "not_run"
 
 
-@dataclass(frozen=True, kw_only=True)
-class CallSpec:
+class CallSpec(Struct, frozen=True, kw_only=True):
     tool: str
     arguments: Mapping[str, Any] | None = None
     idempotent: bool | None = None
@@ -50,12 +51,12 @@ class CallSpec:
         return tool.idempotent if self.idempotent is None else self.idempotent
 
 
-@dataclass(eq=False)
+@dataclasses.dataclass(eq=False)
 class ListedTool:
     """A tool with its compiled schemas, and the arguments that it wants mirrored in headers."""
 
     tool: Tool
-    mirrored: dict[str, Path] = field(default_factory=dict)
+    mirrored: dict[str, Path] = dataclasses.field(default_factory=dict)
 
     @cached_property
     def preparer(self) -> ArgumentPreparer:
@@ -66,8 +67,7 @@ class ListedTool:
         return ResultReader(self.tool.output_schema, tool_name=self.tool.name)
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     """A result as the server sent it, less any credential. It can be read again without the server."""
 
     listed: ListedTool
@@ -80,15 +80,13 @@ class Answer:
         return self.listed.reader.read(self.result, validate_output=spec.validate_output)
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(Struct, frozen=True):
     started: float
     seconds: float
     error: str | None
 
 
-@dataclass(eq=False)
-class CallState:
+class CallState(Struct, eq=False):
     spec: CallSpec
     questions: Questions = field(default_factory=Questions)
     started: float = field(default_factory=time.time)

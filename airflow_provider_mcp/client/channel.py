@@ -9,8 +9,9 @@ import logging
 import random
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from airflow_provider_mcp import __version__
 from airflow_provider_mcp.client.faults import INTERNAL_ERROR, METHOD_NOT_FOUND, RpcError
@@ -46,8 +47,7 @@ def stateless_meta(version: str) -> Message:
     return _STATELESS_META | {META_PREFIX + "protocolVersion": version}
 
 
-@dataclass(frozen=True)
-class Peer:
+class Peer(Struct, frozen=True):
     """What negotiation found. With it, another process can join the same HTTP session."""
 
     protocol_version: str

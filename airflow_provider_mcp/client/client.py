@@ -6,8 +6,9 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from airflow_provider_mcp.client.call import Answer, CallSpec, CallState, ListedTool, Outcome
 from airflow_provider_mcp.client.channel import Peer

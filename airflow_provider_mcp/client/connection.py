@@ -8,8 +8,10 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from airflow_provider_mcp.client.auth.options import read_oauth
 from airflow_provider_mcp.client.entry import read_entry
@@ -35,8 +37,7 @@ _KEY_IN_PATH = r"(?=.*\d)[\w=.~-]{20,}|[A-Za-z]{24,}"
 _PASSWORD = "the connection's password"
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class ConnectionFields:
+class ConnectionFields(Struct, frozen=True, kw_only=True):
     conn_id: str
     conn_type: str | None = None
     host: str | None = None
@@ -45,6 +46,9 @@ class ConnectionFields:
     login: str | None = None
     password: str | None = None
     extra: str | None = None
+
+    def __repr__(self) -> str:
+        return object.__repr__(self)  # Its fields hold secrets.
 
 
 def read_settings(fields: ConnectionFields) -> Settings:

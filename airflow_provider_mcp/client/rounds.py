@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from airflow_provider_mcp.client.questions import NeedsPerson, Questions
 from airflow_provider_mcp.client.session import Request, Session

@@ -8,9 +8,10 @@ import json
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
+
+from msgspec import Struct
 
 from airflow_provider_mcp.client.auth.credentials import Credentials
 from airflow_provider_mcp.client.call import Answer, Attempt, CallState, Outcome
@@ -39,8 +40,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     method: str
     params: Message
     headers: dict[str, str] | None = None

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from airflow_provider_mcp.client.auth.credentials import Credentials, OnDemand
 from airflow_provider_mcp.client.channel import Peer

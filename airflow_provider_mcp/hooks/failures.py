@@ -10,8 +10,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from airflow_provider_mcp import exceptions
 from airflow_provider_mcp.client.call import CallState, Outcome
@@ -45,8 +47,7 @@ _DID_NOT_RUN = (*_WRONG_INPUT, exceptions.MCPConnectionError)
 _NEVER_PASSING = (*_WRONG_INPUT, ArgumentsChanged, ResultNotKept, SharedSessionLost, Unanswered)
 
 
-@dataclass(frozen=True)
-class _Cause:
+class _Cause(Struct, frozen=True):
     """A worded error carries this, so that its task can word it again in the light of all its writes."""
 
     fault: type[exceptions.MCPError]
@@ -55,8 +56,7 @@ class _Cause:
     is_final: bool
 
 
-@dataclass
-class ErrorScope:
+class ErrorScope(Struct):
     """What an error is about: a connection, one call, or with ``ledger`` all the calls of an operator."""
 
     conn_id: str

@@ -6,11 +6,11 @@ import asyncio
 import inspect
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import fields, replace
 from typing import Any
 
 from airflow.sdk import BaseHook
 from airflow.sdk.log import mask_secret
+from msgspec.structs import replace
 
 from airflow_provider_mcp.client.auth.credentials import Credentials, ProvidedToken, TokenProvider
 from airflow_provider_mcp.client.client import Client
@@ -114,7 +114,7 @@ class MCPHook(ServerHook, BaseHook):
             raise NotDefined(
                 f"Connection {self.mcp_conn_id!r} is not defined. Add it, with the type {CONN_TYPE!r}."
             ) from None
-        given = {field.name: getattr(connection, field.name) for field in fields(ConnectionFields)}
+        given = {name: getattr(connection, name) for name in ConnectionFields.__struct_fields__}
         return replace(ConnectionFields(**given), conn_id=self.mcp_conn_id)
 
     def _hide(self, credential: str) -> None:

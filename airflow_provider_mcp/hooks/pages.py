@@ -6,9 +6,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPError

@@ -7,9 +7,10 @@ import os
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import asdict
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec.structs import asdict
 
 from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
 from airflow_provider_mcp.client.client import Client

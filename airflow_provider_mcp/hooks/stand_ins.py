@@ -12,8 +12,10 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from airflow_provider_mcp.client.call import CallState, Outcome
 from airflow_provider_mcp.client.client import Client
@@ -29,8 +31,7 @@ VARIABLE = "_AIRFLOW_MCP_STAND_INS"
 NO_ANSWER = 42_404
 
 
-@dataclass(frozen=True)
-class StandIn:
+class StandIn(Struct, frozen=True):
     kind: Literal["server", "server_without_schemas", "recorder"]
     # The server's URL, or the file to which a recorder adds its lines.
     address: str

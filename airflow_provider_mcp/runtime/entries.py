@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
-from dataclasses import dataclass, field, replace
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from airflow_provider_mcp.client.call import Answer, ListedTool, Outcome
 from airflow_provider_mcp.client.jobs.handle import Handle
@@ -16,8 +19,7 @@ from airflow_provider_mcp.version_compat import serde
 MAX_KEPT_CHARACTERS = 32 * 1024 * 1024
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     outcome: Outcome
     try_number: int
     # The clear mark of the try that wrote it. None once that try's task has succeeded.
@@ -35,8 +37,7 @@ class Entry:
         return self.outcome is Outcome.UNKNOWN and bool(self.handle or self.answer) and not self.lost_job
 
 
-@dataclass
-class Entries:
+class Entries(Struct):
     journal: Journal
     by_key: dict[str, Entry] = field(default_factory=dict)
     # With its tool's schemas, an answer can be found and read while the server is away.
@@ -75,7 +76,7 @@ class Entries:
         tool = listed.tool
         if self.tools.get(tool.name) is not listed:
             self.tools[tool.name] = listed
-            self.journal.add(_json(["tool", replace(tool, description="").to_wire()]))
+            self.journal.add(_json(["tool", dataclasses.replace(tool, description="").to_wire()]))
 
     def add_input(self, series: int, digest: str) -> None:
         if self.inputs.get(series) != digest:

@@ -28,10 +28,10 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from airflow_provider_mcp.airflow_private import call_at_end, clear_mark
 from airflow_provider_mcp.client.call import Answer, CallState, ListedTool, Outcome

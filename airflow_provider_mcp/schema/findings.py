@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 Path = tuple[str | int, ...]
 
@@ -17,8 +19,7 @@ UNSENDABLE = "unsendable"  # the predicate of the sentence
 INSIDE = "inside"  # the findings below this path, which other findings may share
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Finding:
+class Finding(Struct, frozen=True, eq=False):
     """One broken rule. ``weight`` says how strongly it suggests that another alternative was meant."""
 
     path: Path

@@ -13,8 +13,9 @@ import logging
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from airflow_provider_mcp.schema.json_values import MAX_DEPTH, TYPE_NAMES, is_type
 from airflow_provider_mcp.schema.references import Schema, resolve
@@ -71,8 +72,7 @@ _PLAIN_RULES: dict[str, Callable[[Any], bool]] = {
 }
 
 
-@dataclass(frozen=True)
-class RepairedSchema:
+class RepairedSchema(Struct, frozen=True):
     """A schema's root, and the schema behind each ``$ref`` in it."""
 
     root: Schema

@@ -20,6 +20,7 @@ from airflow.models.xcom import XComModel
 from airflow.sdk.execution_time.xcom import XCom
 from airflow.serialization.serialized_objects import BaseSerialization
 from airflow.utils.session import create_session
+from msgspec.structs import asdict
 from sqlalchemy import String, case, cast, func, select
 
 from airflow_provider_mcp.client.connection import ConnectionFields
@@ -234,7 +235,7 @@ def put_connection(fields: ConnectionFields) -> None:
     with create_session() as session:
         found = session.scalar(select(Connection).where(Connection.conn_id == fields.conn_id))
         connection = found or Connection(conn_id=fields.conn_id)
-        for name, value in vars(fields).items():
+        for name, value in asdict(fields).items():
             setattr(connection, name, value)
         if not fields.password:  # Airflow's setter passes over an empty one.
             connection._password = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from msgspec import Struct
 
 from airflow_provider_mcp.client.extras import Extras
 from airflow_provider_mcp.client.secrets import Secrets
@@ -15,8 +15,7 @@ _CHOICES = {
 }
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class OAuthOptions:
+class OAuthOptions(Struct, frozen=True, kw_only=True):
     client_id: str | None = None
     client_secret: str | None = None
     private_key: str | None = None
@@ -36,6 +35,9 @@ class OAuthOptions:
         is_confidential = bool(self.client_id and (self.client_secret or self.private_key))
         return is_confidential and self.grant != "authorization_code"
 
+    def __repr__(self) -> str:
+        return object.__repr__(self)  # Its fields hold secrets.
+
 
 def read_oauth(
     extras: Extras, login: str | None, password: str | None, secrets: Secrets
@@ -45,7 +47,7 @@ def read_oauth(
     if switch is False:
         return None
     given = Extras(None if switch is True else raw, label="oauth option")
-    names = tuple(field.name for field in fields(OAuthOptions))
+    names = OAuthOptions.__struct_fields__
     # An error, not a warning: a misspelt "issuer" would let the secret go to any server.
     for name in given.unknown(names):
         raise MCPConfigError(f"the oauth option {name!r} is unknown.{did_you_mean(name, names)}")

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 import httpx
+from msgspec import structs
 
 from airflow_provider_mcp.client.auth.discovery import Authority, discover, joined_scopes
 from airflow_provider_mcp.client.auth.fetching import checked_url, fetch
@@ -26,7 +27,7 @@ async def sign_in(
     settings: Settings, store: GrantStore, redirect_uri: str, more_scope: str, visit: Visit
 ) -> Grant:
     options = settings.oauth or OAuthOptions()
-    authority = await discover(settings, replace(options, token_url=None))
+    authority = await discover(settings, structs.replace(options, token_url=None))
     await check_issuer(settings, store, authority.issuer)
     page = checked_url(settings, authority.metadata.get("authorization_endpoint"), "authorization endpoint")
     if "S256" not in authority.offers("code_challenge_methods_supported"):

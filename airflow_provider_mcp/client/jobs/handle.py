@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from airflow_provider_mcp.client.wire import Message
 
@@ -13,8 +15,7 @@ DEFAULT_INTERVAL = 1.0
 _MAX_CHARACTERS = 50_000
 
 
-@dataclass(kw_only=True)
-class Handle:
+class Handle(Struct, kw_only=True):
     """
     ``task`` is a Task of the extension and ``session_task`` one of 2025-11-25, ``vendor`` a job of
     ``JobPolling``, and ``rounds`` a request that waits for its answers.

@@ -8,8 +8,9 @@ import random
 import time
 from abc import ABC, abstractmethod
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from airflow_provider_mcp.client.call import Answer
 from airflow_provider_mcp.client.faults import JobLost, JobUnreachable, SharedSessionLost, Throttled
@@ -28,8 +29,7 @@ _MAX_FAULT_DELAY = 30.0
 _CANCEL_SECONDS = 10.0
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(Struct, frozen=True):
     state: Literal["working", "asking", "ended"]
     message: str = ""
     report: Message = field(default_factory=dict)

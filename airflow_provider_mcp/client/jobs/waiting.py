@@ -6,7 +6,8 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict
+
+from msgspec.structs import asdict
 
 from airflow_provider_mcp.client.call import Answer, CallState, Outcome
 from airflow_provider_mcp.client.faults import JobFailed, JobLost, JobUnreachable, Overdue, SharedSessionLost

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from airflow_provider_mcp.client.wire import Message
 
 
-@dataclass(eq=False)
-class Exchange:
+class Exchange(Struct, eq=False):
     """One request on its way."""
 
     id: int

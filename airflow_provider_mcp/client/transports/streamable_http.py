@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import logging
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.transports.base import Exchange, Receiver, Transport
@@ -25,8 +26,7 @@ _LISTEN_SECONDS = 0.25
 _DELETE_SECONDS = 3.0
 
 
-@dataclass
-class _Position:
+class _Position(Struct):
     """How far a stream has been read."""
 
     event_id: str = ""

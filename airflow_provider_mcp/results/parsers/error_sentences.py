@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 
 _OPENING = r"""[^\w\n"'\#-]{0,4}+(?:
     Traceback\ \(most | An?\ (?:\w++\ )?error\ (?:has\ )?occurred | (?:Failed|Unable)\ to\ | Could\ not\b
@@ -16,19 +17,14 @@ _OPENING = r"""[^\w\n"'\#-]{0,4}+(?:
       (?:\ *+\n[\[{] | \ *+(?:[45]\d\d\b | (?!(?:none|null|nil|n/a|no|false|''|""|[-\d.%]++(?:e-?\d++)?
         | \d++\.\d++\ ?\w++)\ *+$)\S))
 )"""
-_FLAGS = re.IGNORECASE | re.MULTILINE | re.VERBOSE
-_FIRST_LINE = re.compile(rf"\s*+{_OPENING}", _FLAGS)
-_ANY_LINE = re.compile(rf"^{_OPENING}", _FLAGS)
+_FIRST_LINE, _ANY_LINE = rf"\s*+{_OPENING}", rf"^{_OPENING}"
 # These could be a cell, a title or a line of a log, so they count only where they stand without data.
-_BARE = re.compile(
-    r"""\s*+(?: \[(?:error|fatal)\] | error(?:\.?$ | \ -\ | :(?=\ *+\n[^\n:=]++$))
+_BARE = r"""\s*+(?: \[(?:error|fatal)\] | error(?:\.?$ | \ -\ | :(?=\ *+\n[^\n:=]++$))
     | (?:HTTP\ )?(?:[45]\d\d:?\ )?
       (?: (?:access|permission)\ denied | (?:API\ )?rate\ limit\ exceeded | too\ many\ requests | unauthorized
         | forbidden | internal\ server\ error | bad\ (?:request|gateway) | service\ unavailable
         | gateway\ timeout | (?:request|connection|query)\ (?:timed\ out|refused|failed)
-      )(?:$ | [.,!] | \ [-(] | \ (?:for|to|after)\ ))""",
-    _FLAGS,
-)
+      )(?:$ | [.,!] | \ [-(] | \ (?:for|to|after)\ ))"""
 # A field that is not one of those which databases and APIs add to an error.
 _OTHER_FIELD = re.compile(
     r"\n(?!(?:line \d++|hint|details?|context|code|message|reason|caused by|sqlstate|stack):)"
@@ -37,20 +33,26 @@ _OTHER_FIELD = re.compile(
 )
 
 
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """Not at import: these take milliseconds, and a call with a structured result needs none."""
+    return re.compile(pattern, re.IGNORECASE | re.MULTILINE | re.VERBOSE)
+
+
 def opens_with_error(text: str) -> bool:
-    return bool(_FIRST_LINE.match(text))
+    return bool(_compiled(_FIRST_LINE).match(text))
 
 
 def is_error_message(text: str) -> bool:
     """Judge a text that holds no data."""
-    return bool(_FIRST_LINE.match(text) or _BARE.match(text))
+    return bool(_compiled(_FIRST_LINE).match(text) or _compiled(_BARE).match(text))
 
 
 def has_error_line(text: str) -> bool:
-    return bool(_ANY_LINE.search(text))
+    return bool(_compiled(_ANY_LINE).search(text))
 
 
 def is_only_an_error(text: str) -> bool:
     """Tell an error and its details from a record whose first field is named ``Error``."""
-    opening = _FIRST_LINE.match(text) or _BARE.match(text)
+    opening = _compiled(_FIRST_LINE).match(text) or _compiled(_BARE).match(text)
     return bool(opening and ("Traceback" in opening[0] or not _OTHER_FIELD.search(text, opening.end())))
