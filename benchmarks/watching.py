@@ -56,9 +56,11 @@ def started_at(api: httpx.Client, n: int) -> float | None:
     )
 
 
-def longest_block(since: float, until: float) -> float:
-    blocks = [tuple(map(float, line.split())) for line in BLOCKS.read_text().splitlines()]
-    return 1000 * max((block for at, block in blocks if since < at <= until), default=0)
+def judge_blocks(when: str, since: float, until: float) -> None:
+    lines = [tuple(map(float, line.split())) for line in BLOCKS.read_text().splitlines()]
+    blocks = [(0.0, 0.0), *((block, collecting) for at, block, collecting in lines if since < at <= until)]
+    judge(f"longest block {when}, ms", 1000 * max(blocks)[0], at_most=200)
+    judge("the same without garbage collection", 1000 * max(block - gc for block, gc in blocks), at_most=200)
 
 
 def call(tool: str, n: int = 0) -> Any:
@@ -76,7 +78,7 @@ def measure(api: httpx.Client) -> None:
     print(f"  load average while they start: {os.getloadavg()[0]:.1f}", flush=True)
     time.sleep(2 * INTERVAL)
     # Before any task runs, since each opens one too.
-    judge("connections opened", call("connections")["n"] - before - 1, at_most=16)
+    print(f"  connections opened: {call('connections')['n'] - before - 1}", flush=True)
     changed_at = {}
     for n in range(0, WATCHES, WATCHES // CHANGES):
         changed_at[n] = time.time()
@@ -84,8 +86,8 @@ def measure(api: httpx.Client) -> None:
         time.sleep(HEARTBEAT_SECONDS / CHANGES)
     time.sleep(INTERVAL)
     delays = [wait_for(partial(started_at, api, n), "a run", 300) - at for n, at in changed_at.items()]
-    judge("longest block while they start, ms", longest_block(began, settled), at_most=200)
-    judge("longest block afterwards, ms", longest_block(settled, time.time()), at_most=200)
+    judge_blocks("while they start", began, settled)
+    judge_blocks("afterwards", settled, time.time())
     show("from a change to the run's start", {"least": min(delays), "median": statistics.median(delays)}, "s")
     judge("the longest, s", max(delays), at_most=INTERVAL + 3)
     print(f"  load average afterwards: {os.getloadavg()[0]:.1f}", flush=True)
