@@ -10,13 +10,12 @@ import shlex
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from airflow_provider_mcp.client.auth.options import read_oauth
 from airflow_provider_mcp.client.entry import read_entry
 from airflow_provider_mcp.client.extras import Extras
-from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.client.secrets import SecretFields, Secrets
 from airflow_provider_mcp.client.settings import DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, Settings
 from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, STATELESS_VERSIONS
 from airflow_provider_mcp.exceptions import MCPConfigError
@@ -37,7 +36,7 @@ _KEY_IN_PATH = r"(?=.*\d)[\w=.~-]{20,}|[A-Za-z]{24,}"
 _PASSWORD = "the connection's password"
 
 
-class ConnectionFields(Struct, frozen=True, kw_only=True):
+class ConnectionFields(SecretFields, frozen=True, kw_only=True):
     conn_id: str
     conn_type: str | None = None
     host: str | None = None
@@ -46,9 +45,6 @@ class ConnectionFields(Struct, frozen=True, kw_only=True):
     login: str | None = None
     password: str | None = None
     extra: str | None = None
-
-    def __repr__(self) -> str:
-        return object.__repr__(self)  # Its fields hold secrets.
 
 
 def read_settings(fields: ConnectionFields) -> Settings:

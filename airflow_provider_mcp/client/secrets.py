@@ -7,9 +7,21 @@ import re
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
+from msgspec import Struct
+
 from airflow_provider_mcp.secrecy import Secrecy, secrecy
 
 MASK = "***"
+
+
+class SecretFields(Struct, frozen=True):
+    """A record that shows none of its fields, also in a traceback with local variables."""
+
+    def __repr__(self) -> str:
+        return object.__repr__(self)
+
+    def __rich_repr__(self) -> list[Any]:
+        return []  # Rich prefers this to repr(), and a Struct's own lists every field.
 
 
 class Secrets:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from urllib.parse import urlsplit
 
-from msgspec import Struct, field
+from msgspec import field
 
 from airflow_provider_mcp.client.auth.options import OAuthOptions
-from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.client.secrets import SecretFields, Secrets
 
 DEFAULT_TIMEOUT = 30.0
 DEFAULT_MAX_RESPONSE_BYTES = 128 * 1024 * 1024
 
 
-class Settings(Struct, frozen=True, kw_only=True):
+class Settings(SecretFields, frozen=True, kw_only=True):
     conn_id: str
     transport: str = "http"
     url: str = ""
@@ -43,6 +43,3 @@ class Settings(Struct, frozen=True, kw_only=True):
         """Return ``url`` without the parts that may hold a key."""
         parts = urlsplit(url)
         return self.secrets.scrub(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
-
-    def __repr__(self) -> str:
-        return object.__repr__(self)  # Its fields hold secrets.

@@ -3,8 +3,10 @@
 import sys
 
 import pytest
+from rich.pretty import pretty_repr
 
 from airflow_provider_mcp import MCPBatchOperator, MCPHook, MCPToolOperator
+from airflow_provider_mcp.client.auth.options import OAuthOptions
 from airflow_provider_mcp.client.connection import ConnectionFields, read_settings
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPToolError
 from tests.conftest import SERVERS
@@ -122,3 +124,9 @@ def test_secret_argument_that_is_echoed_is_masked_in_the_record_alone(run_dag, c
     run = run_dag(dag)
     assert (run.value("call"), run.record("call")["result"]) == ("Set to n3w-passw0rd.", "Set to ***.")
     assert run.record("batch")["result"] == ["Set to ***."]
+
+
+@pytest.mark.parametrize("show", [repr, pretty_repr])
+def test_records_of_a_connection_do_not_show_its_secrets(show):
+    fields = ConnectionFields(conn_id="c", host="example.com", password=RANDOM)
+    assert RANDOM not in show([fields, read_settings(fields), OAuthOptions(client_secret=RANDOM)])

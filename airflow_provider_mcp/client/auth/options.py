@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
-
 from airflow_provider_mcp.client.extras import Extras
-from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.client.secrets import SecretFields, Secrets
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 
@@ -15,7 +13,7 @@ _CHOICES = {
 }
 
 
-class OAuthOptions(Struct, frozen=True, kw_only=True):
+class OAuthOptions(SecretFields, frozen=True, kw_only=True):
     client_id: str | None = None
     client_secret: str | None = None
     private_key: str | None = None
@@ -34,9 +32,6 @@ class OAuthOptions(Struct, frozen=True, kw_only=True):
     def has_client_credentials(self) -> bool:
         is_confidential = bool(self.client_id and (self.client_secret or self.private_key))
         return is_confidential and self.grant != "authorization_code"
-
-    def __repr__(self) -> str:
-        return object.__repr__(self)  # Its fields hold secrets.
 
 
 def read_oauth(
