@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from functools import cache
 
 _OPENING = r"""[^\w\n"'\#-]{0,4}+(?:
     Traceback\ \(most | An?\ (?:\w++\ )?error\ (?:has\ )?occurred | (?:Failed|Unable)\ to\ | Could\ not\b
@@ -17,6 +16,8 @@ _OPENING = r"""[^\w\n"'\#-]{0,4}+(?:
       (?:\ *+\n[\[{] | \ *+(?:[45]\d\d\b | (?!(?:none|null|nil|n/a|no|false|''|""|[-\d.%]++(?:e-?\d++)?
         | \d++\.\d++\ ?\w++)\ *+$)\S))
 )"""
+# Not compiled at import: that takes milliseconds, and a call with a structured result needs none of them.
+_FLAGS = re.IGNORECASE | re.MULTILINE | re.VERBOSE
 _FIRST_LINE, _ANY_LINE = rf"\s*+{_OPENING}", rf"^{_OPENING}"
 # These could be a cell, a title or a line of a log, so they count only where they stand without data.
 _BARE = r"""\s*+(?: \[(?:error|fatal)\] | error(?:\.?$ | \ -\ | :(?=\ *+\n[^\n:=]++$))
@@ -33,26 +34,24 @@ _OTHER_FIELD = re.compile(
 )
 
 
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    """Not at import: these take milliseconds, and a call with a structured result needs none."""
-    return re.compile(pattern, re.IGNORECASE | re.MULTILINE | re.VERBOSE)
-
-
 def opens_with_error(text: str) -> bool:
-    return bool(_compiled(_FIRST_LINE).match(text))
+    return bool(re.match(_FIRST_LINE, text, _FLAGS))
 
 
 def is_error_message(text: str) -> bool:
     """Judge a text that holds no data."""
-    return bool(_compiled(_FIRST_LINE).match(text) or _compiled(_BARE).match(text))
+    return bool(_opening(text))
 
 
 def has_error_line(text: str) -> bool:
-    return bool(_compiled(_ANY_LINE).search(text))
+    return bool(re.search(_ANY_LINE, text, _FLAGS))
 
 
 def is_only_an_error(text: str) -> bool:
     """Tell an error and its details from a record whose first field is named ``Error``."""
-    opening = _compiled(_FIRST_LINE).match(text) or _compiled(_BARE).match(text)
+    opening = _opening(text)
     return bool(opening and ("Traceback" in opening[0] or not _OTHER_FIELD.search(text, opening.end())))
+
+
+def _opening(text: str) -> re.Match[str] | None:
+    return re.match(_FIRST_LINE, text, _FLAGS) or re.match(_BARE, text, _FLAGS)
