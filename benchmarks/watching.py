@@ -78,7 +78,7 @@ def measure(api: httpx.Client) -> None:
     print(f"  load average while they start: {os.getloadavg()[0]:.1f}", flush=True)
     time.sleep(2 * INTERVAL)
     # Before any task runs, since each opens one too.
-    print(f"  connections opened: {call('connections')['n'] - before - 1}", flush=True)
+    judge("connections opened", call("connections")["n"] - before - 1, at_most=16)
     changed_at = {}
     for n in range(0, WATCHES, WATCHES // CHANGES):
         changed_at[n] = time.time()
