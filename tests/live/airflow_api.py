@@ -32,6 +32,7 @@ class PatientTransport(httpx.HTTPTransport):
             if (reply := super().handle_request(request)).status_code != 500:
                 return reply
             reply.close()
+            time.sleep(1)  # The requests that the lock has held up go first.
         return super().handle_request(request)
 
 
@@ -187,6 +188,8 @@ def running_airflow(home, sdk_url):
     dags = home / "dags"
     shutil.copytree(EXAMPLES, dags)
     shutil.copytree(Path(__file__).parent / "dags", dags, dirs_exist_ok=True)
+    (home / "config").mkdir()
+    shutil.copy(Path(__file__).with_name("airflow_local_settings.py"), home / "config")
     statsd = socket.socket(type=socket.SOCK_DGRAM)
     statsd.bind(("127.0.0.1", 0))
     statsd.setblocking(False)

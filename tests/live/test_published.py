@@ -158,6 +158,7 @@ def test_run_stops_only_when_every_caller_has_cancelled(hook, live):
     first, second = (old.call_tool("echo_reused", {"text": "long", "seconds": 100}).value for _ in range(2))
     assert old.call_tool("cancel_job", {"job_id": first["job_id"]}).value["status"] == "cancelled"
     assert old.call_tool("get_job_status", {"job_id": second["job_id"]}).value["status"] == "working"
+    run_of(live, first).wait_for_task("echo", "running")
     old.call_tool("cancel_job", {"job_id": second["job_id"]})
     assert run_of(live, first).get()["state"] == "failed"
 
