@@ -29,21 +29,31 @@ CONFIG_OPTIONS = {
 }
 
 # The extras that the connection form shows as fields: label and help.
+# Airflow hides all that stands under a name with "secret" in it.
 FORM_FIELDS = {
     "transport": ("Transport", "http (the default), sse or stdio."),
-    "headers": ("Headers", 'For HTTP: a JSON object, such as {"X-Api-Key": "..."}.'),
+    "secret_headers": ("Headers", 'For HTTP: a JSON object, such as {"X-Api-Key": "..."}.'),
     "oauth": (
         "OAuth",
         'true, or a JSON object such as {"scope": "read"}. Login and password are the client.',
     ),
     "command": ("Command", "For stdio: the program that the worker starts. No shell is used."),
     "args": ("Arguments", 'For stdio: a JSON list, such as ["--port", "1"], or plain words.'),
-    "env": ("Environment", 'For stdio: a JSON object, such as {"API_KEY": "..."}.'),
+    "secret_env": ("Environment", 'For stdio: a JSON object, such as {"API_KEY": "..."}.'),
     "cwd": ("Working directory", "For stdio: the folder that the program starts in."),
     "mask": ("Further secrets", "The names of headers or variables that are secret, such as X-Key."),
     "timeout": ("Connect timeout", "Seconds to connect or start. The default is 30."),
     "protocol_version": ("Protocol version", "Leave it empty to have it detected."),
     "verify": ("CA file", "The path of a private CA's certificate, or false to trust any server."),
+}
+
+# A field of text alone would show a stored object as "[object Object]".
+_FORM_TYPES = {
+    "secret_headers": ["object"],
+    "secret_env": ["object"],
+    "oauth": ["object", "boolean"],
+    "args": ["array"],
+    "mask": ["array"],
 }
 
 FORM_BEHAVIOUR: dict[str, Any] = {
@@ -110,7 +120,11 @@ def get_provider_info() -> dict[str, Any]:
                 "connection-type": CONN_TYPE,
                 "ui-field-behaviour": {key.replace("_", "-"): value for key, value in FORM_BEHAVIOUR.items()},
                 "conn-fields": {
-                    name: {"label": label, "description": description, "schema": {"type": ["string", "null"]}}
+                    name: {
+                        "label": label,
+                        "description": description,
+                        "schema": {"type": [*_FORM_TYPES.get(name, ()), "string", "null"]},
+                    }
                     for name, (label, description) in FORM_FIELDS.items()
                 },
             }

@@ -6,13 +6,17 @@ import json
 import os
 import sqlite3
 import time
+import uuid
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import httpx
+import msgspec
 
 from airflow_provider_mcp import MCPHook
+from airflow_provider_mcp.runtime.summary import summary_of
 from benchmarks.clients import connect
 from benchmarks.measuring import HOME, cheap_server, interleaved, judge, seconds, show
 from demo.local_airflow import LocalAirflow
@@ -49,27 +53,35 @@ def published(api: httpx.Client, hook: MCPHook) -> None:
         )
 
 
-def health(api: httpx.Client) -> None:
+def copy_rows(database: sqlite3.Connection, table: str, where: str, changes: list[dict[str, Any]]) -> None:
+    found = database.execute(f"SELECT * FROM {table} WHERE {where}")
+    model = dict(zip((column[0] for column in found.description), found.fetchall()[0], strict=True))
+    statement = f"INSERT INTO {table} VALUES ({', '.join(f':{name}' for name in model)})"
+    database.executemany(statement, (model | change for change in changes))
+
+
+def add_records(first: int, count: int, age: float) -> None:
+    """Copy a real task instance and its record, with other tools, times and endings."""
     with sqlite3.connect(HOME / "airflow.db", timeout=60) as database:
-        found = database.execute(
-            "SELECT dag_run_id, run_id, value FROM xcom WHERE dag_id='mapped' AND key='mcp_call'"
-        )
-        run_key, run_id, text = found.fetchall()[0]
-        record, now, rows = json.loads(text), time.time(), []
-        for number in range(RECORDS):
-            at = datetime.fromtimestamp(now - number * 0.8, UTC)
-            varied = {
-                "tool": f"tool_{number % 40}",
-                "duration": number % 997 / 1000,
-                "started_at": at.isoformat(),
-            }
+        where = "dag_id='mapped' AND key='mcp_call'"
+        record = json.loads(database.execute(f"SELECT value FROM xcom WHERE {where}").fetchall()[0][0])
+        now, instances, xcoms = time.time(), [], []
+        for number in range(first, first + count):
+            at = datetime.fromtimestamp(now - age - (number - first) * 0.8, UTC)
+            varied = record | {"tool": f"tool_{number % 40}", "duration": number % 997 / 1000}
+            varied["started_at"] = at.isoformat(timespec="milliseconds")
             if number % 19 == 0:
                 varied |= {"status": "failed", "error": {"type": "MCPToolError", "message": "no such table"}}
-            rows.append((run_key, run_id, 1000 + number, json.dumps(record | varied), f"{at:%F %T.%f}"))
-        columns = "dag_run_id, run_id, map_index, value, timestamp, dag_id, task_id, key"
-        database.executemany(
-            f"INSERT INTO xcom ({columns}) VALUES (?, ?, ?, ?, ?, 'mapped', 'calls', 'mcp_call')", rows
-        )
+            varied["summary"] = msgspec.to_builtins(summary_of(varied))
+            stamp = f"{at:%F %T.%f}"
+            instances.append({"id": uuid.uuid4().hex, "map_index": number, "last_heartbeat_at": stamp})
+            xcoms.append({"map_index": number, "value": json.dumps(varied), "timestamp": stamp})
+        copy_rows(database, "task_instance", "dag_id='mapped' AND task_id='calls'", instances)
+        copy_rows(database, "xcom", where, xcoms)
+
+
+def health(api: httpx.Client) -> None:
+    add_records(1000, RECORDS, age=0)
 
     def overview() -> None:
         assert (
@@ -82,6 +94,16 @@ def health(api: httpx.Client) -> None:
     }
     for name, taken in interleaved({name: partial(seconds, load) for name, load in work.items()}, 5).items():
         judge(f"{name} with {RECORDS:,} records, s", taken, at_most=1)
+    last_hour = {
+        "": partial(seconds, lambda: api.get("/mcp-provider/ui/api/health?hours=1").raise_for_status())
+    }
+    before = interleaved(last_hour, 9)[""]
+    add_records(1000 + RECORDS, 3 * RECORDS, age=2 * 86400)
+    judge(
+        "the last hour, with four times the older records",
+        interleaved(last_hour, 9)[""] / before,
+        at_most=1.5,
+    )
 
 
 with cheap_server() as url:

@@ -21,6 +21,8 @@ atexit.register(shutil.rmtree, HOME, ignore_errors=True)
 for name in [name for name in os.environ if name.startswith("AIRFLOW") or name.lower().endswith("_proxy")]:
     del os.environ[name]
 os.environ.update(airflow_settings(HOME, HOME / "dags"))
+if "MCP_TEST_DATABASE" in os.environ:
+    os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = os.environ["MCP_TEST_DATABASE"]
 
 SERVERS = Path(__file__).parent / "servers"
 COMMAND = Path(sys.executable).with_name("airflow-mcp")

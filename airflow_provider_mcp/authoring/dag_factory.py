@@ -16,7 +16,7 @@ from airflow_provider_mcp.authoring.tool_docs import docs_of, effect_of, summary
 from airflow_provider_mcp.authoring.tool_task import expectation_of
 from airflow_provider_mcp.authoring.tools import MCPTools
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.operators.form import UNSET, param_of
+from airflow_provider_mcp.operators.form import UNSET, is_bare_switch, param_of
 from airflow_provider_mcp.operators.markup import plain_text
 from airflow_provider_mcp.schema.outline import Field, outline
 from airflow_provider_mcp.schema.tool import Tool
@@ -119,7 +119,7 @@ def _form(tool: Tool, fields: list[Field], presets: Mapping[str, Any]) -> tuple[
         preset = presets.get(field.name, UNSET)
         param = param_of(field, tool.input_schema, preset if is_literal(preset) else None)
         if preset is not UNSET:
-            if param.has_value:
+            if param.has_value and not (is_bare_switch(field) and not isinstance(preset, bool)):
                 shown.append(field.name)
             else:  # A template, or a value that needs coercion: it applies while the field is blank.
                 param = param_of(field, tool.input_schema, None)
@@ -131,6 +131,7 @@ def _check_schedule(
     tool: Tool, fields: list[Field], params: dict[str, Param], presets: Mapping[str, Any]
 ) -> None:
     filled = {*presets, *(name for name, param in params.items() if param.has_value)}
+    filled -= {field.name for field in fields if is_bare_switch(field)} - presets.keys()
     if missing := [field.name for field in fields if field.required and field.name not in filled]:
         raise MCPConfigError(
             f"Tool {tool.name!r} has a schedule, but no value for its required argument {missing[0]!r}. "

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_mcp.exceptions import MCPArgumentError
 from airflow_provider_mcp.operators.batch import MCPBatchOperator
 from airflow_provider_mcp.operators.extract import MCPExtractOperator
+from airflow_provider_mcp.operators.form import is_bare_switch, without_blank_end
 from airflow_provider_mcp.operators.tool import MCPToolOperator
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.schema.outline import outline
@@ -104,11 +105,12 @@ class FormToolOperator(MCPToolOperator):
         arguments = dict(super()._arguments(context) or {})
         params, conf = context["params"], context["dag_run"].conf or {}
         for field in outline(self.expectation.tool.input_schema):
-            value = params.get(field.name)
-            if value is None:
+            value = without_blank_end(params.get(field.name))
+            is_given = field.name in conf or field.name in self.presets
+            if value is None or (value == [] and params[field.name] and not field.required):
                 if field.required and "null" in (field.types or ["null"]):
                     arguments.setdefault(field.name, None)
             # Otherwise the value is the schema's default, which the server applies itself.
-            elif field.required or field.name in conf or field.name in self.presets:
+            elif is_given or (field.required and not is_bare_switch(field)):
                 arguments[field.name] = value
         return arguments

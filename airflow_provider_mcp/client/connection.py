@@ -24,7 +24,7 @@ from airflow_provider_mcp.secrecy import names_a_secret
 
 EXTRAS = (
     *("transport", "command", "args", "env", "cwd", "timeout", "headers", "protocol_version"),
-    *("verify", "cert", "proxy", "oauth", "max_response_bytes", "mask"),
+    *("verify", "cert", "proxy", "oauth", "max_response_bytes", "mask", "secret_headers", "secret_env"),
 )
 # The quotes are escaped where JSON is inside JSON.
 _JSON_MEMBER = re.compile(r'"([\w-]+)\\*"\s*:\s*\\*"([^"\\]+)')
@@ -95,7 +95,7 @@ def _protocol_version(extras: Extras) -> str | None:
 
 
 def _with_command(settings: Settings, extras: Extras) -> Settings:
-    command, args, env = extras.text("command"), extras.words("args"), extras.mapping("env")
+    command, args, env = extras.text("command"), extras.words("args"), _with_hidden(extras, "env")
     if not command:
         raise MCPConfigError("the stdio transport needs the extra 'command'.")
     if " " in command and not os.path.exists(command):
@@ -103,6 +103,11 @@ def _with_command(settings: Settings, extras: Extras) -> Settings:
         args = (*leading, *args)
     _add_secrets(settings.secrets, extras, [*env.items(), *_secret_arguments(args, extras.words("mask"))])
     return replace(settings, command=command, args=args, env=env, cwd=extras.text("cwd"))
+
+
+def _with_hidden(extras: Extras, name: str) -> dict[str, str]:
+    """The form stores its entries under a name whose values Airflow's UI and API hide."""
+    return extras.mapping(name) | extras.mapping(f"secret_{name}")
 
 
 def named_arguments(args: tuple[str, ...]) -> Iterator[tuple[str, str]]:
@@ -138,7 +143,7 @@ def _with_url(settings: Settings, extras: Extras, fields: ConnectionFields) -> S
     secrets = settings.secrets
     url, login, password = _url(fields)
     secrets.add(password, _PASSWORD)
-    headers = extras.mapping("headers")
+    headers = _with_hidden(extras, "headers")
     if _is_plain_http(fields):
         # The HTTP provider's connections keep their headers at the top of the extras.
         headers = {

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow_provider_mcp.client.wire import Message, as_object
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPProtocolError, MCPToolError
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool
+from airflow_provider_mcp.secrecy import names_a_secret
 
 log = logging.getLogger(__name__)
+
+_SECRET = re.compile(
+    r"\b(pass(word|phrase|code)|secret|(api|private) key|(access|api) token)\b", re.IGNORECASE
+)
 
 ELICIT = "elicitation/create"
 
@@ -29,6 +35,17 @@ class NeedsPerson(Unanswered):
         self.continuation: Message = {}
 
 
+class Asked(NamedTuple):
+    """A question and what became of it, for the call's record."""
+
+    message: str
+    # One of the protocol's three, or "unfit". None waits for a person.
+    action: str | None = None
+    answer: Any = None
+    by: str | None = None
+    problem: str | None = None
+
+
 class Questions:
     """One call's answers. Each question takes the fields that it asks for."""
 
@@ -41,6 +58,7 @@ class Questions:
         self.responses: Message = {}
         # A question that came as a request of its own fails the call once the server has had its "cancel".
         self.unanswered: Unanswered | None = None
+        self.history: list[Asked] = []
 
     def reply(self, question: Message) -> Message:
         fields = fields_of(question)
@@ -60,6 +78,8 @@ class Questions:
         except MCPArgumentError as error:
             raise Unanswered(f"{asks}, and the answers do not fit: {error}") from None
         log.info("Answered the tool's question, with the fields %s.", list(content))
+        shown = content | dict.fromkeys(content.keys() & secret_fields(question), "***")
+        self.history.append(Asked(str(question.get("message", "")), "accept", shown))
         return {"action": "accept", "content": content}
 
     def replies(self, requests: Message) -> Message:
@@ -90,6 +110,24 @@ def questions_in(requests: Message) -> dict[str, Message]:
         if (method := as_object(request).get("method")) != ELICIT:
             raise MCPProtocolError(f"the server asks for {method!r}, which this client does not offer.")
     return {key: as_object(request.get("params")) for key, request in requests.items()}
+
+
+def secret_fields(question: Message) -> list[str]:
+    """Those that are marked or named so, and the one field of text of a question that speaks of a secret."""
+    fields = fields_of(question)
+    texts = [name for name, field in fields.items() if _is_free_text(field)]
+
+    def is_secret(name: str, field: Message) -> bool:
+        words = f"{field.get('description', '')} {question.get('message', '') if texts == [name] else ''}"
+        is_called_so = names_a_secret(name) or names_a_secret(str(field.get("title", "")))
+        is_marked = field.get("format") == "password" or field.get("writeOnly")
+        return bool(is_marked or (name in texts and (is_called_so or _SECRET.search(words))))
+
+    return [name for name, field in fields.items() if is_secret(name, field)]
+
+
+def _is_free_text(field: Message) -> bool:
+    return field.get("type", "string") == "string" and not {"enum", "oneOf"} & field.keys()
 
 
 def fields_of(question: Message) -> dict[str, Message]:

@@ -82,7 +82,8 @@ class MCPHook(ServerHook, BaseHook):
         try:
             return True, self.run(describe)
         except MCPError as error:
-            return False, str(error)
+            # Airflow's API tests a copy of the connection, under a random id.
+            return False, str(error).replace(f" {self.mcp_conn_id!r}", "")
 
     # Later versions read the form from the provider's info, and warn of these methods.
     if not AIRFLOW_V_3_2_PLUS:

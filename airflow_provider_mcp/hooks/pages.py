@@ -65,6 +65,7 @@ class Pages:
         self.content: list[dict[str, Any]] = []
         self._is_resource, self._is_watched = is_resource, is_watched
         self.warnings: list[str] = []
+        self.durations: list[float] = []
         self._session, self._spec, self._shaping = session, spec, shaping
         self._send: Send = send or partial(session.read if is_resource else session.send, is_one_of_many=True)
         self._has_rows = rows is not None
@@ -115,6 +116,7 @@ class Pages:
 
     def _sum_up(self, call: CallState) -> None:
         """Keep the first page's request, and each later one that failed."""
+        self.durations.append(time.time() - call.started)
         if self.summary.server is None:
             self.summary = call
         else:

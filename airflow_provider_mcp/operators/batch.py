@@ -201,6 +201,8 @@ class MCPBatchOperator(MCPCallOperator):
         } | {index: (type(error).__name__, str(error)[:1000]) for index, error in run.failures.items()}
         listed = [{"index": n, "type": kind, "message": text} for n, (kind, text) in sorted(errors.items())]
         failures: list[dict[str, Any]] = make_storable(listed)[0]
+        record.durations = run.durations
+        record.errors = [one for one in failures if run.calls[one["index"]].earlier_try is None]
         shown = [
             failure | {"arguments": Preview(arguments, record.secrets, characters=300).value}
             for failure in failures[:_RECORDED_FAILURES]

@@ -40,7 +40,8 @@ class BatchRun:
     finished: dict[int, Finished] = field(default_factory=dict)
     failures: dict[int, MCPError] = field(default_factory=dict)
     stopped_by: int | None = None
-    _durations: list[float] = field(default_factory=list)
+    # The seconds that each call of this try took.
+    durations: list[float] = field(default_factory=list)
     _next_start: float = 0.0
     _unreached: int = 0
     _pace: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -58,7 +59,7 @@ class BatchRun:
             "failed": len(self.failures),
             "unfinished": len(self.calls) - len(self.finished) - len(self.failures),
             "resumed": sum(self.calls[index].earlier_try is not None for index in self.finished),
-            "median_duration": round(statistics.median(self._durations), 4) if self._durations else None,
+            "median_duration": round(statistics.median(self.durations), 4) if self.durations else None,
         }
 
     async def recall(self, session: AsyncSession) -> None:
@@ -107,7 +108,7 @@ class BatchRun:
             call = self.calls[index]
             call.started = time.time()
             await self._call(session, index)
-            self._durations.append(time.time() - call.started)
+            self.durations.append(time.time() - call.started)
             error = self.failures.get(index)
             self._unreached = self._unreached + 1 if isinstance(error, MCPConnectionError) else 0
             if error and self.stopped_by is None and (self.stops_at_failure or self._is_hopeless(error)):
@@ -135,7 +136,7 @@ class BatchRun:
 
     def _log(self, seconds: float) -> None:
         total, failed = len(self.calls), len(self.failures)
-        ended, rate = len(self.finished) + failed, len(self._durations) / max(seconds, 1e-6)
+        ended, rate = len(self.finished) + failed, len(self.durations) / max(seconds, 1e-6)
         left = timedelta(seconds=round((total - ended) / rate)) if rate else "unknown"
         log.info(
             "%d of %d calls ended, %d failed. %.1f calls/s, time left %s.", ended, total, failed, rate, left

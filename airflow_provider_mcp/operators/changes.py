@@ -46,7 +46,7 @@ class MCPChangesOperator(MCPBaseOperator):
         call = CallState(CallSpec(tool=watched.subject, arguments=watched.arguments))
         record = CallRecord("watch", self.mcp_conn_id, call)
         summary: dict[str, Any] = {"name": self.watch}
-        record.details["watch"] = summary
+        record.details["watch"], record.durations = summary, []
         with self._recorded(context, record, "Resource" if watched.uri else "Tool") as ends:
             rows = self._rows(context, record, summary)
             summary["rows"] = len(rows)
@@ -112,7 +112,7 @@ class MCPChangesOperator(MCPBaseOperator):
             try:
                 await self.watched.look(pages, comparison)
             finally:
-                record.take_from(pages.summary)
+                record.take_from(pages.summary, pages.durations)
                 for warning in pages.warnings:
                     record.warn(warning)
 

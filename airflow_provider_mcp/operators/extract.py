@@ -210,7 +210,7 @@ class MCPExtractOperator(MCPCallOperator):
                     self._log_progress(output, "So far")
             await asyncio.wrap_future(writing)
         finally:
-            record.take_from(pages.summary)
+            record.take_from(pages.summary, pages.durations)
             record.warnings += pages.warnings
 
     def _value(self, output: _Output) -> Any:

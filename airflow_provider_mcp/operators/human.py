@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn
 
 from airflow_provider_mcp.airflow_private import post_form
-from airflow_provider_mcp.client.questions import Questions, Unanswered, fields_of
+from airflow_provider_mcp.client.questions import Asked, Questions, Unanswered, fields_of, secret_fields
 from airflow_provider_mcp.client.wire import Message, as_object
-from airflow_provider_mcp.operators.form import param_of
+from airflow_provider_mcp.operators.form import is_bare_switch, param_of, without_blank_end
 from airflow_provider_mcp.operators.markup import escape_markdown, plain_text
-from airflow_provider_mcp.schema.outline import outline
+from airflow_provider_mcp.schema.outline import Field, outline
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 
 # The protocol's three actions.
@@ -22,11 +22,16 @@ def ask(ti: Any, conn_id: str, tool: str, asked: dict[str, Message]) -> None:
     params = {}
     for key, question in asked.items():
         schema = as_object(question.get("requestedSchema"))
+        if secrets := secret_fields(question):
+            raise Unanswered(
+                f"the tool asks for {secrets[0]!r}, which seems to be a secret, and Airflow would show a "
+                "person's answer to everyone who can see the task. Give answers={...}, from a Variable."
+            )
         for field in outline(schema):
-            param = param_of(field, schema)
-            value = param.value if param.has_value else None
-            params[_name(asked, key, field.name)] = param.serialize() | {"value": value}
+            params[_name(asked, key, field.name)] = _param(field, schema)
     body = "\n\n".join(escape_markdown(str(question.get("message", ""))) for question in asked.values())
+    # Airflow cannot change a task's form, so this has to be said beforehand.
+    body += "\n\n*If an answer does not fit, this form opens again, empty. The tab MCP call then says why.*"
     shown = post_form(
         ti_id=ti.id,
         options=OPTIONS,
@@ -44,6 +49,15 @@ def ask(ti: Any, conn_id: str, tool: str, asked: dict[str, Message]) -> None:
         )
 
 
+def _param(field: Field, schema: Message) -> dict[str, Any]:
+    """No field is required in the form, since that would block Decline and Cancel too."""
+    pattern, is_needed = field.schema.get("pattern"), field.required and field.types != ["boolean"]
+    hints = [field.description, "Needed to accept." * is_needed, f"Pattern: {pattern}" * bool(pattern)]
+    optional = field._replace(required=False, schema=field.schema | {"description": " ".join(hints).strip()})
+    param = param_of(optional, schema)
+    return param.serialize() | {"value": False if is_bare_switch(field) else param.value}
+
+
 def wait_for_reply(task: Any, ti: Any, method_name: str, payload: str, deadline: float | None) -> NoReturn:
     resumption: dict[str, Any] = {"method_name": method_name, "kwargs": {"payload": payload}}
     if AIRFLOW_V_3_3_PLUS:
@@ -59,16 +73,21 @@ def wait_for_reply(task: Any, ti: Any, method_name: str, payload: str, deadline:
     raise AssertionError
 
 
-def responses_in(event: dict[str, Any], asked: dict[str, Message]) -> Message:
-    if (action := event["chosen_options"][0].lower()) != "accept":
-        return {key: {"action": action} for key in asked}
-    typed = event.get("params_input") or {}
-    return {
-        key: Questions({name: typed.get(_name(asked, key, name)) for name in fields_of(question)}).reply(
-            question
-        )
-        for key, question in asked.items()
-    }
+def responses_in(event: dict[str, Any], asked: dict[str, Message], history: list[Asked]) -> Message | None:
+    """None means that the answer does not fit. ``history`` gets what the person said."""
+    action, by = event["chosen_options"][0].lower(), (event.get("responded_by_user") or {}).get("name")
+    typed, responses, said = event.get("params_input") or {}, {}, []
+    for key, question in asked.items():
+        message = str(question.get("message", ""))
+        given = {name: without_blank_end(typed.get(_name(asked, key, name))) for name in fields_of(question)}
+        try:
+            responses[key] = Questions(given).reply(question) if action == "accept" else {"action": action}
+        except Unanswered as error:
+            history.append(Asked(message, "unfit", given, by, str(error).partition("do not fit: ")[2]))
+            return None
+        said.append(Asked(message, action, responses[key].get("content"), by))
+    history += said
+    return responses
 
 
 def _name(asked: dict[str, Message], key: str, field: str) -> str:

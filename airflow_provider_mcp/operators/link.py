@@ -11,10 +11,14 @@ from airflow_provider_mcp.provider_info import CALL_TAB_ROUTE
 from airflow_provider_mcp.version_compat import conf
 
 
-def task_page(dag_id: str, run_id: str, task_id: str, map_index: int | None) -> str:
+def instance_page(dag_id: str, run_id: str, task_id: str, map_index: int | None) -> str:
     mapped = "" if map_index is None or map_index < 0 else f"/mapped/{map_index}"
     run = f"/dags/{quote(dag_id)}/runs/{quote(run_id, safe='')}"
-    return f"{run}/tasks/{quote(task_id)}{mapped}/plugin/{CALL_TAB_ROUTE}"
+    return f"{run}/tasks/{quote(task_id)}{mapped}"
+
+
+def task_page(dag_id: str, run_id: str, task_id: str, map_index: int | None) -> str:
+    return f"{instance_page(dag_id, run_id, task_id, map_index)}/plugin/{CALL_TAB_ROUTE}"
 
 
 class MCPCallLink(BaseOperatorLink):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from airflow_provider_mcp.client.call import CallState, Outcome
 from airflow_provider_mcp.client.jobs.handle import Handle, Suspended
 from airflow_provider_mcp.client.jobs.polling import JobPolling
-from airflow_provider_mcp.client.questions import Questions, Unanswered
+from airflow_provider_mcp.client.questions import Asked, Questions, Unanswered
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.operators import human
 from airflow_provider_mcp.operators.base import MCPCallOperator
@@ -141,6 +141,8 @@ class MCPToolOperator(MCPCallOperator):
             file = self._row_file(context, stack)
             if handle and reply is not None:
                 self._take_reply(call, handle, reply)
+                if handle.asked:
+                    self._suspend(context, record, handle, deadline)
             try:
                 result = self.hook.run(lambda session: session.send(call))
             except Suspended as suspended:
@@ -160,11 +162,13 @@ class MCPToolOperator(MCPCallOperator):
         with self._cancelling_on_error(call, handle):
             if "error" in reply:
                 raise Unanswered("nobody answered the tool's question within the task's execution_timeout.")
-            call.questions.responses = human.responses_in(reply, handle.asked)
-        self.log.info(
-            "%s chose %s.", (reply.get("responded_by_user") or {}).get("name"), reply["chosen_options"][0]
-        )
-        handle.asked = {}
+        responses = human.responses_in(reply, handle.asked, call.questions.history)
+        last = call.questions.history[-1]
+        if responses is None:
+            self.log.warning("The answer of %s does not fit, so the form opens again. See the tab.", last.by)
+            return
+        self.log.info("%s chose %s.", last.by, reply["chosen_options"][0])
+        call.questions.responses, handle.asked = responses, {}
 
     def _suspend(
         self, context: Context, record: CallRecord, handle: Handle, deadline: float | None
@@ -179,6 +183,7 @@ class MCPToolOperator(MCPCallOperator):
             # For lineage: a resumed call lists no tools.
             **({"only_reads": True} if record.call.only_reads else {}),
         )
+        record.call.questions.history += [Asked(str(one.get("message", ""))) for one in handle.asked.values()]
         push_record(context, record, is_waiting=True)
         if not handle.asked:
             if not AIRFLOW_V_3_3_PLUS:

@@ -251,8 +251,10 @@ class Ledger:
             earlier = None if call.may_have_run else self._entries.ran.get(self._keys.get(call, ""))
             if earlier or call.idempotent is False:
                 tally[earlier.outcome if earlier else call.outcome] += 1
-        claimed = set(self._keys.values())
-        others = {key: entry for key, entry in list(self._entries.by_key.items()) if key not in claimed}
+        claimed, entries = set(self._keys.values()), list(self._entries.by_key.items())
+        if self._is_resumed and not claimed:  # The call has ended before it was matched with its entry.
+            claimed = {key for key, entry in entries if self._is_of_job(key, entry, is_resumed=True)}
+        others = {key: entry for key, entry in entries if key not in claimed}
         present = [entry for entry in others.values() if entry.is_write and entry.series == self._series]
         tally.update(entry.outcome for entry in present if entry.outcome is not Outcome.NOT_RUN)
         if self._digest is None and not has_run(tally):
@@ -342,8 +344,7 @@ class Ledger:
         if call in self._keys:
             return False
         for key, entry in self._entries.by_key.items():
-            is_own = call.handle and entry.try_number == self._try and not key.startswith("tool ")
-            if entry.series == self._series and (entry.has_job or is_own) and key not in self._taken:
+            if self._is_of_job(key, entry, is_resumed=call.handle is not None):
                 self._keys[call] = key
                 if entry.has_job:
                     self._restore(call, entry)
@@ -351,6 +352,10 @@ class Ledger:
         if call.handle:
             self._keys[call] = "job"
         return call.handle is not None
+
+    def _is_of_job(self, key: str, entry: Entry, *, is_resumed: bool) -> bool:
+        is_own = is_resumed and entry.try_number == self._try and not key.startswith("tool ")
+        return entry.series == self._series and (entry.has_job or is_own) and key not in self._taken
 
     def _refuse_changed_arguments(self) -> None:
         if all(call.spec.idempotent for call in self.calls):

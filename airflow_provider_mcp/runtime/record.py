@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import time
 from collections import Counter
@@ -25,14 +24,14 @@ from airflow_provider_mcp.runtime.masking import (
     masked_text,
     with_secret_arguments,
 )
+from airflow_provider_mcp.runtime.summary import Figures, figures, figures_of
+from airflow_provider_mcp.runtime.tries import with_earlier_tries
 from airflow_provider_mcp.runtime.verdicts import has_run
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, AirflowFailException
+from airflow_provider_mcp.version_compat import AirflowFailException
 
 log = logging.getLogger(__name__)
 
 RECORD_KEY = "mcp_call"
-TRIES_KEY = "mcp_tries"
-MAX_TRIES = 10
 MAX_ATTEMPTS = 20
 MAX_HOOK_STEPS = 50
 _HOOK_PUSH_SECONDS = 2.0
@@ -48,10 +47,15 @@ class CallRecord:
         self.details: dict[str, Any] = {}
         self.warnings: list[str] = []
         self.given_arguments: Any = call.spec.arguments
+        # For a task of many calls: the seconds that each took, and the errors of a batch's items.
+        self.durations: list[float] | None = None
+        self.errors: list[dict[str, Any]] = []
         self._before: dict[str, Any] = {}
+        self._waited = 0.0
 
-    def take_from(self, summary: CallState) -> None:
+    def take_from(self, summary: CallState, durations: list[float]) -> None:
         """For a task of many pages, whose own call is never sent."""
+        self.durations = durations
         for name in ("server", "protocol", "listed", "idempotent", "outcome", "attempts", "masked"):
             setattr(self.call, name, getattr(summary, name))
 
@@ -65,6 +69,16 @@ class CallRecord:
             self._before = waiting
             self.call.started = datetime.fromisoformat(waiting["started_at"]).timestamp()
             self.call.server, self.call.protocol = waiting["server"], waiting["protocol"]
+            self._waited = waiting.get("waited", 0)
+            if any(question["action"] is None for question in waiting.get("questions", ())):
+                self._waited += time.time() - self.call.started - waiting["duration"]
+
+    def figures(self, fields: dict[str, Any]) -> list[Figures]:
+        """``fields`` is what ``to_json`` gave."""
+        if self.durations is None:
+            return figures_of(fields)
+        errors = self.errors or ([fields["error"]] if fields["error"] else [])
+        return [figures(fields["conn_id"], fields["tool"], fields["started_at"], self.durations, errors)]
 
     def to_json(
         self,
@@ -93,6 +107,8 @@ class CallRecord:
             "status": "waiting" if is_waiting else "success" if error is None else "failed",
             "started_at": _timestamp(call.started),
             "duration": round(time.time() - call.started, 3),
+            "waited": round(self._waited, 3),
+            "questions": self._questions(),
             "idempotent": call.idempotent,
             "may_have_run": call.may_have_run or has_run(writes),
             "writes": {outcome.value: writes[outcome] for outcome in Outcome} if writes else None,
@@ -122,6 +138,15 @@ class CallRecord:
         record["attempts"] = [*self._before.get("attempts", ()), *record["attempts"]][-MAX_ATTEMPTS:]
         storable: dict[str, Any] = make_storable(record)[0]
         return storable
+
+    def _questions(self) -> list[dict[str, Any]]:
+        closed = [question for question in self._before.get("questions", ()) if question["action"]]
+        for one in self.call.questions.history:
+            answer = Preview(one.answer, with_secret_arguments(self.secrets, one.answer), characters=1000)
+            texts = {"message": one.message, "by": one.by, "problem": one.problem}
+            masked = {name: text and self._masked(text, MAX_TEXT) for name, text in texts.items()}
+            closed.append(masked | {"action": one.action, "answer": answer.value})
+        return closed[-MAX_ATTEMPTS:]
 
     def _error(self, error: BaseException) -> dict[str, Any]:
         return {
@@ -175,6 +200,8 @@ class HookRecord:
         )
         duration = round(time.time() - call.started, 3)
         self._steps.append({"conn_id": conn_id, "tool": tool, "duration": duration, **step})
+        if self._error is not None:
+            self._steps[-1]["error_type"] = type(self._error).__name__
 
     def push_if_due(self) -> None:
         """Not only when the task ends, since it may be killed. Not after each call, since that is slow."""
@@ -229,31 +256,9 @@ def push_record(context: Any, record: CallRecord, **ending: Any) -> None:
         return  # The XCom is the later try's now.
     try:
         fields = record.to_json(context["ti"].try_number, **ending)
-        context["ti"].xcom_push(RECORD_KEY, fields | {"earlier_tries": _carry_tries(context, fields)})
+        context["ti"].xcom_push(RECORD_KEY, with_earlier_tries(context, fields, record.figures(fields)))
     except Exception:
         log.exception("The call's record cannot be stored.")
-
-
-def _carry_tries(context: Any, record: dict[str, Any]) -> list[dict[str, Any]] | None:
-    """
-    Note how this try has ended, and return those before it. None means that Airflow cannot know.
-
-    Airflow wipes a task's XComs at each try, so the failed tries wait in the state store of Airflow 3.3.
-    """
-    # The state store is closed to a try that has ended, which is when a hook's record is complete.
-    if not AIRFLOW_V_3_3_PLUS or record["kind"] == "hook":
-        return None
-    store, number, version = context["task_state_store"], record["try_number"], Format.FAILED_TRIES.version
-    saved = store.get(TRIES_KEY) if number > 1 else None
-    tries = json.loads(saved["tries"]) if saved and saved["version"] == version else []
-    earlier = [entry for entry in tries if entry["try_number"] < number]
-    if error := record["error"]:
-        this = {name: record[name] for name in ("try_number", "status", "started_at", "duration")}
-        this["error"] = {"type": error["type"], "message": error["message"][:400]}
-        store.set(TRIES_KEY, {"version": version, "tries": json.dumps([*earlier, this][-MAX_TRIES:])})
-    elif saved and record["status"] == "success":
-        store.delete(TRIES_KEY)
-    return earlier
 
 
 def _timestamp(seconds: float) -> str:

@@ -7,8 +7,8 @@ checks who is asking: ``access.py`` does.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 from airflow import settings
@@ -21,14 +21,21 @@ from airflow.sdk.execution_time.xcom import XCom
 from airflow.serialization.serialized_objects import BaseSerialization
 from airflow.utils.session import create_session
 from msgspec.structs import asdict
-from sqlalchemy import String, case, cast, func, select
+from sqlalchemy import Text, and_, cast, exists, func, or_, select
 
 from airflow_provider_mcp.client.connection import ConnectionFields
 from airflow_provider_mcp.runtime.record import RECORD_KEY
+from airflow_provider_mcp.runtime.tries import TRIES_KEY
+from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 
 IS_SQLITE = str(settings.SQL_ALCHEMY_CONN).startswith("sqlite")
 
+_BETWEEN_HEARTBEATS = timedelta(minutes=10)
+
 _xcom = XComModel.__table__.c
+_ti = TaskInstance.__table__
+_INSTANCE = (_ti.c.dag_id, _ti.c.run_id, _ti.c.task_id, _ti.c.map_index, _ti.c.state)
+_has_our_operator = or_(*(_ti.c.operator.startswith(name) for name in ("MCP", "Catalog", "FormTool")))
 
 
 # DAGs
@@ -118,6 +125,11 @@ def task_states(dag_id: str, run_id: str) -> list[tuple[str, str | None, int]]:
     return [(task_id, state, count) for task_id, state, count in _rows(query)]
 
 
+def first_failed_task(dag_id: str, run_id: str) -> Any:
+    query = select(TaskInstance.task_id, TaskInstance.map_index).order_by(TaskInstance.end_date)
+    return _first(query.filter_by(dag_id=dag_id, run_id=run_id, state="failed").limit(1))
+
+
 def successful_map_indexes(dag_id: str, run_id: str, task_id: str) -> list[int]:
     query = select(TaskInstance.map_index).filter_by(
         dag_id=dag_id, run_id=run_id, task_id=task_id, state="success"
@@ -170,43 +182,61 @@ def record_row(dag_id: str, run_id: str | None, task_id: str, map_index: int) ->
     return _first(query.order_by(XComModel.timestamp.desc()).limit(1))
 
 
-def dag_ids_with_records(since: datetime) -> set[str]:
-    return {row.dag_id for row in _rows(_records(since, _xcom.dag_id).distinct())}
+def task_instance(dag_id: str, run_id: str, task_id: str, map_index: int) -> Any:
+    query = select(*_INSTANCE, _ti.c.id, _ti.c.try_number, _has_our_operator.label("is_ours"))
+    return _first(query.filter_by(dag_id=dag_id, run_id=run_id, task_id=task_id, map_index=map_index))
 
 
-def record_summaries(dag_ids: Iterable[str], since: datetime) -> Iterator[Any]:
-    """Only a few fields of each record leave the database, and the whole of those that need a closer look."""
-    is_plain = (
-        (_text("status") == "success")
-        & (cast(_text("try_number"), String) == "1")  # As text: any task can push an XCom under our key.
-        & _text("kind").not_in(("batch", "agent", "hook"))
-    )
-    fields = map(_text, ("conn_id", "tool", "started_at", "duration"))
-    query = _records(since, *fields, case((is_plain, None), else_=_xcom.value))
-    with create_session() as session:
-        yield from session.connection().execute(query.where(_xcom.dag_id.in_(list(dag_ids))))
+def record_summaries(since: datetime) -> Iterator[Any]:
+    """Yield a row for each task, with the JSON of its record's summary, or else of the XCom's whole value."""
+    # XComs have no index by time, but task instances have one by their last heartbeat.
+    query = select(*_INSTANCE, func.coalesce(_xcom.value["summary"].as_string(), cast(_xcom.value, Text)))
+    query = query.select_from(_ti).join(XComModel.__table__, _is_record_of_instance())
+    query = query.where(_ti.c.last_heartbeat_at >= since - _BETWEEN_HEARTBEATS, _xcom.timestamp >= since)
+    return _streamed(query.order_by(_ti.c.last_heartbeat_at.desc()))
 
 
-def newest_records(
-    dag_ids: Iterable[str], since: datetime, filters: dict[str, str], *, offset: int, limit: int
-) -> Sequence[Any]:
-    """``filters`` holds a part of the ``dag_id``, or whole fields of the record. Empty ones are ignored."""
-    query = _records(since, _xcom.dag_id, _xcom.run_id, _xcom.task_id, _xcom.map_index, _xcom.value)
-    for name, wanted in filters.items():
-        if wanted:
-            query = query.where(
-                _xcom.dag_id.contains(wanted, autoescape=True) if name == "dag_id" else _text(name) == wanted
-            )
-    query = query.where(_xcom.dag_id.in_(list(dag_ids))).order_by(_xcom.timestamp.desc())
-    return _rows(query.offset(offset).limit(limit))
+def tries_without_record(since: datetime) -> Iterator[Any]:
+    """Yield a row for each task that has lost its record to a clear or a kill, with the JSON of its tries."""
+    if not AIRFLOW_V_3_3_PLUS:
+        return iter(())
+    from airflow.models.task_state_store import TaskStateStoreModel
+
+    state = TaskStateStoreModel.__table__
+    query = select(*_INSTANCE, state.c.value).select_from(state).join(_ti, _is_of_instance(state.c))
+    query = query.where(state.c.key == TRIES_KEY, state.c.updated_at >= since)
+    return _streamed(query.where(~exists().where(_is_record_of_instance())))
 
 
-def _records(since: datetime, *columns: Any) -> Any:
-    return select(*columns).where(_xcom.key == RECORD_KEY, _xcom.timestamp >= since)
+def failures_without_record(since: datetime) -> Iterator[Any]:
+    """Yield a row for each task that was killed before it could store its record, with its start."""
+    query = select(*_INSTANCE, _ti.c.start_date).where(_ti.c.last_heartbeat_at >= since, _has_our_operator)
+    return _streamed(query.where(_ti.c.state == "failed", ~exists().where(_is_record_of_instance())))
 
 
-def _text(field: str) -> Any:
-    return _xcom.value[field].as_string()
+def task_state_value(instance: Any, key: str) -> str | None:
+    from airflow.models.task_state_store import TaskStateStoreModel
+
+    names = {name: getattr(instance, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
+    text: str | None = _scalar(select(TaskStateStoreModel.value).filter_by(**names, key=key))
+    return text
+
+
+def _is_of_instance(columns: Any) -> Any:
+    return and_(*(columns[name] == _ti.c[name] for name in ("dag_id", "run_id", "task_id", "map_index")))
+
+
+def _is_record_of_instance() -> Any:
+    # With the bare key, SQLite would walk through the key's index, which holds the records of all time.
+    return _is_of_instance(_xcom) & (_xcom.key.concat("") == RECORD_KEY)
+
+
+def _streamed(query: Any) -> Iterator[Any]:
+    # A session of its own: the caller uses the thread's session between two rows.
+    assert settings.engine
+    with settings.engine.connect() as connection:
+        for rows in connection.execution_options(stream_results=True).execute(query).partitions(500):
+            yield from rows
 
 
 def _rows(query: Any) -> Sequence[Any]:

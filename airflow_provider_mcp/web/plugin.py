@@ -11,6 +11,7 @@ from airflow.plugins_manager import AirflowPlugin
 
 from airflow_provider_mcp.provider_info import CALL_TAB_ROUTE, URL_PREFIX
 from airflow_provider_mcp.web import ROOT_APP
+from airflow_provider_mcp.web.connection_test import MissingPortMiddleware
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
@@ -29,7 +30,10 @@ class RootAppMiddleware:
 
 class MCPPlugin(AirflowPlugin):
     name = "mcp_provider"
-    fastapi_root_middlewares = [{"name": "MCP", "middleware": RootAppMiddleware}]  # noqa: RUF012
+    fastapi_root_middlewares = [  # noqa: RUF012
+        {"name": "MCP", "middleware": RootAppMiddleware},
+        {"name": "MCP connection test", "middleware": MissingPortMiddleware},
+    ]
 
     @cached_property
     def external_views(self) -> list[Any]:  # type: ignore[override]

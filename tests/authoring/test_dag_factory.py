@@ -57,10 +57,12 @@ def test_schema_becomes_the_form(tools):
     form = {name: dag.params.get_param(name) for name in dag.params}
     assert form["query"].schema == {"type": "string", "title": "Query"}
     assert form["query"].description == "What to find"
-    assert (form["limit"].value, form["limit"].schema) == (10, {"type": ["integer", "null"], "minimum": 1})
+    assert (form["limit"].value, form["limit"].description) == (10, "A whole number, at least 1.")
+    taken = [form["limit"].resolve(value, suppress_exception=True) for value in (5, "5", 0, "five")]
+    assert taken == [5, "5", None, None]
     assert form["unit"].schema["enum"] == ["km", "mi", None]
     assert form["since"].schema["format"] == "date"
-    assert form["filter"].schema["type"] == ["object", "null"]
+    assert form["filter"].schema["type"] == ["string", "object", "null"]
 
 
 def test_only_the_filled_arguments_are_sent_exactly_as_typed(run_dag, tools, server):

@@ -1,6 +1,7 @@
-"""Postgres and Redis on loopback."""
+"""Postgres, MySQL and Redis on loopback."""
 
 import contextlib
+import getpass
 import glob
 import os
 import secrets
@@ -9,7 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from demo.processes import Service, free_port, wait_for
+from demo.processes import ROOT, Service, free_port, wait_for
 
 
 @contextlib.contextmanager
@@ -34,6 +35,26 @@ def postgres(logs):
                 lambda: not subprocess.run([programs / "pg_isready", "-q", *address]).returncode, "Postgres"
             )
             yield f"postgresql+psycopg2://airflow:{password}@127.0.0.1:{port}/postgres"
+
+
+@contextlib.contextmanager
+def mysql(logs):
+    programs, port, password = ROOT / ".work/mysql/bin", free_port(), secrets.token_hex(8)
+    with tempfile.TemporaryDirectory(prefix="airflow-mcp-mysql-") as folder:
+        start = Path(folder, "start.sql")
+        start.write_text(f"ALTER USER root@localhost IDENTIFIED BY '{password}';\nCREATE DATABASE airflow;\n")
+        server = [
+            programs / "mysqld",
+            "--no-defaults",
+            f"--datadir={folder}/data",
+            f"--user={getpass.getuser()}",
+        ]
+        subprocess.run([*server, "--initialize-insecure"], check=True, capture_output=True)
+        server += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket", "--mysqlx=OFF"]
+        server += ["--skip-log-bin", "--innodb-flush-log-at-trx-commit=0", f"--init-file={start}"]
+        with Service(server, logs / "mysql.log") as service:
+            service.wait_for_port(port)
+            yield f"mysql+pymysql://root:{password}@127.0.0.1:{port}/airflow"
 
 
 @contextlib.contextmanager

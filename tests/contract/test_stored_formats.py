@@ -38,6 +38,7 @@ from airflow_provider_mcp.runtime.task_state import task_state
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.web.pages.health import Health
+from airflow_provider_mcp.web.pages.records import summary_in
 from airflow_provider_mcp.web.serving.published import PublishedDag
 from demo.processes import ROOT
 from tests.dag_runs import new_dag, serialized
@@ -104,7 +105,7 @@ def test_records_keep_every_field(dag, run_dag, server):
 
 def test_records_are_counted_and_frozen(dag, cli, tmp_path):
     health = Health(datetime(2026, 1, 2, tzinfo=UTC), timedelta(days=1))
-    health.count((*[None] * 4, record) for record in stored("mcp_call").values())
+    health.count((("d", "r", "t", -1), summary_in(record)) for record in stored("mcp_call").values())
     figures = [(tool["tool"], tool["calls"], tool["failures"], tool["p50"]) for tool in health.tools()]
     assert figures == [("refuse", 1, 1, 0.5), ("write", 3, 0, 0.5)]
     (tmp_path / "record.json").write_text(json.dumps(stored("mcp_call")["agent"]))

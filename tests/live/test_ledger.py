@@ -190,6 +190,20 @@ def test_retry_of_a_killed_task_repeats_nothing_and_a_clear_sends_the_unknown(li
     assert [run.value("write"), run.value("hook")] == results(2, 2)
 
 
+def test_pages_tell_the_writes_of_a_task_that_was_killed_on_its_last_try(live, writes):
+    run = live.trigger("ledger_orphaned", label="last")
+    wait_until_calls_hang(writes, "last")
+    run.kill("batch")
+    writes.released["last"].set()
+    ended(run)
+    pages, names = f"{live.url}/mcp-provider/ui/api", {"dag_id": run.dag_id, "run_id": run.run_id}
+    ledger = live.api.get(f"{pages}/task", params=names | {"task_id": "batch"}).json()["ledger"]
+    assert ledger["writes"] == {"finished": 4, "failed": 0, "unknown": 2, "not_run": "any others"}
+    assert "keeps the finished writes" in ledger["on_clear"]
+    failed = live.api.get(f"{pages}/calls", params={"dag_id": run.dag_id, "status": "failed"}).json()["calls"]
+    assert [(call["task_id"], call["kind"]) for call in failed] == [("batch", "no record")]
+
+
 def kill(processes):
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -36,7 +36,7 @@ def test_health_counts_earlier_tries_and_the_items_of_a_batch(live, troubled):
     assert (tools["refuse"]["calls"], tools["refuse"]["failures"]) == ((1 + AIRFLOW_V_3_3_PLUS) * runs,) * 2
     assert (tools["get_weather"]["calls"], tools["get_weather"]["failures"]) == (5 * runs, runs)
     failed = page_data(live, "calls", status="failed", conn_id="sdk", dag_id="roub")["calls"]
-    assert {call["task_id"] for call in failed} == {"refused"}
+    assert {call["task_id"] for call in failed} == {"refused", "batch"}
 
 
 def test_mapped_tasks_have_labels_and_links(live, troubled):

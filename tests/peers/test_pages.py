@@ -1,16 +1,14 @@
-"""The pages in Chromium, inside Airflow's own UI."""
+"""The task's tab and Health in Chromium, inside Airflow's own UI."""
 
-import json
-import os
-from urllib.parse import quote
+import threading
 
 import pytest
 from playwright.sync_api import expect
 
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
-from demo.processes import wait_for
-
-expect.set_options(timeout=30_000)
+from demo.processes import free_port, wait_for
+from tests.peers.screens import photograph, task_tab
+from tests.servers.scripted import structured
 
 
 @pytest.fixture(scope="module")
@@ -18,26 +16,6 @@ def troubled(live):
     runs = [live.trigger(dag_id) for dag_id in ("cafe_weather", "troubled")]
     assert [run.wait() for run in runs] == ["success", "failed"]
     return runs[-1]
-
-
-def photograph(page, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=f"{folder}/{name}.png")
-
-
-def task_tab(page, live, run, task):
-    page.goto(f"{live.url}/dags/{run.dag_id}/runs/{quote(run.run_id)}/tasks/{task}")
-    page.locator("a[href$='plugin/mcp-call']").first.click()
-    return page.frame_locator("iframe")
-
-
-def console(page, live, name):
-    live.wait_for_dag("echo_sync")
-    page.goto(f"{live.url}/plugin/mcp")
-    frame = page.frame_locator("iframe")
-    frame.get_by_role("tab", name="Health").press("ArrowRight")
-    frame.get_by_label("Published DAG").select_option(label=name)
-    return frame
 
 
 def test_failed_call_shows_its_error_way_out_and_tries(sign_in, live, troubled):
@@ -64,6 +42,7 @@ def test_batch_shows_counts_failed_items_and_a_table(sign_in, live, troubled):
     page = sign_in(color_scheme="dark")
     tab = task_tab(page, live, troubled, "batch")
     expect(tab.locator("html")).to_have_attribute("data-theme", "dark")
+    expect(tab.locator("header .badge")).to_contain_text("partly failed")
     expect(tab.locator("tbody tr").first).to_contain_text("Atlantis")
     tab.get_by_role("button", name="Table").last.click()
     expect(tab.get_by_role("columnheader", name="temperature")).to_be_visible()
@@ -96,52 +75,57 @@ def test_health_shows_each_watch_and_its_state(sign_in, live):
     photograph(page, "watches")
 
 
-def test_viewer_is_told_why_nothing_can_be_run(sign_in, live):
-    frame = console(sign_in("viewer"), live, "echo_sync")
-    expect(frame.get_by_role("alert")).to_contain_text("You may not trigger this DAG")
-    expect(frame.get_by_role("button", name="Run", exact=True)).to_be_disabled()
+def test_sensor_that_timed_out_does_not_stay_waiting(sign_in, live):
+    run, page = live.trigger("never_ready"), sign_in()
+    assert run.wait() == "failed"
+    for task in ("deferred", "rescheduled"):
+        expect(task_tab(page, live, run, task).locator("header .badge")).to_contain_text("failed")
 
 
-def test_geojson_is_uploaded_drawn_and_run(sign_in, live):
-    page = sign_in(color_scheme="dark", permissions=["clipboard-read"])
-    frame = console(page, live, "points_in_area")
-    points = [
-        {"type": "Feature", "geometry": {"type": "Point", "coordinates": [x, 40 + x % 1]}}
-        for x in (-4.2, -3.5, 2)
-    ]
-    upload = json.dumps({"type": "FeatureCollection", "features": points}).encode()
-    frame.get_by_label("Upload points").set_input_files(
-        {"name": "p.geojson", "mimeType": "text/plain", "buffer": upload}
-    )
-    expect(frame.locator(".map circle")).to_have_count(3)
-    frame.get_by_label("limit").fill("")
-    frame.get_by_label("limit").press("Enter")
-    expect(frame.locator(".total")).to_contain_text("2 rows in")
-    expect(frame.locator(".steps strong")).to_have_text(["Started", "Submitted", "Tasks", "Result"])
-    photograph(page, "console")
-    frame.get_by_role("button", name="Copy result").click()
-    assert json.loads(page.evaluate("navigator.clipboard.readText()"))["features"] == points[:2]
-    assert live.runs_of("points_in_area")[-1]["conf"]["limit"] == 100
-    frame.get_by_role("button", name="Reset").click()
-    expect(frame.get_by_label("limit")).to_have_value("100")
+def test_running_task_says_so_and_its_tab_follows_it(sign_in, live):
+    page, released = sign_in(), threading.Event()
+    live.server.add_tool("held", lambda _: released.wait(60) and structured({"id": 1234567890123456789}))
+    run = live.trigger("in_worker", conn="scripted", tool="held", arguments={})
+    run.wait_for_task("call", "running")
+    tab = task_tab(page, live, run, "call")
+    expect(tab.get_by_text("The task is running")).to_be_visible()
+    released.set()
+    expect(tab.locator(".json").last).to_contain_text("1234567890123456789")
+    expect(tab.locator("section", has_text="Writes").locator("dd")).to_have_text(["1", "0", "0", "0"])
+    run.wait()
+    run.set_state("call", "failed")
+    expect(tab.locator("header .badge")).to_contain_text("failed")
 
 
-@pytest.mark.parametrize(
-    ("dag_id", "label"), [("echo_async", "echo_async"), ("echo_disabled", "echo_disabled – disabled")]
-)
-def test_run_is_cancelled_and_history_restores_the_one_before(sign_in, live, dag_id, label):
-    frame = console(sign_in(), live, label)
-    run = frame.get_by_role("button", name="Run", exact=True)
-    frame.get_by_label("text").fill("first")
-    run.click()
-    expect(frame.locator(".total")).to_be_visible()
-    frame.get_by_label("text").fill("second")
-    frame.get_by_label("seconds").fill("100")
-    run.click()
-    expect(frame.locator(".steps")).to_contain_text("Submitted")
-    frame.get_by_role("button", name="Cancel", exact=True).click()
-    expect(frame.locator(".history .badge")).to_have_text(["⊘ cancelled", "✓ success"])
-    wait_for(lambda: live.runs_of(dag_id)[-1]["state"] == "failed", "the run to stop", 20)
-    frame.locator(".history button").last.click()
-    expect(frame.get_by_label("text")).to_have_value("first")
-    expect(frame.locator(".steps")).to_contain_text("Fetching" if dag_id == "echo_async" else "echo: success")
+def test_try_that_found_the_server_down_is_listed_as_not_sent(sign_in, live):
+    conn = live.add_connection("down", f"http://127.0.0.1:{free_port()}/mcp")
+    run, page = live.trigger("in_worker", conn=conn, tool="write", arguments={"n": 1}), sign_in()
+    assert run.wait() == "failed"
+    tab = task_tab(page, live, run, "call")
+    expect(tab.locator("tbody tr").last).to_contain_text("Try 2")
+    expect(tab.get_by_role("heading", name="Arguments, not sent")).to_be_visible()
+
+
+def test_health_keeps_its_state_in_the_address(sign_in, live, troubled):
+    page = sign_in(color_scheme="dark")
+    page.evaluate("""localStorage.setItem("timezone", '"Asia/Kolkata"')""")
+    page.goto(f"{live.url}/plugin/mcp")
+    frame = page.frame_locator("iframe")
+    expect(frame.locator("time").first).to_contain_text("UTC+5:30")
+    photograph(page, "health-dark")
+    frame.get_by_label("Period").select_option(label="Last hour")
+    frame.get_by_role("button", name="Failed", exact=True).first.click()
+    first = frame.locator("tbody tr").first
+    expect(first).to_contain_text("100.0%")
+    frame.get_by_label("Search").press_sequentially("WEATH", delay=50)
+    expect(first).to_contain_text("get_weather")
+    first.get_by_role("button").last.click()
+    for _ in range(2):
+        expect(frame.get_by_label("Status")).to_have_value("failed")
+        expect(frame.get_by_role("link", name="troubled › batch").first).to_be_in_viewport()
+        expect(frame.get_by_role("link", name="troubled › cities [1]")).to_have_count(0)
+        page.reload()
+    page.go_back()
+    expect(frame.get_by_label("Status")).to_have_value("")
+    expect(frame.get_by_label("Search")).to_have_value("WEATH")
+    expect(frame.get_by_label("Period")).to_have_value("1")

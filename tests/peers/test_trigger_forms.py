@@ -5,20 +5,23 @@ from pathlib import Path
 
 import pytest
 
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_2_PLUS
 from demo.processes import wait_for
 
 DEFINITION = json.loads((Path(__file__).parents[1] / "live/dags/forms.mcp.json").read_text())
 
 
+def open_dag(live, sign_in, name):
+    for tool in DEFINITION["tools"]:
+        live.server.add_tool(tool["name"], schema=tool["inputSchema"])
+    live.wait_for_dag(f"scripted__{name}")
+    page = sign_in()
+    page.goto(f"{live.url}/dags/scripted__{name}")
+    return page
+
+
 @pytest.fixture
 def page(live, sign_in):
-    (tool,) = DEFINITION["tools"]
-    live.server.add_tool("search", schema=tool["inputSchema"])
-    live.wait_for_dag("scripted__search")
-    page = sign_in()
-    page.goto(f"{live.url}/dags/scripted__search")
-    return page
+    return open_dag(live, sign_in, "search")
 
 
 def choose(page, name, choice):
@@ -26,45 +29,51 @@ def choose(page, name, choice):
     page.get_by_role("option", name=choice, exact=True).click()
 
 
-def type_json(page, name, text):
-    page.locator(f"#element_{name}").locator(".monaco-editor, .cm-content").first.click()
-    page.keyboard.press("Control+A")
-    page.keyboard.press("Delete")
-    page.keyboard.insert_text(text)
-
-
 def fill(page):
     page.get_by_role("button", name="Trigger").first.click()
     page.locator("#element_query").fill("007 {{ 7 * 7 }}")
-    page.locator("[name=element_limit]").fill("5")
+    page.locator("#element_limit").press_sequentially("5")
     page.locator("#element_words").fill("a\nb")
     choose(page, "unit", "mi")
-    type_json(page, "ids", "[1, 2]")
+    page.locator("#element_ids").press_sequentially("[42, 1234567890123456789]", delay=40)
 
 
 def submit(page, live):
-    before = live.server.executions["search"]
+    before = len(live.server.calls)
     page.wait_for_timeout(500)  # The form copies its fields after a delay.
     page.get_by_role("dialog").get_by_role("button", name="Trigger").click()
-    wait_for(lambda: live.server.executions["search"] > before, "the call", 40)
+    wait_for(lambda: len(live.server.calls) > before, "the call", 40)
     return live.server.calls[-1][1]
 
 
 def test_filled_form_is_sent_as_typed(page, live):
     fill(page)
-    sent = {"query": "007 {{ 7 * 7 }}", "limit": 5, "unit": "mi", "ids": [1, 2], "words": ["a", "b"]}
-    assert submit(page, live) == sent
+    sent = {"query": "007 {{ 7 * 7 }}", "limit": 5, "unit": "mi", "words": ["a", "b"]}
+    assert submit(page, live) == sent | {"ids": [42, 1234567890123456789]}
 
 
 def test_cleared_optionals_are_not_sent(page, live):
     fill(page)
-    page.locator("[name=element_limit]").fill("")
+    page.locator("#element_limit").fill("")
     page.locator("#element_words").fill("")
     choose(page, "unit", "(not set)")
-    type_json(page, "ids", "")
-    # The form of Airflow 3.1 fills a cleared number with its minimum.
-    refilled = {} if AIRFLOW_V_3_2_PLUS else {"limit": 1}
-    assert submit(page, live) == {"query": "007 {{ 7 * 7 }}"} | refilled
+    page.locator("#element_ids").fill("")
+    assert submit(page, live) == {"query": "007 {{ 7 * 7 }}"}
+
+
+def test_keys_typed_one_by_one_arrive_whole(live, sign_in):
+    page = open_dag(live, sign_in, "place")
+    page.get_by_role("button", name="Trigger").first.click()
+    for name, keys in {"lon": "-3.70", "lat": "-0.05", "id": "1234567890123456789", "tags": "a\nb\n"}.items():
+        page.locator(f"#element_{name}").press_sequentially(keys, delay=60)
+    sent = {"lon": -3.7, "lat": -0.05, "id": 1234567890123456789, "public": False, "tags": ["a", "b"]}
+    assert submit(page, live) == sent
+
+
+def test_numbers_in_a_runs_conf_are_taken_too(live, sign_in):
+    open_dag(live, sign_in, "place")
+    run = live.trigger("scripted__place", lon=-3.7, id=7, public=True)
+    assert (run.wait(), live.server.calls[-1][1]) == ("success", {"lon": -3.7, "id": 7, "public": True})
 
 
 def test_servers_text_shows_as_text_in_the_docs(page):

@@ -1,19 +1,26 @@
 """The routes under ``/mcp-provider/ui``. Each needs a login."""
 
+from collections.abc import Callable
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import FileResponse
 
-from airflow_provider_mcp.operators.link import task_page
+from airflow_provider_mcp.operators.link import instance_page
 from airflow_provider_mcp.provider_info import URL_PREFIX
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.access import CurrentVisitor, Visitor
 from airflow_provider_mcp.web.pages.health import Health
+from airflow_provider_mcp.web.pages.recent import Filters, matching
+from airflow_provider_mcp.web.pages.records import shown_status, summaries, summary_in
 from airflow_provider_mcp.web.pages.watches import watches_for
+from airflow_provider_mcp.web.pages.writes import noted_writes
 from airflow_provider_mcp.web.sdk import SDK_MISSING, has_sdk
 from airflow_provider_mcp.web.serving.registry import offers_to
 
@@ -26,7 +33,6 @@ HEADERS = {
     "Cache-Control": "private, no-cache",
 }
 PAGE_SIZE = 25
-_LISTED_FIELDS = ("conn_id", "tool", "kind", "status", "started_at", "duration", "error")
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir() if path.suffix in _TYPES}
 
@@ -42,19 +48,38 @@ router = APIRouter(prefix="/ui", dependencies=[Depends(_guard)])
 
 @router.get("/api/call")
 def call(visitor: CurrentVisitor, dag_id: str, run_id: str, task_id: str, map_index: int = -1) -> Any:
+    return task(visitor, dag_id, run_id, task_id, map_index).get("record")
+
+
+@router.get("/api/task")
+def task(visitor: CurrentVisitor, dag_id: str, run_id: str, task_id: str, map_index: int = -1) -> Any:
     if not visitor.may_see_results(dag_id):
         raise HTTPException(403, "You may not read this DAG's XComs.")
-    row = airflow_db.record_row(dag_id, run_id, task_id, map_index)
-    return row and airflow_db.xcom_value(row)
+    instance = dag_id, run_id, task_id, map_index
+    if (ti := airflow_db.task_instance(*instance)) is None:
+        return {}
+    shown = {"state": ti.state, "try": ti.try_number, "is_ours": ti.is_ours, "page": instance_page(*instance)}
+    row = airflow_db.record_row(*instance)
+    try:
+        if row is None:
+            return shown | {"ledger": noted_writes(ti) if ti.state in ("failed", "up_for_retry") else None}
+        record = airflow_db.xcom_value(row)
+        return shown | {"record": record, "status": shown_status(summary_in(record).status, ti.state)}
+    except Exception as error:  # Each backend has its own errors.
+        what = "XCom mcp_call" if row else "ledger"
+        raise HTTPException(422, f"The task's {what} cannot be read ({type(error).__name__}).") from None
 
 
 @router.get("/api/health")
 def health(visitor: CurrentVisitor, hours: Hours = 24) -> Any:
     since = datetime.now(UTC) - timedelta(hours=hours)
     figures = Health(since, timedelta(hours=hours))
-    figures.count(airflow_db.record_summaries(_visible_dag_ids(visitor, since), since))
+    figures.count(summaries(since, _access_of(visitor)))
     return {
+        "since": since,
         "tools": figures.tools(),
+        "unreadable": figures.unreadable,
+        "unrecorded": figures.unrecorded,
         "watches": list(watches_for(visitor)),
         "counts_earlier_tries": AIRFLOW_V_3_3_PLUS,
     }
@@ -63,30 +88,14 @@ def health(visitor: CurrentVisitor, hours: Hours = 24) -> Any:
 @router.get("/api/calls")
 def calls(
     visitor: CurrentVisitor,
+    filters: Annotated[Filters, Depends()],
     hours: Hours = 24,
     page: Annotated[int, Query(ge=0, le=100_000)] = 0,
-    conn_id: str = "",
-    tool: str = "",
-    status: str = "",
-    dag_id: str = "",
 ) -> Any:
-    filters = {"conn_id": conn_id, "tool": tool, "status": status, "dag_id": dag_id}
-    since = datetime.now(UTC) - timedelta(hours=hours)
-    rows = airflow_db.newest_records(
-        _visible_dag_ids(visitor, since), since, filters, offset=page * PAGE_SIZE, limit=PAGE_SIZE + 1
-    )
-    listed = [
-        {name: row.value.get(name) for name in _LISTED_FIELDS}
-        | {
-            "dag_id": row.dag_id,
-            "task_id": row.task_id,
-            "map_index": row.map_index,
-            "page": task_page(*row[:4]),
-        }
-        for row in rows[:PAGE_SIZE]
-        if isinstance(row.value, dict)
-    ]
-    return {"calls": listed, "has_more": len(rows) > PAGE_SIZE}
+    with closing(summaries(datetime.now(UTC) - timedelta(hours=hours), _access_of(visitor))) as found:
+        listed = list(islice(matching(found, filters), page * PAGE_SIZE, (page + 1) * PAGE_SIZE + 1))
+    newest_first = sorted(listed[:PAGE_SIZE], key=itemgetter("started_at"), reverse=True)
+    return {"calls": newest_first, "has_more": len(listed) > PAGE_SIZE}
 
 
 @router.get("/api/published")
@@ -113,10 +122,9 @@ def static_file(name: str = "index.html") -> Response:
     return FileResponse(_FILES[name], headers=HEADERS, media_type=_TYPES[_FILES[name].suffix])
 
 
-def _visible_dag_ids(visitor: Visitor, since: datetime) -> list[str]:
-    """The DAGs with records in the period that the visitor may read."""
-    dag_ids = airflow_db.dag_ids_with_records(since) & visitor.readable_dag_ids()
-    return list(filter(visitor.may_see_results, dag_ids))
+def _access_of(visitor: Visitor) -> Callable[[str], bool]:
+    readable = visitor.readable_dag_ids()
+    return lambda dag_id: dag_id in readable and visitor.may_see_results(dag_id)
 
 
 def _refusal(visitor: Visitor, dag_id: str) -> str | None:

@@ -97,6 +97,12 @@ class Calls:
         starting = asyncio.create_task(
             jobs.start(visitor, dag, await asyncio.to_thread(dag.conf_of, arguments), ticket)
         )
+        if visitor.console_dag_id:
+            # A sync call's run stops with its stream, which a reload or a link in the page would end.
+            claim = await asyncio.shield(starting)
+            return _success(
+                await self._status(claim, await self._progress(claim)) | {"message": claim.beginning}
+            )
         if dag.settings.mode == "sync":
             self.starting = starting
             return await self._wait(dag, await asyncio.shield(starting), report)
@@ -113,7 +119,7 @@ class Calls:
             progress = await self._progress(claim)
             done, total = progress.counts
             if told is None:
-                await report(0, total, f"Started run {claim.run_id}.")
+                await report(0, total, claim.beginning)
                 told = []
             if done > sum(row[2] for row in told):
                 changes = [
@@ -178,7 +184,8 @@ class Calls:
         try:
             return _success(await asyncio.to_thread(runs.answer_of, dag, claim, progress))
         except MCPError as error:
-            return _error(f"Tool {dag.settings.name!r}: {error} See {self._visitor.link(claim.page)}")
+            page = await asyncio.to_thread(runs.page_of_failure, claim)
+            return _error(f"Tool {dag.settings.name!r}: {error} See {self._visitor.link(page)}")
 
 
 def _success(answer: Message) -> Message:

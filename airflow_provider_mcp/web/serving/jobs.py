@@ -12,7 +12,7 @@ import json
 import re
 import uuid
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -43,6 +43,8 @@ class RunClaim:
     dag_id: str
     run_id: str
     ticket: str
+    # Known only to the call itself.
+    is_reused: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.dag_id}/{self.run_id}/{self.ticket}"
@@ -50,11 +52,15 @@ class RunClaim:
     @classmethod
     def parse(cls, job_id: object) -> RunClaim | None:
         found = _JOB_ID.fullmatch(str(job_id).strip())
-        return cls(*found.groups()) if found else None
+        return cls(found[1], found[2], found[3]) if found else None
 
     @property
     def page(self) -> str:
         return f"/dags/{self.dag_id}/runs/{self.run_id}"
+
+    @property
+    def beginning(self) -> str:
+        return f"{'Reused' if self.is_reused else 'Started'} run {self.run_id}."
 
 
 async def start(visitor: Visitor, dag: PublishedDag, conf: dict[str, Any], ticket: str) -> RunClaim:
@@ -71,7 +77,7 @@ async def start(visitor: Visitor, dag: PublishedDag, conf: dict[str, Any], ticke
                 # A random id can only have been taken by this call's own earlier attempt.
                 elif dag.settings.reuse_seconds is not None:
                     continue
-        claim = RunClaim(dag.dag_id, run_id, ticket)
+        claim = RunClaim(dag.dag_id, run_id, ticket, is_reused=exists)
         await asyncio.to_thread(_note, CALLED, claim, visitor)
         return claim
     raise MCPToolError("Airflow refused the run's id again and again. Try once more.")

@@ -10,6 +10,7 @@ from airflow.utils.state import State
 from pydantic_core import to_jsonable_python
 
 from airflow_provider_mcp.exceptions import MCPOutputError, MCPToolError
+from airflow_provider_mcp.operators.link import instance_page
 from airflow_provider_mcp.operators.output import RETURN_KEY
 from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.web import airflow_db
@@ -74,6 +75,11 @@ def answer_of(dag: PublishedDag, claim: RunClaim, progress: Progress) -> dict[st
         return dag.answer_of(values.get(-1))
     indexes = airflow_db.successful_map_indexes(claim.dag_id, claim.run_id, settings.task_id)
     return dag.answer_of([values.get(index) for index in indexes])
+
+
+def page_of_failure(claim: RunClaim) -> str:
+    task = airflow_db.first_failed_task(claim.dag_id, claim.run_id)
+    return instance_page(claim.dag_id, claim.run_id, *task) if task else claim.page
 
 
 def _failure(claim: RunClaim, progress: Progress) -> str:

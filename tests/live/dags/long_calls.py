@@ -34,6 +34,11 @@ with DAG("awkward_keys", default_args={"mcp_conn_id": "fastmcp", "deferrable": T
         poke_interval=0.3,
     )
 
+with DAG("never_ready", default_args={"mcp_conn_id": "scripted"}):
+    options = {"tool": "read", "until": "ready", "poke_interval": 1, "timeout": 3}
+    MCPToolSensor(task_id="deferred", deferrable=True, **options)
+    MCPToolSensor(task_id="rescheduled", mode="reschedule", **options)
+
 with DAG("rescheduled"):
     MCPToolSensor(
         task_id="wait",

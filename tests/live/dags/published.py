@@ -39,6 +39,10 @@ with DAG("number", description="A number.", params={"value": None}):
     value = task(lambda params: params["value"], task_id="value")()
     publish_as_tool(value, output_schema={"type": "integer"})
 
+PLAIN = {"id": 1234567890123456789, "note": "one\ntwo"}
+with DAG("totals", description="Says it back.", params=PLAIN):
+    publish_as_tool(task(lambda params: {**params, "warnings": []}, task_id="totals")())
+
 with DAG("calls_published"):
     MCPToolOperator(
         task_id="call",

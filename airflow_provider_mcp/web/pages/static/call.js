@@ -1,6 +1,6 @@
 // The task's tab.
 
-import { badge, duration, failure, h, load, moment, notice, section, table } from "./dom.js";
+import { airflowLink, badge, duration, failure, h, load, moment, notice, section, show, table } from "./dom.js";
 import { brief, valueView } from "./value.js";
 
 const WAYS_OUT = {
@@ -13,6 +13,9 @@ const WAYS_OUT = {
   MCPProtocolError: "Look at the server's own log.",
 };
 
+const ENDED = ["success", "failed", "skipped", "upstream_failed", "removed"];
+const ACTIONS = { accept: "Accepted", decline: "Declined", cancel: "Cancelled", unfit: "The answer did not fit" };
+
 /** What clearing the task will do. It is the ledger's word, and never follows the error's class. */
 function clearing({ on_clear, may_have_run, idempotent, error }) {
   if (on_clear) return error?.message.includes(on_clear) ? null : on_clear;
@@ -21,9 +24,55 @@ function clearing({ on_clear, may_have_run, idempotent, error }) {
   return "No write has run, so it is safe to clear the task.";
 }
 
-function errorPart(record) {
-  const next = [WAYS_OUT[record.error.type], clearing(record)].filter(Boolean).join(" ");
-  return failure(h("strong", {}, record.error.type), h("p", {}, record.error.message), next ? h("p", {}, h("strong", {}, "Next: "), next) : null);
+function failurePart(title, cause, ...advice) {
+  const next = advice.filter(Boolean).join(" ");
+  return failure(h("strong", {}, title), h("p", {}, cause), next && h("p", {}, h("strong", {}, "Next: "), next));
+}
+
+/** Why the task is not plainly green. The record may be older than the task's state. */
+function endingPart({ record, status, page, try: number }) {
+  const log = airflowLink(page, "The task's log");
+  if (status === "cleared" || number > record.try_number) return notice("The task runs again", "This is the record of its last try.");
+  if (record.error) return failurePart(record.error.type, record.error.message, WAYS_OUT[record.error.type], clearing(record));
+  if (status === "failed" && record.status === "waiting") {
+    return failurePart("The task failed while it waited", ["It timed out, or was stopped. ", log, " says which."], clearing(record));
+  }
+  if (status === "failed") {
+    // The record's own advice is for a task that succeeded.
+    const advice = record.writes ? "Look at the writes below before you clear the task." : clearing(record);
+    return failurePart("The task failed after its calls had ended", [log, " says why, unless a person marked it as failed."], advice);
+  }
+  return record.status === "success" && record.on_clear && h("p", { class: "muted" }, record.on_clear);
+}
+
+function withoutRecord({ state, is_ours, ledger, page }) {
+  const log = airflowLink(page, "Its log");
+  const ended = (advice) => failurePart("The task ended without a record", ["It was killed or stopped, or it failed before its call. ", log, " says which."], advice);
+  if (ledger) return [ended(ledger.on_clear), writesPart(ledger.writes)];
+  if (state === "failed" && is_ours) return ended("Airflow's database has no note of a write by this task.");
+  if (state === "running") return notice("The task is running", ["Its MCP calls appear here when it ends or waits. ", log, " shows them as they go."]);
+  if (state !== "success" && state !== "failed") return notice(ENDED.includes(state) ? "The task did not run" : "The task has yet to run", "Its MCP calls will appear here.");
+  return notice("No MCP call here", "A task has one if it is an MCP operator, or if it uses MCPHook.");
+}
+
+function questionsPart({ record, status, page }) {
+  const open = status === "waiting" ? airflowLink(`${page}/required_actions`, "Answer it under Required Actions") : "Nobody answered";
+  const row = ({ message, action, answer, by, problem }) => [
+    h("p", {}, message),
+    action ? [ACTIONS[action], problem && h("small", { class: "bad" }, problem)] : open,
+    brief(answer ?? ""),
+    action ? (by ?? "the task's answers") : "",
+  ];
+  return section("Questions", table(["Question", "Reply", "Answer", "By"], record.questions.map(row)));
+}
+
+const writesPart = ({ finished, failed, unknown, not_run }) =>
+  section("Writes", facts(Object.entries({ Finished: finished, Failed: failed, Unknown: unknown, "Not sent": not_run })));
+
+function argumentsTitle({ kind, may_have_run, attempts }) {
+  if (kind === "batch") return "Items as given";
+  if (!["tool", "sensor", "resource"].includes(kind)) return "Arguments";
+  return may_have_run && attempts.length ? "Arguments as sent" : may_have_run ? "Arguments" : "Arguments, not sent";
 }
 
 const facts = (entries) =>
@@ -41,7 +90,7 @@ function batchPart({ total, succeeded, failed, unfinished, resumed, failures }) 
     failed > 0 &&
       section(
         failed > failures.length ? `First ${failures.length} failed items` : "Failed items",
-        table(["Index", "Arguments", "Error"], failures.map((item) => [item.index, brief(item.arguments), item.message])),
+        table(["Index", "Arguments", "Error"], failures.map((item) => [item.index, brief(item.arguments), h("p", {}, item.message)])),
       ),
   ];
 }
@@ -57,8 +106,8 @@ const extractPart = ({ rows, pages, rate, uri, dropped, since, watermark, variab
       ["Rows a second", count(Math.round(rate))],
       ["File", uri],
       ["Rows left out", count(dropped)],
-      ["Asked from", since == null ? null : String(since)],
-      ["Watermark", watermark == null ? null : String(watermark)],
+      ["Asked from", since == null ? null : brief(since)],
+      ["Watermark", watermark == null ? null : brief(watermark)],
       ["Watermark's Variable", variable],
     ]),
   );
@@ -68,12 +117,12 @@ const stepsPart = (steps) =>
     "Steps",
     table(
       ["#", "Status", "Tool", "Arguments", "Result", "Duration"],
-      steps.map((step, index) => [index + 1, badge(step.status), step.tool, brief(step.arguments), step.error ?? brief(step.result), duration(step.duration)]),
+      steps.map((step, index) => [index + 1, badge(step.status), step.tool, brief(step.arguments), step.error ? h("p", {}, step.error) : brief(step.result), duration(step.duration)]),
     ),
   );
 
 function attemptsPart(record) {
-  const row = (number, entry, error) => [number, badge(error ? "failed" : "success"), moment(entry.started_at), duration(entry.duration), error ?? "The server answered."];
+  const row = (number, entry, error) => [number, badge(error ? "failed" : "success"), moment(entry.started_at), duration(entry.duration), h("p", {}, error ?? "The server answered.")];
   const rows = [
     ...(record.earlier_tries ?? []).map((earlier) => row(`Try ${earlier.try_number}`, earlier, earlier.error.message)),
     ...record.attempts.map((attempt, index) => {
@@ -82,6 +131,8 @@ function attemptsPart(record) {
       return hasFailed ? cells.with(1, badge("failed")).with(4, "The server answered; see the error above.") : cells;
     }),
   ];
+  // A try that never reached the server made no request.
+  if (record.error && !record.attempts.length) rows.push(row(`Try ${record.try_number}`, record, record.error.message));
   const lacksTries = record.try_number > 1 && !record.earlier_tries && record.kind !== "hook";
   return [
     rows.length > 0 && section("Attempts", table(["Attempt", "Status", "Started", "Duration", "Outcome"], rows)),
@@ -89,14 +140,27 @@ function attemptsPart(record) {
   ];
 }
 
-export async function callView(task) {
-  const record = await load("call", { ...task, map_index: Number.parseInt(task.map_index, 10) >= 0 ? task.map_index : -1 });
-  if (!record?.version) {
-    return notice("No MCP call here", "An MCP task shows its call here once a try has ended or is waiting. Another task has one only if it uses MCPHook.");
+export function followCall(main, { dag_id, run_id, task_id, map_index }) {
+  const query = { dag_id, run_id, task_id, map_index: Number.parseInt(map_index, 10) >= 0 ? map_index : -1 };
+  let drawn;
+  async function look() {
+    const reply = load("task", query);
+    const text = await reply.then(JSON.stringify, () => drawn ?? null);
+    if (text !== drawn) await show(main, async () => callView(await reply));
+    drawn = text;
+    // Also after the end, since the buttons that clear or mark the task are on this very page.
+    setTimeout(look, 3000);
   }
+  look();
+}
+
+function callView(task) {
+  const { record } = task;
+  if (!record) return withoutRecord(task);
+  const title = record.kind === "hook" ? [...new Set(record.steps.map((step) => step.tool))].join(", ") : record.tool;
   return [
-    h("header", {}, h("h1", {}, record.tool), badge(record.status)),
-    record.error ? errorPart(record) : record.on_clear && record.status === "success" && h("p", { class: "muted" }, record.on_clear),
+    h("header", {}, h("h1", {}, title), badge(task.status)),
+    endingPart(task),
     facts([
       ["Connection", record.conn_id],
       ["Server", record.server],
@@ -106,9 +170,12 @@ export async function callView(task) {
       ["Result", record.kept_from_try == null ? null : `kept from try ${record.kept_from_try}; nothing was sent`],
       ["Started", moment(record.started_at)],
       ["Duration", duration(record.duration)],
+      ["Of that, waiting for a person", record.waited ? duration(record.waited) : null],
     ]),
     record.masked?.length > 0 && h("p", { role: "note" }, `The result was changed: *** stands for the value of ${record.masked.join(", ")}.`),
     (record.warnings ?? []).map((warning) => h("p", { role: "note" }, warning)),
+    record.questions?.length > 0 && questionsPart(task),
+    record.writes && writesPart(record.writes),
     record.extract && extractPart(record.extract),
     record.watch &&
       section(
@@ -124,7 +191,7 @@ export async function callView(task) {
     record.steps?.length > 0 && stepsPart(record.steps),
     record.more_steps?.length > 0 &&
       section("Further calls", table(["Tool", "Calls", "Failures"], record.more_steps.map((more) => [more.tool, more.calls, more.failures]))),
-    h("div", { class: "columns" }, part(record, "arguments", record.may_have_run && record.attempts.length ? "Arguments as sent" : "Arguments"), part(record, "result", "Result")),
+    h("div", { class: "columns" }, part(record, "arguments", argumentsTitle(record)), part(record, "result", "Result")),
     attemptsPart(record),
   ];
 }

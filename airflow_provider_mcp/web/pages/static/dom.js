@@ -1,7 +1,8 @@
 // Text only ever reaches the page as text nodes, through h().
 
 const SVG_TAGS = new Set(["svg", "rect", "path", "circle", "title"]);
-const ICONS = { success: "✓", failed: "✕", waiting: "…", running: "…", cancelled: "⊘" };
+const ICONS = { success: "✓", failed: "✕", waiting: "…", running: "…", "told to stop": "⊘", declined: "⊘", "partly failed": "!" };
+const TONES = { success: "success", failed: "failed", unreadable: "failed", "told to stop": "cancelled", withdrawn: "cancelled", skipped: "cancelled" };
 
 export function h(tag, attributes = {}, ...children) {
   const node = SVG_TAGS.has(tag)
@@ -15,7 +16,7 @@ export function h(tag, attributes = {}, ...children) {
 }
 
 export function fill(node, ...children) {
-  node.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  node.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false && child !== ""));
   return node;
 }
 
@@ -23,11 +24,24 @@ export const button = (label, onclick, more = {}) => h("button", { type: "button
 export const section = (title, ...body) => h("section", {}, h("h2", {}, title), body);
 export const notice = (title, text) => h("div", { class: "empty" }, h("strong", {}, title), h("p", {}, text));
 export const failure = (...body) => h("div", { class: "error", role: "alert" }, body);
-export const moment = (iso) => h("time", { datetime: iso, title: iso }, new Date(iso).toLocaleString());
 export const plural = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 
 export const badge = (status) =>
-  h("span", { class: `badge ${status}` }, h("span", { "aria-hidden": "true" }, ICONS[status], " "), status);
+  h("span", { class: `badge ${TONES[status] ?? ""}` }, h("span", { "aria-hidden": "true" }, ICONS[status], " "), status);
+
+/** In the zone that the person has chosen in Airflow. */
+export function timeText(time) {
+  const timeZone = JSON.parse(localStorage.getItem("timezone")) ?? undefined;
+  const parts = { year: "numeric", month: "2-digit", day: "2-digit", hour: "2-digit", minute: "2-digit", second: "2-digit" };
+  return new Date(time).toLocaleString("sv", { ...parts, timeZone, timeZoneName: "shortOffset" }).replace(/GMT(\+0$)?/, "UTC");
+}
+
+export const moment = (iso) => h("time", { datetime: iso, title: iso }, timeText(iso));
+addEventListener("storage", () => document.querySelectorAll("time").forEach((node) => fill(node, timeText(node.dateTime))));
+
+/** An integer that a number cannot hold keeps its digits, also through JSON.stringify. */
+export const parseJson = (text) =>
+  JSON.parse(text, (_, value, context) => (/^-?\d{16,}$/.test(context?.source) ? JSON.rawJSON(context.source) : value));
 
 export function table(headers, rows) {
   const head = h("thead", {}, h("tr", {}, headers.map((name) => h("th", { scope: "col" }, name))));
@@ -42,8 +56,8 @@ export function select(label, options, onchange) {
 
 export function duration(seconds) {
   if (seconds == null) return "–";
-  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
-  return seconds < 120 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`;
+  if (seconds < 1) return `${Math.round(seconds * 1000)}\u00a0ms`;
+  return seconds < 120 ? `${seconds.toFixed(1)}\u00a0s` : `${Math.round(seconds / 60)}\u00a0min`;
 }
 
 export function copyButton(label, text) {
@@ -62,6 +76,7 @@ export function copyButton(label, text) {
 export function airflowLink(path, ...label) {
   const href = new URL(`../..${path}`, location.href).href;
   const onclick = (event) => {
+    if (event.ctrlKey || event.metaKey) return;
     // The frame's sandbox keeps it from steering its parent, so a link of the parent does.
     event.preventDefault();
     Object.assign(parent.document.createElement("a"), { href }).click();
@@ -72,8 +87,11 @@ export function airflowLink(path, ...label) {
 export async function load(route, query = {}) {
   const reply = await fetch(`api/${route}?${new URLSearchParams(query)}`);
   if (reply.status === 401) throw new Error("Your login has expired. Reload the page.");
-  if (!reply.ok) throw new Error(`Airflow answered ${reply.status}: ${await reply.text()}`);
-  return reply.json();
+  if (!reply.ok) {
+    const { detail } = await reply.json().catch(() => ({}));
+    throw new Error(typeof detail === "string" ? detail : `Airflow answered ${reply.status}.`);
+  }
+  return parseJson(await reply.text());
 }
 
 /** Fills the node with what draw() gives, or with its error. Of overlapping loads the last one counts. */
@@ -81,5 +99,8 @@ export async function show(node, draw) {
   const turn = (node.turn = Symbol());
   if (!node.firstChild) fill(node, h("p", { class: "muted" }, "Loading…"));
   const content = await draw().catch((error) => failure(error.message));
-  if (node.turn === turn) fill(node, content);
+  if (node.turn !== turn) return;
+  const { id } = document.activeElement;
+  fill(node, content);
+  if (id && document.hasFocus()) document.getElementById(id)?.focus({ preventScroll: true });
 }

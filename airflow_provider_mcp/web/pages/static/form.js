@@ -1,23 +1,24 @@
 // A tool's arguments as controls. Each control holds text, and an empty one is not sent.
 
-import { fill, h } from "./dom.js";
+import { fill, h, parseJson } from "./dom.js";
 import { preview } from "./geojson.js";
 
 function controlFor(schema) {
   const types = [schema.type ?? []].flat().filter((type) => type !== "null");
   const type = types.length === 1 ? types[0] : null;
   const choices = schema.enum ?? (type === "boolean" ? [true, false] : null);
-  const asJson = { write: JSON.stringify, read: JSON.parse };
+  const asJson = { write: JSON.stringify, read: parseJson };
   if (choices) {
-    const options = choices.map((choice) => h("option", { value: JSON.stringify(choice) }, String(choice)));
+    const options = choices.map((choice) => h("option", { value: JSON.stringify(choice) }, typeof choice === "string" ? choice : JSON.stringify(choice)));
     return { input: h("select", {}, h("option", { value: "" }, "(default)"), options), ...asJson };
   }
   if (type === "integer" || type === "number") {
-    const bounds = { min: schema.minimum, max: schema.maximum, step: type === "integer" ? 1 : "any" };
-    return { input: h("input", { type: "number", ...bounds }), write: String, read: Number };
+    const bounds = { min: JSON.stringify(schema.minimum), max: JSON.stringify(schema.maximum), step: "any" };
+    const read = (text) => (/^-?\d+$/.test(text) ? parseJson(String(BigInt(text))) : Number(text));
+    return { input: h("input", { type: "number", ...bounds }), write: JSON.stringify, read };
   }
   if (type !== "string") return { input: h("textarea", { rows: 3, class: "code", placeholder: "JSON" }), ...asJson };
-  const isLong = schema.format === "multiline" || schema.contentMediaType;
+  const isLong = schema.format === "multiline" || schema.contentMediaType || /[\r\n]/.test(schema.default);
   const kind = { date: "date", password: "password" }[schema.format] ?? "text";
   return { input: isLong ? h("textarea", { rows: 3, class: "code" }) : h("input", { type: kind }), write: String, read: String };
 }
@@ -51,7 +52,10 @@ export function argumentForm({ fields, required }) {
       input,
       schema.contentMediaType === "application/geo+json" && geojsonParts(name, input),
     );
-    return { name, input, read, node, initial: schema.default == null ? "" : write(schema.default) };
+    // A control may change the text that it is given, such as its line ends. Unedited, it stands for the default.
+    input.value = schema.default == null ? "" : write(schema.default);
+    const initial = input.value;
+    return { name, input, node, initial, read: (text) => (text === initial ? schema.default : read(text)) };
   });
 
   const form = {

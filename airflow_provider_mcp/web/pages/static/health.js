@@ -1,40 +1,10 @@
-// Each tool's figures, and the recent calls.
+// Each tool's figures, the watches, and the recent calls.
 
-import { airflowLink, badge, button, duration, fill, h, load, moment, notice, plural, section, select, show, table } from "./dom.js";
+import { follow, go } from "./address.js";
+import { airflowLink, badge, button, duration, failure, fill, h, load, moment, notice, plural, section, select, show, table, timeText } from "./dom.js";
 
-const PERIODS = [[24, "Last 24 hours"], [1, "Last hour"], [168, "Last 7 days"], [720, "Last 30 days"]];
-const STATUSES = [["", "Any status"], ["failed", "Failed"], ["success", "Success"], ["waiting", "Waiting"]];
-
-// The row already names the tool and the connection.
-const clipped = (text) => h("span", { class: "clipped", title: text }, text.replace(/^Tool '.*?' on connection '.*?': /, ""));
-
-function chart({ chart: buckets, calls, failures }) {
-  const most = Math.max(...buckets.map(([count]) => count));
-  const bar = (index, count, kind) => {
-    const height = count ? Math.max(2, (22 * count) / most) : 1;
-    return h("rect", { x: index * 5, y: 24 - height, width: 4, height, class: count ? kind : "none" });
-  };
-  const label = `${plural(calls, "call")} over the period, ${failures} failed`;
-  const bars = buckets.map(([count, failed], index) => [bar(index, count, "good"), failed > 0 && bar(index, failed, "bad")]);
-  return h("svg", { width: 120, height: 24, role: "img", "aria-label": label }, h("title", {}, label), bars);
-}
-
-function toolRow(tool, narrowTo) {
-  const error = tool.last_error;
-  const rate = `${((100 * tool.failures) / tool.calls).toFixed(tool.failures ? 1 : 0)}%`;
-  return [
-    tool.conn_id,
-    button(tool.tool, () => narrowTo(tool), { class: "link", title: "Show its calls" }),
-    tool.calls.toLocaleString(),
-    h("span", { class: tool.failures ? "bad" : null }, rate),
-    duration(tool.p50),
-    duration(tool.p95),
-    chart(tool),
-    tool.has_drifted ? h("span", { class: "badge failed" }, "drifted") : "–",
-    error ? [clipped(error.message), h("small", { class: "muted" }, moment(error.at))] : "–",
-  ];
-}
-
+const PERIODS = [["", "Last 24 hours"], [1, "Last hour"], [168, "Last 7 days"], [720, "Last 30 days"]];
+const STATUSES = [["", "Any status"], ["failed", "With a failure"], ["success", "Success"], ["waiting", "Waiting"]];
 const WATCH_STATES = {
   watching: ["success"],
   failing: ["failed"],
@@ -43,82 +13,145 @@ const WATCH_STATES = {
   stopped: ["failed", "It has stopped reporting. Check that a triggerer is running."],
 };
 
-function watchRow(watch) {
-  const [kind, advice] = WATCH_STATES[watch.state];
-  const time = (iso) => (iso ? moment(iso) : "–");
+const clipped = (text) => h("span", { class: "clipped", title: text }, text);
+// The row already names the tool and the connection.
+const OPENING = /Tool '.*?' on connection '.*?': (the tool reported an error: )?(Error executing tool \S+: )?/;
+const note = (text) => h("span", { class: "clipped note", title: text }, text.replace(OPENING, ""));
+const errorLink = (page, message) => airflowLink(page, note(message));
+const counted = (failures) => h("span", { class: failures ? "bad" : null }, failures.toLocaleString());
+const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+
+function chart(buckets, { width, height }, labelOf) {
+  const [most, step] = [Math.max(...buckets.map(([count]) => count)), width / buckets.length];
+  const bar = (index, count, kind) => {
+    const size = count ? Math.max(2, (height * count) / most) : 1;
+    const shape = { x: index * step, y: height - size, width: step - 1, height: size, class: count ? kind : "none" };
+    return h("rect", shape, h("title", {}, `${labelOf(index)}: ${plural(buckets[index][0], "call")}, ${buckets[index][1]} failed`));
+  };
+  const bars = buckets.map(([count, failed], index) => [bar(index, count, "good"), failed > 0 && bar(index, failed, "bad")]);
+  return h("svg", { width, height, role: "img", "aria-label": "Calls and failures over time" }, bars);
+}
+
+/** A column is its title, what an item is sorted by, and its cell. The address keeps the order under `key`. */
+function sortedTable(key, order, columns, items) {
+  const [isDown, chosen] = [order?.startsWith("-"), columns.find(([title]) => title === order?.replace(/^-/, ""))];
+  const compare = (a, b) => (typeof a === "string" ? a.localeCompare(b) : a - b);
+  const sorted = chosen ? items.toSorted((a, b) => compare(chosen[1](a), chosen[1](b)) * (isDown ? -1 : 1)) : items;
+  const headers = columns.map((column) => {
+    const [title, valueOf] = column;
+    const goesDown = column === chosen ? !isDown : typeof valueOf(items[0]) !== "string";
+    const mark = column === chosen && h("span", { role: "img", "aria-label": isDown ? "descending" : "ascending" }, isDown ? " ↓" : " ↑");
+    return button([title, mark], () => go({ [key]: (goesDown ? "-" : "") + title }), { class: "link", id: `${key}-${title}` });
+  });
+  return table(headers, sorted.map((item) => columns.map(([, , cell]) => cell(item))));
+}
+
+const plainColumn = (title, valueOf) => [title, valueOf, (item) => clipped(valueOf(item))];
+const timeColumn = (title, name) => [title, (item) => Date.parse(item[name]) || 0, (item) => (item[name] ? moment(item[name]) : "–")];
+
+const toolColumns = (labelOf, narrowTo) => [
+  plainColumn("Connection", (tool) => tool.conn_id),
+  ["Tool", (tool) => tool.tool, (tool) => button(clipped(tool.tool), () => narrowTo(tool), { class: "link" })],
+  ["Calls", (tool) => tool.calls, (tool) => tool.calls.toLocaleString()],
+  ["Failures", (tool) => tool.failures, (tool) => (tool.failures ? button(counted(tool.failures), () => narrowTo(tool, "failed"), { class: "link" }) : "0")],
+  ["Failed", (tool) => tool.failures / tool.calls, (tool) => `${((100 * tool.failures) / tool.calls).toFixed(tool.failures ? 1 : 0)}%`],
+  ...["p50", "p95"].map((rank) => [rank, (tool) => tool[rank] ?? -1, (tool) => duration(tool[rank])]),
+  ["Over time", (tool) => tool.chart.findLastIndex(([count]) => count), (tool) => chart(tool.chart, { width: 120, height: 24 }, labelOf)],
+  ["Drift", (tool) => Number(tool.has_drifted), (tool) => (tool.has_drifted ? h("span", { class: "badge failed" }, "drifted") : "–")],
+  [
+    "Last error",
+    (tool) => Date.parse(tool.last_error?.at) || 0,
+    ({ last_error: error }) => (error ? [errorLink(error.page, error.message), h("small", { class: "muted" }, moment(error.at))] : "–"),
+  ],
+];
+
+const notesOf = (watch) => [WATCH_STATES[watch.state][1], watch.error, ...watch.warnings].filter(Boolean);
+const WATCH_COLUMNS = [
+  ["Watch", (watch) => watch.name, (watch) => airflowLink(`/assets/${watch.asset_id}`, clipped(watch.name))],
+  ["State", (watch) => watch.state, (watch) => h("span", { class: `badge ${WATCH_STATES[watch.state][0]}` }, watch.state)],
+  plainColumn("Connection", (watch) => watch.conn_id ?? ""),
+  plainColumn("Looks at", (watch) => watch.tool ?? "a resource"),
+  ["DAGs", (watch) => watch.dag_ids[0], (watch) => watch.dag_ids.map((id) => airflowLink(`/dags/${encodeURIComponent(id)}`, clipped(id)))],
+  timeColumn("Last good look", "good_look_at"),
+  timeColumn("Last change", "woken_at"),
+  timeColumn("Baseline", "baseline_at"),
+  ["Notes", (watch) => notesOf(watch).join(), (watch) => notesOf(watch).map(note)],
+];
+
+function overview(health, { hours, search = "", sort, watch_sort }, narrowTo) {
+  const has = (...names) => names.some((name) => name?.toLowerCase().includes(search.trim().toLowerCase()));
+  const tools = health.tools.filter((tool) => has(tool.conn_id, tool.tool));
+  const watches = health.watches.filter((watch) => has(watch.name, watch.conn_id, watch.tool, ...watch.dag_ids));
+  const buckets = tools[0]?.chart.map((_, index) => [0, 1].map((kind) => sum(tools.map((tool) => tool.chart[index][kind]))));
+  const labelOf = (index) => `From ${timeText(Date.parse(health.since) + (index * (hours || 24) * 3600e3) / buckets.length)}`;
+  const [calls, failures] = ["calls", "failures"].map((name) => sum(tools.map((tool) => tool[name])));
   return [
-    airflowLink(`/assets/${watch.asset_id}`, watch.name),
-    h("span", { class: `badge ${kind}` }, watch.state),
-    watch.conn_id,
-    watch.tool ?? "a resource",
-    watch.dag_ids.map((id) => h("div", {}, airflowLink(`/dags/${encodeURIComponent(id)}`, id))),
-    time(watch.good_look_at),
-    time(watch.woken_at),
-    time(watch.baseline_at),
-    [advice, watch.error, ...watch.warnings].filter(Boolean).map((text) => h("div", {}, clipped(text))),
+    health.unreadable > 0 && failure(`${plural(health.unreadable, "record")} cannot be read. See the recent calls; no figure counts them.`),
+    health.unrecorded > 0 && failure(`${plural(health.unrecorded, "task")} ended without a record. See the recent calls; no figure counts their last try.`),
+    tools.length
+      ? [
+          h("div", { class: "bar totals" }, chart(buckets, { width: 288, height: 40 }, labelOf), h("span", {}, `${plural(calls, "call")}, `, counted(failures), " failed")),
+          sortedTable("sort", sort, toolColumns(labelOf, narrowTo), tools),
+        ]
+      : search
+        ? notice("No tool or connection has that name", "Recent calls are also searched by their DAG and task.")
+        : notice("No MCP calls in this period", "Calls appear here once a task such as MCPToolOperator has run in a DAG that you may read."),
+    !health.counts_earlier_tries && h("p", { class: "muted" }, "Before Airflow 3.3 only each task's last try is counted."),
+    watches.length > 0 && section("Watches", sortedTable("watch_sort", watch_sort, WATCH_COLUMNS, watches)),
   ];
 }
 
-const watchesPart = (watches) =>
-  watches.length > 0 &&
-  section("Watches", table(["Watch", "State", "Connection", "Looks at", "DAGs", "Last good look", "Last change", "Baseline", "Notes"], watches.map(watchRow)));
-
 const callRow = (call) => [
   badge(call.status),
-  moment(call.started_at),
-  airflowLink(call.page, `${call.dag_id} › ${call.task_id}${call.map_index < 0 ? "" : ` [${call.map_index}]`}`),
-  call.conn_id,
-  call.kind === "batch" ? `${call.tool} (batch)` : call.tool,
+  call.started_at ? moment(call.started_at) : "–",
+  airflowLink(call.page, clipped(`${call.dag_id} › ${call.task_id}${call.map_index < 0 ? "" : ` [${call.map_index}]`}`)),
+  clipped(call.conn_id),
+  [clipped(call.tool), !["tool", ""].includes(call.kind) && h("small", { class: "muted" }, call.kind)],
+  [call.calls.toLocaleString(), call.failures > 0 && h("small", { class: "bad" }, `${call.failures.toLocaleString()}\u00a0failed`)],
   duration(call.duration),
-  call.error ? clipped(call.error.message) : "",
+  call.error ? errorLink(call.page, call.error.message) : "",
 ];
 
 export async function healthView() {
-  const query = { hours: 24, page: 0, conn_id: "", tool: "", status: "", dag_id: "" };
-  const [tools, calls] = [h("div"), h("div")];
-  const [newer, older] = [-1, 1].map((step) => button(step < 0 ? "Newer" : "Older", () => narrow({ page: query.page + step })));
-  const pageNumber = h("span", { class: "muted" });
-  const inputs = Object.entries({ conn_id: "Connection", tool: "Tool", dag_id: "DAG" }).map(([name, label]) =>
-    h("input", { type: "search", name, placeholder: label, "aria-label": label, onchange: ({ target }) => narrow({ [name]: target.value.trim() }) }),
-  );
+  const [tools, calls, narrowed, pager] = [h("div"), h("div"), h("span"), h("div", { class: "bar" })];
+  const period = select("Period", PERIODS, (hours) => go({ hours, page: "" }));
+  const statuses = select("Status", STATUSES, (status) => go({ status, page: "" }));
+  const oninput = () => {
+    clearTimeout(names.timer);
+    names.timer = setTimeout(() => go({ search: names.value, page: "" }, { replace: true }), 250);
+  };
+  const names = h("input", { type: "search", placeholder: "Part of a name", "aria-label": "Search", oninput });
+  const recent = section("Recent calls", h("div", { class: "bar" }, statuses, narrowed), calls, pager);
+  // What was last asked of the server, so that sorting asks nothing.
+  let asked = {};
 
-  function narrow(change) {
-    Object.assign(query, { page: 0 }, change);
-    inputs.forEach((input) => (input.value = query[input.name]));
-    return show(calls, async () => {
-      const found = await load("calls", query);
-      [newer.disabled, older.disabled] = [query.page === 0, !found.has_more];
-      fill(pageNumber, `Page ${query.page + 1}`);
-      return found.calls.length
-        ? table(["Status", "Started", "Task", "Connection", "Tool", "Duration", "Error"], found.calls.map(callRow))
-        : notice("No calls match", "Choose a longer period, or clear a filter.");
-    });
+  function narrowTo({ conn_id, tool }, status = "") {
+    go({ conn_id, tool, status, page: "" });
+    recent.scrollIntoView();
   }
 
-  async function refresh(change) {
-    Object.assign(query, change);
-    await show(tools, async () => {
-      const health = await load("health", { hours: query.hours });
-      const rows = health.tools.map((tool) => toolRow(tool, ({ conn_id, tool }) => narrow({ conn_id, tool })));
-      return [
-        rows.length
-          ? table(["Connection", "Tool", "Calls", "Failed", "p50", "p95", "Over time", "Drift", "Last error"], rows)
-          : notice("No MCP calls in this period", "Calls appear here once a task such as MCPToolOperator has run in a DAG that you may read."),
-        !health.counts_earlier_tries && h("p", { class: "muted" }, "Before Airflow 3.3 only each task's last try is counted."),
-        watchesPart(health.watches),
-      ];
-    });
-    await narrow({});
+  async function drawCalls(query) {
+    const [found, page] = [await load("calls", query), Number(query.page)];
+    const turn = (label, to, disabled) => button(label, () => go({ page: to }), { disabled });
+    fill(pager, turn("Newer", page - 1, !page), h("span", { class: "muted" }, `Page ${page + 1}`), turn("Older", page + 1, !found.has_more));
+    return found.calls.length
+      ? table(["Status", "Started", "Task", "Connection", "Tool", "Calls", "Duration", "Error"], found.calls.map(callRow))
+      : notice("No calls match", "Choose a longer period, or clear a filter.");
   }
 
-  refresh({});
-  return [
-    section("Servers and tools", h("div", { class: "bar" }, select("Period", PERIODS, (hours) => refresh({ hours })), button("Refresh", () => refresh({}))), tools),
-    section(
-      "Recent calls",
-      h("div", { class: "bar" }, inputs, select("Status", STATUSES, (status) => narrow({ status }))),
-      calls,
-      h("div", { class: "bar" }, newer, pageNumber, older),
-    ),
-  ];
+  function draw(state) {
+    const { hours = "", search = "", conn_id = "", tool = "", status = "", page = 0 } = state;
+    [period.value, statuses.value] = [hours, status];
+    if (document.activeElement !== names || !document.hasFocus()) names.value = search;
+    fill(narrowed, tool && button(`${tool} on ${conn_id} ✕`, () => go({ conn_id: "", tool: "", page: "" }), { title: "Show all tools" }));
+    const query = { hours: hours || 24, search, conn_id, tool, status, page };
+    if (asked.hours !== query.hours) asked = { hours: query.hours, health: load("health", { hours: query.hours }) };
+    const { health } = asked;
+    show(tools, async () => overview(await health, state, narrowTo));
+    if (asked.calls !== (asked.calls = JSON.stringify(query))) show(calls, () => drawCalls(query));
+  }
+
+  follow(draw);
+  const refresh = button("Refresh", () => ((asked = {}), go({})));
+  return [section("Servers and tools", h("div", { class: "bar" }, period, names, refresh), tools), recent];
 }

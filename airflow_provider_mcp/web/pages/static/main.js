@@ -1,4 +1,5 @@
-import { callView } from "./call.js";
+import { follow, go } from "./address.js";
+import { followCall } from "./call.js";
 import { consoleView } from "./console.js";
 import { button, fill, h, show } from "./dom.js";
 import { healthView } from "./health.js";
@@ -16,6 +17,7 @@ function followTheme() {
 }
 
 function tabs(views) {
+  const keys = views.map(([, , key]) => key);
   const panels = views.map(() => h("div", { role: "tabpanel", hidden: true }));
   const open = (chosen) => {
     panels.forEach((panel, index) => {
@@ -24,12 +26,12 @@ function tabs(views) {
     });
     if (!panels[chosen].firstChild) show(panels[chosen], views[chosen][1]);
   };
-  const buttons = views.map(([name], index) => button(name, () => open(index), { role: "tab" }));
+  const buttons = views.map(([name], index) => button(name, () => go({ view: keys[index] }), { role: "tab" }));
   const onkeydown = ({ key, target }) => {
     const next = buttons.at((buttons.indexOf(target) + { ArrowRight: 1, ArrowLeft: -1 }[key]) % buttons.length);
     if (key === "ArrowRight" || key === "ArrowLeft") next.focus(), next.click();
   };
-  open(0);
+  follow(({ view = "" }) => open(Math.max(0, keys.indexOf(view))));
   return [h("header", {}, h("h1", {}, "MCP"), h("div", { role: "tablist", onkeydown }, buttons)), panels];
 }
 
@@ -37,5 +39,5 @@ followTheme();
 const main = document.querySelector("main");
 // Airflow 3.1 does not encode the "+" of a run's id.
 const query = Object.fromEntries(new URLSearchParams(location.search.replaceAll("+", "%2B")));
-if (query.task_id) show(main, () => callView(query));
-else fill(main, tabs([["Health", healthView], ["Test console", consoleView]]));
+if (query.task_id) followCall(main, query);
+else fill(main, tabs([["Health", healthView, ""], ["Test console", consoleView, "console"]]));

@@ -1,72 +1,76 @@
-// One run of a published DAG, over the MCP endpoint that agents use.
+// One run of a published DAG, over the MCP endpoint that agents use. It is a job, so it outlives the page.
+
+import { parseJson } from "./dom.js";
 
 const VERSION = "2026-07-28";
 const META = "io.modelcontextprotocol/";
+const STOPPED = "Airflow has marked the run as failed. A task that was running works on until its next heartbeat, which takes some seconds.";
 
-async function* messagesOf(reply) {
-  if (!reply.headers.get("content-type")?.includes("event-stream")) return yield await reply.json();
-  const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop();
-    for (const line of lines) if (line.startsWith("data:") && line.slice(5).trim()) yield JSON.parse(line.slice(5));
-  }
+class NoAnswer extends Error {}
+
+async function answerIn(reply) {
+  const text = await reply.text();
+  return parseJson(reply.headers.get("content-type")?.includes("event-stream") ? text.match(/^data:.+/gm).at(-1).slice(5) : text);
 }
 
 export class ToolRun {
   status = "running";
   steps = [];
   #started = performance.now();
-  #abort = new AbortController();
-  #isCancelled = false;
-  #jobId;
 
   constructor(tool, texts, onchange) {
     Object.assign(this, { tool, texts, onchange, at: new Date().toISOString() });
   }
 
+  get isOver() {
+    return !["running", "cancelling"].includes(this.status);
+  }
+
   async start(args) {
+    this.#step("Started", `Calling ${this.tool.name}.`);
     try {
-      this.#step("Started", `Calling ${this.tool.name}.`);
-      let result = await this.#call(this.tool.name, args, this.tool.mode === "sync" ? this.#abort.signal : null);
-      this.#jobId = result._meta?.["org.apache.airflow/job_id"] ?? (this.tool.mode === "async" && result.structuredContent?.job_id);
-      if (this.#jobId) result = await this.#follow();
-      if (result.isError) throw new Error(result.content[0].text);
-      this.result = result.structuredContent;
-      this.#end("success", "Result", "");
+      const { job_id, message } = await this.#call(this.tool.name, args);
+      await this.follow(job_id, message);
     } catch (error) {
-      if (error.name === "AbortError") return this.#end("cancelled", "Cancelled", "The run stops, unless another caller waits for it.");
-      this.error = error.message;
-      this.#end("failed", "Failed", "");
+      const isUnknown = error instanceof NoAnswer;
+      this.error = isUnknown ? "No answer came, so a run may have started. Look at the DAG's runs before you run it again." : error.message;
+      this.#end(isUnknown ? "unknown" : "failed", isUnknown ? "No answer" : "Failed");
     }
   }
 
   cancel() {
-    this.#isCancelled = true;
-    if (!this.#jobId && this.tool.mode === "sync") this.#abort.abort();
+    this.status = "cancelling";
+    this.#step("Cancelling", "");
   }
 
-  async #follow() {
-    const job = { job_id: this.#jobId };
-    this.#step("Submitted", `Run ${this.#jobId.split("/")[1]}.`);
-    for (;;) {
-      const reply = await this.#call(this.#isCancelled ? "cancel_job" : "get_job_status", job);
-      if (reply.isError) return reply;
-      const { status, message } = reply.structuredContent;
-      if (status === "cancelled") throw new DOMException(message, "AbortError");
-      if (this.steps.at(-1).detail !== message) this.#step("Polling", message);
-      if (status !== "working") break;
-      await new Promise((resolve) => setTimeout(resolve, 700));
+  async follow(job_id, beginning) {
+    this.jobId = job_id;
+    this.#step("Submitted", beginning);
+    for (; !this.isOver; await new Promise((resolve) => setTimeout(resolve, 700))) {
+      try {
+        await this.#poll({ job_id });
+      } catch (error) {
+        if (error instanceof NoAnswer) this.#step("No answer", "Airflow is out of reach. The run goes on, and this page keeps asking.");
+        else (this.error = error.message), this.#end("failed", "Failed");
+      }
     }
-    this.#step("Fetching", "");
-    return this.#call("get_job_result", job);
   }
 
-  async #call(name, args, signal) {
-    const _meta = { progressToken: 1, [`${META}protocolVersion`]: VERSION, [`${META}clientCapabilities`]: {} };
+  async #poll(job) {
+    const { status, message, url } = await this.#call(this.status === "cancelling" ? "cancel_job" : "get_job_status", job);
+    this.url = url;
+    if (status === "working") return this.#step("Polling", message);
+    if (status === "cancelled") return message.includes("another caller") ? this.#end("withdrawn", "Withdrawn", message) : this.#end("told to stop", "Told to stop", STOPPED);
+    this.#step("Fetching", "");
+    this.result = await this.#call("get_job_result", job);
+    this.#end("success", "Result");
+  }
+
+  async #call(name, args) {
+    const _meta = { [`${META}protocolVersion`]: VERSION, [`${META}clientCapabilities`]: {} };
+    const noAnswer = () => Promise.reject(new NoAnswer());
     const reply = await fetch("../mcp", {
       method: "POST",
-      signal,
       headers: {
         accept: "application/json, text/event-stream",
         "content-type": "application/json",
@@ -76,23 +80,23 @@ export class ToolRun {
         "x-mcp-console": encodeURIComponent(this.tool.dag_id),
       },
       body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name, arguments: args, _meta } }),
-    });
+    }).catch(noAnswer);
+    if (reply.status === 401) throw new Error("Your login has expired. Reload the page.");
     if (reply.status === 413) throw new Error("The arguments are larger than the endpoint takes.");
-    for await (const { result, error, detail, params } of messagesOf(reply)) {
-      if (result) return result;
-      if (error || detail) throw new Error(error?.message ?? detail);
-      this.#step(params.progress ? "Tasks" : "Submitted", params.progress ? `${params.message} (${params.progress} of ${params.total})` : params.message);
-    }
-    throw new Error("The connection ended before the answer came.");
+    const { result, error, detail } = await (reply.status >= 500 ? noAnswer() : answerIn(reply).catch(noAnswer));
+    if (!result || result.isError) throw new Error(result?.content[0].text ?? error?.message ?? detail);
+    return result.structuredContent;
   }
 
   #step(name, detail) {
     this.seconds = (performance.now() - this.#started) / 1000;
+    const last = this.steps.at(-1);
+    if (last?.name === name && last.detail === detail) return;
     this.steps.push({ name, detail, seconds: this.seconds });
     this.onchange();
   }
 
-  #end(status, name, detail) {
+  #end(status, name, detail = "") {
     this.status = status;
     this.#step(name, detail);
   }

@@ -3,14 +3,14 @@
 import { button, copyButton, fill, h, plural, table } from "./dom.js";
 
 const STEP = 200;
-const isContainer = (value) => typeof value === "object" && value !== null;
+const isContainer = (value) => typeof value === "object" && value !== null && !JSON.isRawJSON?.(value);
 const isRow = (value) => isContainer(value) && !Array.isArray(value);
 export const brief = (value) => h("code", {}, typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
 
 function tree(value, label, depth) {
   const name = label === null ? null : h("span", { class: "key" }, label, ": ");
   const entries = isContainer(value) ? Object.entries(value) : [];
-  if (!entries.length) return h("div", {}, name, h("span", { class: typeof value }, JSON.stringify(value)));
+  if (!entries.length) return h("div", {}, name, h("span", { class: value?.rawJSON ? "number" : typeof value }, JSON.stringify(value)));
   const size = Array.isArray(value) ? `[ ${plural(entries.length, "item")} ]` : `{ ${plural(entries.length, "field")} }`;
   const node = h("details", {}, h("summary", {}, name, h("span", { class: "muted" }, size)));
   const draw = (start) => {
@@ -24,7 +24,7 @@ function tree(value, label, depth) {
 }
 
 /** The list that a value is, or the only one that it holds. */
-export function rowsOf(value) {
+function rowsOf(value) {
   const lists = Array.isArray(value) ? [value] : isRow(value) ? Object.values(value).filter(Array.isArray) : [];
   return lists.length === 1 ? lists[0] : null;
 }

@@ -1,0 +1,81 @@
+"""From the database's rows to summaries, whatever release or XCom backend stored them."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Callable, Generator, Iterable
+from datetime import datetime
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+
+from airflow_provider_mcp.runtime.summary import Figures, Summary, summary_of
+from airflow_provider_mcp.runtime.tries import read_tries
+from airflow_provider_mcp.web import airflow_db
+
+log = logging.getLogger(__name__)
+
+# A row starts with the task instance's dag_id, run_id, task_id, map_index and state.
+Row = Any
+UNRECORDED = "no record"
+
+_decode = msgspec.json.Decoder(Summary).decode
+
+
+def summaries(since: datetime, may_see: Callable[[str], bool]) -> Generator[tuple[Row, Summary | None]]:
+    """Tasks that have lost their records come first, and then the newest. None cannot be read."""
+    may_see = cache(may_see)
+    sources: list[tuple[Iterable[Row], Callable[[Any], Summary]]] = [
+        (airflow_db.failures_without_record(since), _of_kill),
+        (airflow_db.tries_without_record(since), _of_tries),
+        (airflow_db.record_summaries(since), _of_record),
+    ]
+    for rows, read in sources:
+        for row in rows:
+            if may_see(row[0]):
+                try:
+                    summary = read(row[5])
+                # Any task can push an XCom under our key, and each XCom backend has its own errors.
+                except Exception as error:
+                    log.debug("The record of %s cannot be read: %r", row[:4], error)
+                    summary = None
+                yield row, summary
+
+
+def summary_in(record: Any) -> Summary:
+    return msgspec.convert(record.get("summary") or msgspec.to_builtins(summary_of(record)), Summary)
+
+
+def shown_status(status: str, state: str | None) -> str:
+    """A timeout, a mark or a clear leaves the record as it was, so Airflow's state wins."""
+    if state in ("failed", "upstream_failed", "up_for_retry"):
+        return "failed"
+    if state == "success":
+        return "marked success" if status in ("failed", "waiting", "cleared") else status
+    if state in ("skipped", "removed") or (state == "running" and status != "waiting"):
+        return state
+    return status if status == "waiting" and state else "cleared"
+
+
+def _of_record(text: str) -> Summary:
+    try:
+        return _decode(text)
+    except msgspec.ValidationError:
+        record = json.loads(text)
+    return summary_in(
+        record if isinstance(record, dict) else airflow_db.xcom_value(SimpleNamespace(value=record))
+    )
+
+
+def _of_kill(started_at: datetime) -> Summary:
+    at = started_at.isoformat(timespec="milliseconds")
+    return Summary(UNRECORDED, "failed", at, None, "The task ended before it could record its calls.", [])
+
+
+def _of_tries(text: str) -> Summary:
+    _, counted = read_tries(json.loads(text))
+    figures = msgspec.convert([one for each in counted.values() for one in each], list[Figures])
+    return Summary("", "cleared", figures[-1].at if figures else "", None, None, figures)

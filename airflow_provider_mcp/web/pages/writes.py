@@ -1,0 +1,38 @@
+"""The writes of a task that was killed before it could report them, from its ledger."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from types import SimpleNamespace
+from typing import Any
+
+from airflow_provider_mcp.client.call import Outcome
+from airflow_provider_mcp.runtime.entries import Entries
+from airflow_provider_mcp.runtime.journal import Journal
+from airflow_provider_mcp.runtime.task_state import VariableState
+from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
+from airflow_provider_mcp.web import airflow_db
+
+
+def noted_writes(instance: Any) -> dict[str, Any] | None:
+    def get(key: str) -> Any:
+        if AIRFLOW_V_3_3_PLUS:
+            return json.loads(airflow_db.task_state_value(instance, key) or "null")
+        return VariableState({"ti": instance}).get(key)
+
+    state: Any = SimpleNamespace(get=get, outlives_its_run=False)
+    entries = Entries(Journal(state, instance))
+    entries.read(outlasts_success=True)
+    if not entries.ran:
+        return None
+    counts = Counter(entry.outcome for entry in entries.ran.values())
+    if any(key.startswith("tool ") for key in entries.ran):
+        clearing = "runs it from the start, and sends its writes again"
+    else:
+        clearing = "keeps the finished writes whose arguments are the same, and sends the others"
+    check = " Check the effect of the unknown ones first: they may have run." * bool(counts[Outcome.UNKNOWN])
+    return {
+        "writes": {outcome.value: counts[outcome] for outcome in Outcome} | {"not_run": "any others"},
+        "on_clear": f"Clearing the task {clearing}.{check}",
+    }

@@ -1,0 +1,19 @@
+"""Ways to our pages in Airflow's UI."""
+
+import os
+from urllib.parse import quote
+
+from playwright.sync_api import expect
+
+expect.set_options(timeout=30_000)
+
+
+def photograph(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{name}.png")
+
+
+def task_tab(page, live, run, task):
+    page.goto(f"{live.url}/dags/{run.dag_id}/runs/{quote(run.run_id)}/tasks/{task}")
+    page.locator("a[href$='plugin/mcp-call']").first.click()
+    return page.frame_locator("iframe")

@@ -1,0 +1,102 @@
+"""A tool's question under Required Actions, in Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from demo.processes import wait_for
+from tests.peers.screens import photograph, task_tab
+from tests.servers.scripted import ScriptedServer, structured
+
+FIELDS = {"confirm": {"type": "boolean"}, "ticket": {"type": "string", "pattern": "^T-\\d+$"}}
+
+
+@pytest.fixture
+def ask(live):
+    def start(fields, message="Ship it?"):
+        schema = {"type": "object", "properties": fields, "required": list(fields)}
+        question = {
+            "method": "elicitation/create",
+            "params": {"message": message, "requestedSchema": schema},
+        }
+
+        def answer(request):
+            replies = request.params.get("inputResponses")
+            return (
+                structured(replies)
+                if replies
+                else {"resultType": "input_required", "inputRequests": {"q": question}}
+            )
+
+        server.stateless, server.methods = True, {"tools/call": answer}
+        conn = live.add_connection(f"asks_{server.server_port}", server.url)
+        return live.trigger("asking", conn=conn, tool="write", arguments={})
+
+    with ScriptedServer() as server:
+        yield start
+
+
+def open_form(page, live, run):
+    run.wait_for_task("call", "awaiting_input", "deferred")
+    tab = task_tab(page, live, run, "call")
+    tab.get_by_role("link", name="Answer it under Required Actions").click()
+    page.locator("#element_ticket").wait_for()
+    page.wait_for_timeout(3000)  # Airflow fails a task that is queued again before its pause is reported.
+
+
+def test_required_switch_can_be_accepted_and_the_tab_says_by_whom(sign_in, live, ask):
+    run, page = ask(FIELDS), sign_in()
+    open_form(page, live, run)
+    page.locator("#element_ticket").press_sequentially("T-7")
+    photograph(page, "question")
+    page.get_by_role("button", name="Accept").click()
+    assert run.wait() == "success"
+    assert run.value("call")["q"]["content"] == {"confirm": False, "ticket": "T-7"}
+    row = task_tab(page, live, run, "call").get_by_role("row").filter(has_text="Ship it?")
+    expect(row.get_by_role("cell")).to_have_text(
+        ["Ship it?", "Accepted", '{"confirm":false,"ticket":"T-7"}', "admin"]
+    )
+    photograph(page, "answered")
+    record = run.value("call", "mcp_call")
+    assert record["summary"]["figures"][0][4][0] == pytest.approx(
+        record["duration"] - record["waited"], abs=0.01
+    )
+    assert record["waited"] >= 3
+
+
+def test_decline_needs_no_field(sign_in, live, ask):
+    run, page = ask(FIELDS), sign_in()
+    open_form(page, live, run)
+    page.get_by_role("button", name="Decline").click()
+    assert (run.wait(), run.value("call")) == ("success", {"q": {"action": "decline"}})
+    expect(task_tab(page, live, run, "call").locator("header .badge")).to_contain_text("declined")
+
+
+def test_answer_that_does_not_fit_is_asked_for_again(sign_in, live, ask):
+    run, page = ask(FIELDS), sign_in()
+    open_form(page, live, run)
+    page.locator("#element_ticket").press_sequentially("seven")
+    page.get_by_role("button", name="Accept").click()
+    wait_for(lambda: "does not fit" in run.log("call"), "the refusal")
+    open_form(page, live, run)
+    assert run.value("call", "mcp_call")["writes"]["unknown"] == 1
+    page.locator("#element_ticket").clear()
+    page.locator("#element_ticket").press_sequentially("T-7")
+    page.get_by_role("button", name="Accept").click()
+    assert (run.wait(), run.value("call")["q"]["content"]["ticket"]) == ("success", "T-7")
+
+
+def test_choices_are_shown_by_their_titles(sign_in, live, ask):
+    choices = [{"const": "x1", "title": "First"}, {"const": "x2", "title": "Second"}]
+    run, page = ask({"ticket": {"type": "string", "oneOf": choices}}), sign_in()
+    open_form(page, live, run)
+    page.locator("#element_ticket").click()
+    page.get_by_role("option", name="Second").click()
+    page.get_by_role("button", name="Accept").click()
+    assert (run.wait(), run.value("call")["q"]["content"]) == ("success", {"ticket": "x2"})
+
+
+@pytest.mark.parametrize(("name", "message"), [("password", "Log in"), ("value", "Enter your password")])
+def test_password_is_not_asked_of_a_person(ask, name, message):
+    run = ask({name: {"type": "string"}}, message)
+    assert run.wait() == "failed"
+    assert "seems to be a secret" in run.error("call")
