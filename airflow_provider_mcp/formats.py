@@ -10,7 +10,8 @@ from airflow_provider_mcp.exceptions import MCPConfigError
 class Format(Enum):
     CATALOG = "catalog", 1
     FAILED_TRIES = "list of failed tries", 1
-    PUBLISHED_SETTINGS = "published DAG", 1
+    GRANT = "client's sign-in", 1
+    PUBLISHED_SETTINGS = "published DAG", 2
     RECORD = "record", 1
     RECORDING = "recording", 1
     SHARED_SESSION = "shared session", 1

@@ -26,6 +26,13 @@ CONFIG_OPTIONS = {
         "",
         "Origins, beside Airflow's own, whose pages may call the MCP endpoint.",
     ),
+    "oauth": (
+        "boolean",
+        "False",
+        "Let MCP clients sign in through Airflow's login. It needs [api] base_url.",
+    ),
+    "oauth_redirect_uris": ("string", "", "The addresses, beside loopback, to which a sign-in may return."),
+    "oauth_grant_days": ("float", "30", "Days after which a client must sign in again."),
 }
 
 # The extras that the connection form shows as fields: label and help.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import multiprocessing
 import os
 import sqlite3
 import time
@@ -26,7 +27,9 @@ RECORDS = 100_000
 
 
 def run(api: httpx.Client, dag_id: str, task_id: str = "items") -> None:
-    run_id = api.post(f"/api/v2/dags/{dag_id}/dagRuns", json={"logical_date": None}).json()["dag_run_id"]
+    started = api.post(f"/api/v2/dags/{dag_id}/dagRuns", json={"logical_date": None})
+    assert started.is_success, started.text
+    run_id = started.json()["dag_run_id"]
     ending = api.get(
         f"/api/v2/dags/{dag_id}/dagRuns/{run_id}/wait", params={"interval": 0.1, "result": task_id}
     )
@@ -51,6 +54,24 @@ def published(api: httpx.Client, hook: MCPHook) -> None:
         judge(
             "listing 200 DAGs, s", interleaved({"": partial(seconds, session.list_tools)}, 5)[""], at_most=1
         )
+
+
+def large_call(api: httpx.Client, hook: MCPHook) -> None:
+    """Workers need the API server, so another request must not wait for a whole call."""
+    point = {"type": "Feature", "properties": {"name": "a place"}}
+    features = [
+        point | {"geometry": {"type": "Point", "coordinates": [n / 1e5, 40.5]}} for n in range(80_000)
+    ]
+    shapes = {"shapes": {"type": "FeatureCollection", "features": features}}
+    # In a process of its own, so that writing the request does not hold up the probe.
+    call = multiprocessing.get_context("fork").Process(target=hook.call_tool, args=("large", shapes))
+    call.start()
+    waits = []
+    while call.is_alive():
+        waits.append(seconds(lambda: api.get("/api/v2/version").raise_for_status()))
+        time.sleep(0.02)
+    assert call.exitcode == 0
+    judge("the longest wait of another request during a call of 9 MB, s", max(waits), at_most=1)
 
 
 def copy_rows(database: sqlite3.Connection, table: str, where: str, changes: list[dict[str, Any]]) -> None:
@@ -116,5 +137,7 @@ with cheap_server() as url:
         ) as api:
             wait_for(lambda: api.get("/api/v2/dags/published_199").is_success, "the DAGs")
             batches(api)
-            published(api, MCPHook(connect(f"{airflow.url}/mcp-provider/mcp"), token_provider=lambda: token))
+            hook = MCPHook(connect(f"{airflow.url}/mcp-provider/mcp"), token_provider=lambda: token)
+            large_call(api, hook)
+            published(api, hook)
             health(api)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 from typing import Any, Literal
 
@@ -36,6 +36,9 @@ class PublishedSettings:
     task_id: str
     key: str
     is_mapped: bool
+    title: str | None = None
+    # The tool's annotations, under their names in MCP.
+    hints: dict[str, bool] = field(default_factory=dict)
 
     def to_text(self) -> str:
         return json.dumps({"version": Format.PUBLISHED_SETTINGS.version, **asdict(self)}, sort_keys=True)
@@ -56,6 +59,10 @@ def publish_as_tool(
     reuse_for: timedelta | None = None,
     enabled: bool = True,
     output_schema: dict[str, Any] | None = None,
+    title: str | None = None,
+    read_only: bool | None = None,
+    idempotent: bool | None = None,
+    destructive: bool | None = None,
 ) -> None:
     """
     Serve the DAG as a tool at ``/mcp-provider/mcp``, with its Params as the arguments. It adds no task.
@@ -67,6 +74,10 @@ def publish_as_tool(
     :param reuse_for: How long a successful run also answers later calls with the same arguments.
     :param enabled: False hides the tool from agents, and leaves it in the test console.
     :param output_schema: JSON Schema of the answer, which is served and enforced.
+    :param title: The name that clients show to people.
+    :param read_only: Tells clients that the DAG changes nothing, so they may call it without asking.
+    :param idempotent: Tells clients that a second call with the same arguments does no harm.
+    :param destructive: False tells clients that the DAG only adds. They assume that it may also delete.
     """
     reference = getattr(output, "output", output)
     dag = reference.operator.get_dag() if isinstance(reference, PlainXComArg) else None
@@ -78,6 +89,8 @@ def publish_as_tool(
     task = reference.operator
     name = dag.dag_id if name is None else name
     description = inspect.cleandoc(description or dag.description or dag.doc_md or "").strip()
+    given = {"readOnlyHint": read_only, "idempotentHint": idempotent, "destructiveHint": destructive}
+    hints = {hint: value for hint, value in given.items() if value is not None}
     faults = {
         "it is called twice, and a DAG is one tool": SETTINGS_KEY in dag.default_args,
         f"the name {name!r} must be 1 to 128 ASCII letters, digits, '_', '-' or '.'": not _NAME.fullmatch(
@@ -87,7 +100,11 @@ def publish_as_tool(
         "agents need a description. Pass one, or give the DAG a description or docs": not description,
         f"mode must be 'sync' or 'async', got {mode!r}": mode not in ("sync", "async"),
         f"reuse_for must be a timedelta above zero, got {reuse_for!r}": not _is_span(reuse_for),
-        f"output_schema is not a valid JSON Schema: {(flaw := _schema_flaw(output_schema))}": flaw,
+        f"title must be a string, got {title!r}": not isinstance(title, str | None),
+        "read_only, idempotent and destructive must be True or False": set(map(type, hints.values()))
+        - {bool},
+        "a DAG cannot be both read_only and destructive": read_only and destructive,
+        f"output_schema is not a valid JSON Schema: {(flaw := schema_flaw(output_schema))}": flaw,
     }
     for fault, holds in faults.items():
         if holds:
@@ -102,6 +119,8 @@ def publish_as_tool(
         task_id=task.task_id,
         key=reference.key,
         is_mapped=bool(task.is_mapped or task.get_closest_mapped_task_group()),
+        title=title,
+        hints=hints,
     )
     dag.default_args = {**dag.default_args, SETTINGS_KEY: settings.to_text()}
     dag.tags = {*dag.tags, TAG}
@@ -133,7 +152,7 @@ def _is_span(reuse_for: object) -> bool:
     return reuse_for is None or (isinstance(reuse_for, timedelta) and reuse_for > timedelta(0))
 
 
-def _schema_flaw(schema: Any) -> str | None:
+def schema_flaw(schema: Any) -> str | None:
     if schema is None:
         return None
     if not isinstance(schema, dict):

@@ -76,7 +76,7 @@ class Questions:
         try:
             content = ArgumentPreparer(form).prepare(given)
         except MCPArgumentError as error:
-            raise Unanswered(f"{asks}, and the answers do not fit: {error}") from None
+            raise Unanswered(f"{asks}, and the answers do not fit: {error}") from error
         log.info("Answered the tool's question, with the fields %s.", list(content))
         shown = content | dict.fromkeys(content.keys() & secret_fields(question), "***")
         self.history.append(Asked(str(question.get("message", "")), "accept", shown))

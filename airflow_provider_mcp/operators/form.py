@@ -148,7 +148,5 @@ def _fits(default: Any, types: list[str], schema: Schema) -> bool:
         return bool(schema.get("minLength", 0) <= len(default) <= schema.get("maxLength", len(default)))
     return type(default) not in (int, float) or (
         schema.get("minimum", default) <= default <= schema.get("maximum", default)
-        and schema.get("exclusiveMinimum", default - 1)
-        < default
-        < schema.get("exclusiveMaximum", default + 1)
+        and schema.get("exclusiveMinimum", -math.inf) < default < schema.get("exclusiveMaximum", math.inf)
     )

@@ -83,7 +83,7 @@ def responses_in(event: dict[str, Any], asked: dict[str, Message], history: list
         try:
             responses[key] = Questions(given).reply(question) if action == "accept" else {"action": action}
         except Unanswered as error:
-            history.append(Asked(message, "unfit", given, by, str(error).partition("do not fit: ")[2]))
+            history.append(Asked(message, "unfit", given, by, str(error.__cause__ or error)))
             return None
         said.append(Asked(message, action, responses[key].get("content"), by))
     history += said

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from airflow_provider_mcp.client.call import Outcome
 from airflow_provider_mcp.results.tool_result import reports_error
-from airflow_provider_mcp.runtime.verdicts import has_run
+from airflow_provider_mcp.runtime.verdicts import Tally, has_run
 
 if TYPE_CHECKING:
     from airflow_provider_mcp.runtime.ledger import Ledger
@@ -15,6 +15,17 @@ NOT_REPEATED = (
     "The tool may have run, so it is not called again. Check its effect, "
     "then clear the task to run it again. If repeating it is safe, set idempotent=True."
 )
+_FROM_THE_START = "Clearing the task runs it from the start, and sends its writes again."
+_CHECK_FIRST = " Check the effect of the unknown ones first: they may have run."
+
+
+def on_clear_after_kill(writes: Tally, *, keeps_results: bool) -> str:
+    """From the ledger's entries alone, since the task could say nothing."""
+    keeping = (
+        "Clearing the task keeps the finished writes whose arguments are the same, and sends the others. "
+        "In a shared session it sends them all, unless the task has once=True."
+    )
+    return (keeping if keeps_results else _FROM_THE_START) + _CHECK_FIRST * bool(writes[Outcome.UNKNOWN])
 
 
 def on_clear(ledger: Ledger, *, has_succeeded: bool = False) -> str | None:
@@ -24,9 +35,9 @@ def on_clear(ledger: Ledger, *, has_succeeded: bool = False) -> str | None:
         return None
     finished, failed, unknown, not_run = (writes[outcome] for outcome in Outcome)
     counts = f"Writes: {finished} finished, {failed} failed, {unknown} unknown, {not_run} not sent. "
-    check = " Check the effect of the unknown ones first: they may have run." if unknown else ""
+    check = _CHECK_FIRST if unknown else ""
     if not ledger.keeps_results:
-        return f"{counts}Clearing the task runs it from the start, and sends its writes again.{check}"
+        return f"{counts}{_FROM_THE_START}{check}"
     if has_succeeded and not ledger.once:
         but = ", but for those whose results it could not read" if ledger.unread else ""
         return f"{counts}Clearing a successful task sends every write again{but}. once=True prevents that."

@@ -8,6 +8,8 @@ from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
+
 from airflow_provider_mcp.airflow_private import call_at_end
 from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
 from airflow_provider_mcp.client.secrets import Secrets
@@ -24,8 +26,8 @@ from airflow_provider_mcp.runtime.masking import (
     masked_text,
     with_secret_arguments,
 )
-from airflow_provider_mcp.runtime.summary import Figures, figures, figures_of
-from airflow_provider_mcp.runtime.tries import with_earlier_tries
+from airflow_provider_mcp.runtime.summary import Figures, figures, figures_of, summary_of
+from airflow_provider_mcp.runtime.tries import note_try
 from airflow_provider_mcp.runtime.verdicts import has_run
 from airflow_provider_mcp.version_compat import AirflowFailException
 
@@ -256,7 +258,10 @@ def push_record(context: Any, record: CallRecord, **ending: Any) -> None:
         return  # The XCom is the later try's now.
     try:
         fields = record.to_json(context["ti"].try_number, **ending)
-        context["ti"].xcom_push(RECORD_KEY, with_earlier_tries(context, fields, record.figures(fields)))
+        own = record.figures(fields)
+        fields["earlier_tries"], counted = note_try(context, fields, own)
+        fields["summary"] = msgspec.json.decode(msgspec.json.encode(summary_of(fields, own, counted)))
+        context["ti"].xcom_push(RECORD_KEY, fields)
     except Exception:
         log.exception("The call's record cannot be stored.")
 

@@ -7,8 +7,9 @@ checks who is asking: ``access.py`` does.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 from typing import Any
 
 from airflow import settings
@@ -17,11 +18,13 @@ from airflow.models.asset import AssetModel, DagScheduleAssetReference
 from airflow.models.dag_version import DagVersion
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.models.xcom import XComModel
+from airflow.sdk.bases.xcom import BaseXCom
 from airflow.sdk.execution_time.xcom import XCom
 from airflow.serialization.serialized_objects import BaseSerialization
+from airflow.utils.retries import run_with_db_retries
 from airflow.utils.session import create_session
 from msgspec.structs import asdict
-from sqlalchemy import Text, and_, cast, exists, func, or_, select
+from sqlalchemy import Text, and_, cast, delete, exists, func, insert, select, update
 
 from airflow_provider_mcp.client.connection import ConnectionFields
 from airflow_provider_mcp.runtime.record import RECORD_KEY
@@ -33,9 +36,10 @@ IS_SQLITE = str(settings.SQL_ALCHEMY_CONN).startswith("sqlite")
 _BETWEEN_HEARTBEATS = timedelta(minutes=10)
 
 _xcom = XComModel.__table__.c
+_variable: Any = Variable.__table__
 _ti = TaskInstance.__table__
 _INSTANCE = (_ti.c.dag_id, _ti.c.run_id, _ti.c.task_id, _ti.c.map_index, _ti.c.state)
-_has_our_operator = or_(*(_ti.c.operator.startswith(name) for name in ("MCP", "Catalog", "FormTool")))
+_has_our_operator = _ti.c.operator.regexp_match("^(MCP|(Catalog(Tool|Batch|Extract)|FormTool)Operator$)")
 
 
 # DAGs
@@ -99,6 +103,54 @@ def deserialized(part: Any) -> Any:
     return BaseSerialization.deserialize(part)
 
 
+# Variables that we seal ourselves. They go past Airflow's cipher, so that the database can compare them.
+
+
+def sealed_variable(key: str) -> str | None:
+    stored: str | None = _scalar(select(_variable.c.val).where(_variable.c.key == key))
+    return stored
+
+
+def sealed_variables(prefix: str) -> Sequence[Any]:
+    query = select(_variable.c.key, _variable.c.val)
+    return _rows(query.where(_variable.c.key.startswith(prefix, autoescape=True)))
+
+
+def add_sealed_variable(key: str, sealed: str, description: str) -> None:
+    query = insert(_variable).values(key=key, val=sealed, description=description, is_encrypted=False)
+    _write(lambda session: session.execute(query))
+
+
+def swap_sealed_variable(key: str, old: str, new: str) -> bool:
+    query = update(_variable).where(_variable.c.key == key, _variable.c.val == old).values(val=new)
+    return bool(_write(lambda session: session.execute(query).rowcount))
+
+
+def delete_variables(keys: list[str]) -> None:
+    if keys:
+        _write(lambda session: session.execute(delete(_variable).where(_variable.c.key.in_(keys))))
+
+
+# Connections, for the command
+
+
+def connection_type(conn_id: str) -> str | None:
+    kind: str | None = _scalar(select(Connection.conn_type).where(Connection.conn_id == conn_id))
+    return kind
+
+
+def put_connection(fields: ConnectionFields) -> None:
+    """A connection that is replaced keeps its description and its team."""
+    with create_session() as session:
+        found = session.scalar(select(Connection).where(Connection.conn_id == fields.conn_id))
+        connection = found or Connection(conn_id=fields.conn_id)
+        for name, value in asdict(fields).items():
+            setattr(connection, name, value)
+        if not fields.password:  # Airflow's setter passes over an empty one.
+            connection._password = None
+        session.add(connection)
+
+
 # Runs
 
 
@@ -108,10 +160,13 @@ def find_run(dag_id: str, run_id: str) -> Any:
 
 
 def last_run(dag_id: str, run_id_prefix: str) -> Any:
-    query = select(DagRun.run_id, DagRun.state, DagRun.end_date, DagRun.conf).where(
+    # Not ORDER BY: MySQL would sort each conf along, and run out of memory for it.
+    last = select(func.max(DagRun.id)).where(
         DagRun.dag_id == dag_id, DagRun.run_id.startswith(run_id_prefix, autoescape=True)
     )
-    return _first(query.order_by(DagRun.id.desc()).limit(1))
+    return _first(
+        select(DagRun.run_id, DagRun.state, DagRun.end_date, DagRun.conf).filter_by(id=_scalar(last))
+    )
 
 
 def count_queued_runs(dag_id: str) -> int:
@@ -140,14 +195,22 @@ def successful_map_indexes(dag_id: str, run_id: str, task_id: str) -> list[int]:
 # The audit log
 
 
-def add_event(event: str, dag_id: str, run_id: str, *, owner: str, extra: str) -> None:
-    with create_session() as session:
-        session.add(Log(event, owner=owner, dag_id=dag_id, run_id=run_id, extra=extra))
+def add_event(event: str, dag_id: str | None, run_id: str | None, *, owner: str, extra: str) -> None:
+    _write(lambda session: session.add(Log(event, owner=owner, dag_id=dag_id, run_id=run_id, extra=extra)))
 
 
-def event_extras(event: str, dag_id: str, run_id: str) -> list[str | None]:
-    query = select(Log.extra).filter_by(dag_id=dag_id, run_id=run_id, event=event)
-    return [row.extra for row in _rows(query)]
+def delete_event(event: str, dag_id: str, run_id: str, extra: str) -> None:
+    query = delete(Log).filter_by(dag_id=dag_id, task_id=None, run_id=run_id, event=event, extra=extra)
+    _write(lambda session: session.execute(query))
+
+
+def events_of(dag_id: str, run_id: str, events: Sequence[str]) -> list[tuple[str, str]]:
+    """Return each event with its ``extra``, oldest first."""
+    # The index has task_id between the other two. A bare event would lure the planner to its own index.
+    query = select(Log.id, Log.event, Log.extra).filter_by(dag_id=dag_id, task_id=None, run_id=run_id)
+    return [
+        (event, extra) for _, event, extra in sorted(_rows(query.where(Log.event.concat("").in_(events))))
+    ]
 
 
 def find_event(event: str, extra: str, since: datetime) -> Any:
@@ -159,7 +222,25 @@ def find_event(event: str, extra: str, since: datetime) -> Any:
 
 def xcom_value(row: Any) -> Any:
     """Decode an XCom's row. Each XCom backend raises its own errors."""
-    return XCom.deserialize_value(row)
+    try:
+        return XCom.deserialize_value(row)
+    except ImportError:
+        return XCom.deserialize_value(SimpleNamespace(value=_without_own_classes(row.value)))
+
+
+def _without_own_classes(stored: Any) -> Any:
+    """A DAG's dataclass or model cannot be imported here, and must not be. Its data is all that we need."""
+    if isinstance(stored, list):
+        return list(map(_without_own_classes, stored))
+    if not isinstance(stored, dict):
+        return stored
+    plain = {key: _without_own_classes(value) for key, value in stored.items()}
+    if "__classname__" in plain and "__data__" in plain:
+        try:
+            BaseXCom.deserialize_value(SimpleNamespace(value=plain))
+        except ImportError:
+            return plain["__data__"]
+    return plain
 
 
 def xcom_rows(dag_id: str, run_id: str, task_id: str, key: str) -> Sequence[Any]:
@@ -172,14 +253,11 @@ def xcom_rows(dag_id: str, run_id: str, task_id: str, key: str) -> Sequence[Any]
 
 def record_row(dag_id: str, run_id: str | None, task_id: str, map_index: int) -> Any:
     """With no ``run_id``, return the row of the task's last success."""
-    query = select(XComModel.value).filter_by(
-        key=RECORD_KEY, dag_id=dag_id, task_id=task_id, map_index=map_index
-    )
+    names = {"key": RECORD_KEY, "dag_id": dag_id, "task_id": task_id, "map_index": map_index}
     if run_id is None:
-        query = query.join(XComModel.task).where(TaskInstance.state == "success")
-    else:
-        query = query.filter_by(run_id=run_id)
-    return _first(query.order_by(XComModel.timestamp.desc()).limit(1))
+        last = select(XComModel.run_id).filter_by(**names).join(XComModel.task).filter_by(state="success")
+        run_id = _scalar(last.order_by(XComModel.timestamp.desc()).limit(1))
+    return _first(select(XComModel.value).filter_by(**names, run_id=run_id))
 
 
 def task_instance(dag_id: str, run_id: str, task_id: str, map_index: int) -> Any:
@@ -239,6 +317,13 @@ def _streamed(query: Any) -> Iterator[Any]:
             yield from rows
 
 
+def _write(change: Callable[[Any], Any]) -> Any:
+    for attempt in run_with_db_retries():
+        with attempt, create_session() as session:
+            changed = change(session)
+    return changed
+
+
 def _rows(query: Any) -> Sequence[Any]:
     with create_session() as session:
         return session.execute(query).all()
@@ -252,21 +337,3 @@ def _first(query: Any) -> Any:
 def _scalar(query: Any) -> Any:
     with create_session() as session:
         return session.scalar(query)
-
-
-def connection_type(conn_id: str) -> str | None:
-    with create_session() as session:
-        kind: str | None = session.scalar(select(Connection.conn_type).where(Connection.conn_id == conn_id))
-    return kind
-
-
-def put_connection(fields: ConnectionFields) -> None:
-    """A connection that is replaced keeps its description and its team."""
-    with create_session() as session:
-        found = session.scalar(select(Connection).where(Connection.conn_id == fields.conn_id))
-        connection = found or Connection(conn_id=fields.conn_id)
-        for name, value in asdict(fields).items():
-            setattr(connection, name, value)
-        if not fields.password:  # Airflow's setter passes over an empty one.
-            connection._password = None
-        session.add(connection)

@@ -12,6 +12,7 @@ from airflow.plugins_manager import AirflowPlugin
 from airflow_provider_mcp.provider_info import CALL_TAB_ROUTE, URL_PREFIX
 from airflow_provider_mcp.web import ROOT_APP
 from airflow_provider_mcp.web.connection_test import MissingPortMiddleware
+from airflow_provider_mcp.web.sign_in.discovery import DiscoveryMiddleware
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
@@ -33,6 +34,7 @@ class MCPPlugin(AirflowPlugin):
     fastapi_root_middlewares = [  # noqa: RUF012
         {"name": "MCP", "middleware": RootAppMiddleware},
         {"name": "MCP connection test", "middleware": MissingPortMiddleware},
+        {"name": "MCP sign-in", "middleware": DiscoveryMiddleware},
     ]
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from airflow.sdk import DAG, get_parsing_context, task
 
-from airflow_provider_mcp import MCPBatchOperator, MCPToolOperator, publish_as_tool
+from airflow_provider_mcp import MCPBatchOperator, MCPToolOperator, geojson_param, publish_as_tool
 
 
 @task
@@ -23,6 +23,9 @@ for dag_id, tool in (("batch", "echo"), ("batch_of_writes", "write")):
             concurrency=32,
             retries=1,
         )
+
+with DAG("large", description="Takes shapes.", params={"shapes": geojson_param()}):
+    publish_as_tool(items(1))
 
 for dag_id in (f"published_{number}" for number in range(200)):
     if get_parsing_context().dag_id in (None, dag_id):

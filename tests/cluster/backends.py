@@ -54,7 +54,7 @@ def mysql(logs):
         server += ["--skip-log-bin", "--innodb-flush-log-at-trx-commit=0", f"--init-file={start}"]
         with Service(server, logs / "mysql.log") as service:
             service.wait_for_port(port)
-            yield f"mysql+pymysql://root:{password}@127.0.0.1:{port}/airflow"
+            yield f"mysql+mysqldb://root:{password}@127.0.0.1:{port}/airflow"
 
 
 @contextlib.contextmanager

@@ -37,9 +37,12 @@ from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
 from airflow_provider_mcp.runtime.task_state import task_state
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
+from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.records import summary_in
 from airflow_provider_mcp.web.serving.published import PublishedDag
+from airflow_provider_mcp.web.sign_in import grants, seals
+from airflow_provider_mcp.web.sign_in.provider import Provider
 from demo.processes import ROOT
 from tests.dag_runs import new_dag, serialized
 from tests.servers.issues import BY_CURSOR, Issues
@@ -51,8 +54,8 @@ FOLDER = Path(__file__).with_name("version_1")
 VARYING = ("started_at", "duration", "median_duration", "deadline", "session_id", "earlier_tries")
 
 
-def stored(name):
-    return json.loads((FOLDER / f"{name}.json").read_text())
+def stored(name, version=1):
+    return json.loads((FOLDER.with_name(f"version_{version}") / f"{name}.json").read_text())
 
 
 def steady(value):
@@ -113,15 +116,27 @@ def test_records_are_counted_and_frozen(dag, cli, tmp_path):
     assert ".write(" in (tmp_path / "frozen.py").read_text()
 
 
-def test_published_settings_open_whole_and_are_written_the_same():
+def test_clients_sign_in_and_what_the_client_holds_still_open(run_dag, monkeypatch):
+    sample = stored("grant")
+    for name, value in sample["settings"].items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(seals, "_signing_key", seals._signing_key.__wrapped__)
+    airflow_db.add_sealed_variable(*sample["variable"], "")
+    client = asyncio.run(Provider().get_client(sample["client_id"]))
+    assert asyncio.run(Provider().load_refresh_token(client, sample["refresh_token"])).scopes == ["any"]
+    assert asdict(grants.find(seals.unseal("refresh", sample["refresh_token"])["grant"])) == sample["grant"]
+
+
+def test_published_settings_open_whole():
     with new_dag("greet", description="Greets.") as dag:
         answer = task(lambda: None, task_id="greeting")()["text"]
-        publish_as_tool(
-            answer, mode="async", reuse_for=timedelta(minutes=1), output_schema={"type": "string"}
-        )
-    assert (json.loads(dag.default_args["mcp_tool"]), dag.tags) == (stored("published"), {"mcp-tool"})
-    settings = PublishedDag.from_serialized(serialized(dag)["dag"], "").settings
-    assert asdict(settings) | {"version": 1} == stored("published")
+        options = {"mode": "async", "reuse_for": timedelta(minutes=1), "output_schema": {"type": "string"}}
+        publish_as_tool(answer, **options, title="Greet", read_only=True)
+    assert (json.loads(dag.default_args["mcp_tool"]), dag.tags) == (stored("published", 2), {"mcp-tool"})
+    for version, defaults in ((1, {"title": None, "hints": {}}), (2, {})):
+        dag.default_args["mcp_tool"] = json.dumps(stored("published", version))
+        settings = PublishedDag.from_serialized(serialized(dag)["dag"], "").settings
+        assert asdict(settings) | {"version": version} == stored("published", version) | defaults
 
 
 @pytest.fixture

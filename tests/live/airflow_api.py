@@ -21,6 +21,7 @@ from demo.processes import wait_for
 from tests.servers.scripted import ScriptedServer
 
 ENDED = ("success", "failed")
+HOSTED_CALLBACK = "https://client.invalid/callback"
 
 
 class PatientTransport(httpx.HTTPTransport):
@@ -199,6 +200,8 @@ def running_airflow(home, sdk_url):
         "AIRFLOW__METRICS__STATSD_PORT": str(statsd.getsockname()[1]),
         "AIRFLOW__METRICS__METRICS_ALLOW_LIST": r"^mcp\.\w+\.sdk\.(say|refuse)",
         "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
+        "AIRFLOW__MCP_PROVIDER__OAUTH": "True",
+        "AIRFLOW__MCP_PROVIDER__OAUTH_REDIRECT_URIS": HOSTED_CALLBACK,
         "AIRFLOW__MCP_PROVIDER__SYNC_TIMEOUT": "20",
         "AIRFLOW__MCP_PROVIDER__MAX_QUEUED_RUNS": "3",
         "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "3",

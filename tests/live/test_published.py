@@ -185,9 +185,9 @@ def test_sync_call_past_the_limit_gives_a_job_and_our_operator_defers_on_a_task(
 
 def test_viewer_can_neither_run_nor_reuse_nor_cancel(hook):
     job = hook(OLD).call_tool("echo_reused", {"text": "theirs"}).value
-    with pytest.raises(MCPToolError, match="does not let viewer run"):
+    with pytest.raises(MCPToolError, match="does not let viewer create runs"):
         hook(user="viewer").call_tool("echo_reused", {"text": "theirs"})
-    with pytest.raises(MCPToolError, match="does not let viewer stop"):
+    with pytest.raises(MCPToolError, match="does not let viewer edit runs"):
         hook(user="viewer").call_tool("cancel_job", {"job_id": job["job_id"]})
 
 

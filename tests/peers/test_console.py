@@ -20,7 +20,7 @@ def console(page, live, name):
 
 def test_viewer_is_told_why_nothing_can_be_run(sign_in, live):
     frame = console(sign_in("viewer"), live, "echo_sync")
-    expect(frame.get_by_role("alert")).to_contain_text("You may not trigger this DAG")
+    expect(frame.get_by_role("alert")).to_contain_text("does not let viewer create runs")
     expect(frame.get_by_role("button", name="Run", exact=True)).to_be_disabled()
 
 
@@ -89,6 +89,23 @@ def test_double_click_starts_one_run_that_outlives_a_cut_and_a_reload(sign_in, l
     expect(frame.get_by_label("Published DAG").locator("option:checked")).to_have_text("echo_sync")
     expect(frame.locator(".json").first).to_contain_text("once")
     assert [run["state"] for run in live.runs_of("echo_sync")[before:]] == ["success"]
+
+
+def test_refused_cancel_leaves_the_run_to_be_followed(sign_in, live):
+    page, refusal = sign_in(), {"result": {"isError": True, "content": [{"text": "You may not."}]}}
+    page.route(
+        "**/mcp-provider/mcp",
+        lambda route: (
+            route.fulfill(json=refusal)
+            if route.request.headers["mcp-name"] == "cancel_job"
+            else route.fallback()
+        ),
+    )
+    frame = console(page, live, "echo_sync")
+    press_run(frame, "goes on", "4")
+    frame.get_by_role("button", name="Cancel", exact=True).click()
+    expect(frame.locator(".steps")).to_contain_text("You may not.")
+    expect(frame.locator(".json").first).to_contain_text("goes on")
 
 
 def test_reused_run_says_so(sign_in, live):

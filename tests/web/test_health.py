@@ -148,10 +148,14 @@ def test_sensor_counts_its_last_poke_and_its_timeout_is_listed(dag, run_dag):
 
 def test_task_without_a_record_is_listed(dag, run_dag):
     MCPToolOperator(task_id="call", tool="look_up")
+    MCPToolOperator(task_id="failed_before", tool="look_up", arguments={"fail": True})
+    task(lambda: None, task_id="not_ours")()
     run_dag(dag)
     change(TaskInstance, dag, state="failed")
     change(XComModel, dag, XComModel.key == "mcp_call", key="gone")
-    assert (routes.health(reader_of(dag))["unrecorded"], listed(dag)) == (1, {"call": "failed"})
+    calls = routes.calls(reader_of(dag), Filters())["calls"]
+    assert sorted(call["task_id"] for call in calls) == ["call", "failed_before"]
+    assert routes.health(reader_of(dag))["unrecorded"] == 2
 
 
 def test_period_and_rights_bound_what_is_counted(dag, run_dag):

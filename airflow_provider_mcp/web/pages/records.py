@@ -28,16 +28,17 @@ _decode = msgspec.json.Decoder(Summary).decode
 def summaries(since: datetime, may_see: Callable[[str], bool]) -> Generator[tuple[Row, Summary | None]]:
     """Tasks that have lost their records come first, and then the newest. None cannot be read."""
     may_see = cache(may_see)
-    sources: list[tuple[Iterable[Row], Callable[[Any], Summary]]] = [
-        (airflow_db.failures_without_record(since), _of_kill),
-        (airflow_db.tries_without_record(since), _of_tries),
+    killed = {row[:4]: row for row in airflow_db.failures_without_record(since)}
+    sources: list[tuple[Iterable[Row], Callable[[Row], Summary]]] = [
+        (airflow_db.tries_without_record(since), lambda row: _of_tries(row[5], killed.pop(row[:4], None))),
+        (killed.values(), lambda row: _of_kill(row, [])),
         (airflow_db.record_summaries(since), _of_record),
     ]
     for rows, read in sources:
         for row in rows:
             if may_see(row[0]):
                 try:
-                    summary = read(row[5])
+                    summary = read(row)
                 # Any task can push an XCom under our key, and each XCom backend has its own errors.
                 except Exception as error:
                     log.debug("The record of %s cannot be read: %r", row[:4], error)
@@ -60,22 +61,26 @@ def shown_status(status: str, state: str | None) -> str:
     return status if status == "waiting" and state else "cleared"
 
 
-def _of_record(text: str) -> Summary:
+def _of_record(row: Row) -> Summary:
     try:
-        return _decode(text)
+        return _decode(row[5])
     except msgspec.ValidationError:
-        record = json.loads(text)
+        record = json.loads(row[5])
     return summary_in(
         record if isinstance(record, dict) else airflow_db.xcom_value(SimpleNamespace(value=record))
     )
 
 
-def _of_kill(started_at: datetime) -> Summary:
-    at = started_at.isoformat(timespec="milliseconds")
-    return Summary(UNRECORDED, "failed", at, None, "The task ended before it could record its calls.", [])
+def _of_kill(row: Row, earlier: list[Figures]) -> Summary:
+    at = row.start_date.isoformat(timespec="milliseconds")
+    return Summary(
+        UNRECORDED, "failed", at, None, "The task ended before it could record its calls.", earlier
+    )
 
 
-def _of_tries(text: str) -> Summary:
+def _of_tries(text: str, killed: Row | None) -> Summary:
     _, counted = read_tries(json.loads(text))
     figures = msgspec.convert([one for each in counted.values() for one in each], list[Figures])
+    if killed:
+        return _of_kill(killed, figures)
     return Summary("", "cleared", figures[-1].at if figures else "", None, None, figures)

@@ -12,10 +12,9 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import FileResponse
 
 from airflow_provider_mcp.operators.link import instance_page
-from airflow_provider_mcp.provider_info import URL_PREFIX
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.web import airflow_db
-from airflow_provider_mcp.web.access import CurrentVisitor, Visitor
+from airflow_provider_mcp.web.access import TO_READ, TO_RUN, CurrentVisitor, Visitor
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.recent import Filters, matching
 from airflow_provider_mcp.web.pages.records import shown_status, summaries, summary_in
@@ -23,6 +22,8 @@ from airflow_provider_mcp.web.pages.watches import watches_for
 from airflow_provider_mcp.web.pages.writes import noted_writes
 from airflow_provider_mcp.web.sdk import SDK_MISSING, has_sdk
 from airflow_provider_mcp.web.serving.registry import offers_to
+from airflow_provider_mcp.web.sign_in import grants
+from airflow_provider_mcp.web.sign_in.addresses import ENDPOINT, is_on
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -53,8 +54,8 @@ def call(visitor: CurrentVisitor, dag_id: str, run_id: str, task_id: str, map_in
 
 @router.get("/api/task")
 def task(visitor: CurrentVisitor, dag_id: str, run_id: str, task_id: str, map_index: int = -1) -> Any:
-    if not visitor.may_see_results(dag_id):
-        raise HTTPException(403, "You may not read this DAG's XComs.")
+    if refusal := visitor.refusal(dag_id, TO_READ):
+        raise HTTPException(403, refusal)
     instance = dag_id, run_id, task_id, map_index
     if (ti := airflow_db.task_instance(*instance)) is None:
         return {}
@@ -107,11 +108,35 @@ def published(visitor: CurrentVisitor) -> Any:
             "dag_id": offer.dag.dag_id,
             "fields": list(offer.dag.properties.items()),
             "required": offer.dag.input_schema["required"],
-            "obstacle": missing or _refusal(visitor, offer.dag.dag_id) or offer.obstacle,
+            "obstacle": missing or visitor.refusal(offer.dag.dag_id, TO_RUN) or offer.obstacle,
         }
         for offer in offers_to(visitor)
     ]
-    return {"tools": tools, "endpoint": visitor.link(f"{URL_PREFIX}/mcp")}
+    return {"tools": tools, "endpoint": visitor.link(ENDPOINT), "oauth": is_on()}
+
+
+@router.get("/api/sign-ins")
+def sign_ins(visitor: CurrentVisitor) -> Any:
+    listed = [
+        {
+            "id": grant.id,
+            "user": grant.user_name,
+            "client": grant.client_name,
+            "redirect_uri": grant.redirect_uri,
+            "times": [
+                datetime.fromtimestamp(at, UTC) for at in (grant.created_at, grant.renewed_at, grant.ends_at)
+            ],
+        }
+        for grant in (grants.current() if is_on() else [])
+        if _may_revoke(visitor, grant)
+    ]
+    return {"is_on": is_on(), "sign_ins": listed}
+
+
+@router.delete("/api/sign-ins/{grant_id}")
+def revoke(visitor: CurrentVisitor, grant_id: str) -> None:
+    if is_on() and (grant := grants.find(grant_id)) and _may_revoke(visitor, grant):
+        grants.end(grant, "revoked", by=visitor.name)
 
 
 @router.get("/")
@@ -127,5 +152,6 @@ def _access_of(visitor: Visitor) -> Callable[[str], bool]:
     return lambda dag_id: dag_id in readable and visitor.may_see_results(dag_id)
 
 
-def _refusal(visitor: Visitor, dag_id: str) -> str | None:
-    return None if visitor.may_run(dag_id) else "You may not trigger this DAG, so you cannot test it."
+def _may_revoke(visitor: Visitor, grant: grants.Grant) -> bool:
+    """Whoever may delete a grant's Variable can end it anyway."""
+    return grant.user_id == visitor.id or visitor.may_delete_variable(grant.key)

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from airflow_provider_mcp.client.call import Outcome
+from airflow_provider_mcp.runtime.advice import on_clear_after_kill
 from airflow_provider_mcp.runtime.entries import Entries
 from airflow_provider_mcp.runtime.journal import Journal
 from airflow_provider_mcp.runtime.task_state import VariableState
@@ -27,12 +28,8 @@ def noted_writes(instance: Any) -> dict[str, Any] | None:
     if not entries.ran:
         return None
     counts = Counter(entry.outcome for entry in entries.ran.values())
-    if any(key.startswith("tool ") for key in entries.ran):
-        clearing = "runs it from the start, and sends its writes again"
-    else:
-        clearing = "keeps the finished writes whose arguments are the same, and sends the others"
-    check = " Check the effect of the unknown ones first: they may have run." * bool(counts[Outcome.UNKNOWN])
+    is_by_hook = any(key.startswith("tool ") for key in entries.ran)
     return {
         "writes": {outcome.value: counts[outcome] for outcome in Outcome} | {"not_run": "any others"},
-        "on_clear": f"Clearing the task {clearing}.{check}",
+        "on_clear": on_clear_after_kill(counts, keeps_results=not is_by_hook),
     }

@@ -45,7 +45,10 @@ JOB_DEFINITIONS = [
 
 def definition_of(dag: PublishedDag, *, takes_tasks: bool) -> dict[str, Any]:
     settings = dag.settings
-    entry = {"name": settings.name, "description": settings.description, "inputSchema": dag.input_schema}
+    entry = {"name": dag.listed_name, "description": settings.description, "inputSchema": dag.listed_schema}
+    entry |= {
+        name: value for name, value in (("title", settings.title), ("annotations", settings.hints)) if value
+    }
     if settings.mode == "async" and not takes_tasks:
         how = f"\n\nIt returns a job_id. Call {STATUS_TOOL} until the job has ended, then {RESULT_TOOL}."
         return entry | {"description": settings.description + how, "outputSchema": _JOB_SCHEMA}

@@ -20,8 +20,11 @@ from airflow_provider_mcp.provider_info import CONFIG_SECTION
 from airflow_provider_mcp.web.access import CONSOLE_HEADER, CurrentVisitor, Visitor
 from airflow_provider_mcp.web.serving import jobs
 from airflow_provider_mcp.web.serving.server import HAS_LEFT, VISITOR, create_server, ticket_of
+from airflow_provider_mcp.web.sign_in.addresses import is_on, public_url
+from airflow_provider_mcp.web.sign_in.discovery import RESOURCE_METADATA
+from airflow_provider_mcp.web.sign_in.provider import airflow_token_for
+from airflow_provider_mcp.web.sign_in.seals import prefix_of
 
-_CHALLENGE = {"WWW-Authenticate": 'Bearer realm="Airflow"'}
 _SMALL_MESSAGE = 4096
 
 
@@ -48,21 +51,43 @@ class _GuardedRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             if not _is_own_origin(request):
                 raise HTTPException(403, f"The origin is not in [{CONFIG_SECTION}] allowed_origins.")
-            has_token = request.headers.get("authorization", "").lower().startswith("bearer ")
-            if not has_token and CONSOLE_HEADER not in request.headers:
-                raise HTTPException(401, "Send an Airflow token as 'Authorization: Bearer ...'.", _CHALLENGE)
+            scheme, _, token = request.headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" and CONSOLE_HEADER not in request.headers:
+                raise _unauthorized("Send an Airflow token as 'Authorization: Bearer ...'.")
+            if is_on() and token.startswith(prefix_of("access")):
+                request = await _as_its_user(request, token)
             try:
                 return await authenticate(request)
             except HTTPException as refusal:  # Airflow answers a bad token with 403, and MCP wants 401.
-                raise HTTPException(401, refusal.detail, _CHALLENGE) from None
+                raise _unauthorized(refusal.detail, "invalid_token") from None
 
         return guarded
+
+
+async def _as_its_user(request: Request, access_token: str) -> Request:
+    """Return the request as the user who signed in would send it, so that Airflow checks it as any other."""
+    if (token := await airflow_token_for(access_token)) is None:
+        raise _unauthorized("The token has expired, or its sign-in has ended.", "invalid_token")
+    dropped = (b"authorization", b"cookie", CONSOLE_HEADER.encode())
+    headers = [header for header in request.scope["headers"] if header[0] not in dropped]
+    headers.append((b"authorization", f"Bearer {token}".encode()))
+    return Request({**request.scope, "headers": headers, "state": {}}, request.receive)
+
+
+def _unauthorized(detail: str, error: str | None = None) -> HTTPException:
+    fields = {
+        "realm": "Airflow",
+        "error": error,
+        "resource_metadata": is_on() and public_url(RESOURCE_METADATA),
+    }
+    challenge = ", ".join(f'{name}="{value}"' for name, value in fields.items() if value)
+    return HTTPException(401, detail, {"WWW-Authenticate": f"Bearer {challenge}"})
 
 
 def _is_own_origin(request: Request) -> bool:
     if (origin := request.headers.get("origin")) is None:
         return True
-    base = urlsplit(conf.get("api", "base_url", fallback="") or "")
+    base = urlsplit(public_url())
     allowed = [
         f"{base.scheme}://{base.netloc}",
         *conf.get(CONFIG_SECTION, "allowed_origins").replace(",", " ").split(),

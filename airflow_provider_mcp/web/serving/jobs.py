@@ -9,29 +9,33 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import json
+import logging
 import re
 import uuid
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from typing import Any
 
 import httpx
 from airflow import configuration
-from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
+from sqlalchemy.exc import SQLAlchemyError
 
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPToolError
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
 from airflow_provider_mcp.web import airflow_db
-from airflow_provider_mcp.web.access import Visitor
+from airflow_provider_mcp.web.access import TO_STOP, Visitor
 from airflow_provider_mcp.web.serving.published import PublishedDag
+
+log = logging.getLogger(__name__)
 
 CALLED, CANCELLED = "mcp_tool_called", "mcp_tool_cancelled"
 UNFINISHED = ("queued", "running")
 
 _JOB_ID = re.compile(r"([^/]+)/(mcp__[0-9a-f]{32}(?:__\d+)?)/([0-9a-f]{32})")
 _MAX_RACES = 5
-_MAX_ATTEMPTS = 3
+_MAX_ATTEMPTS, _PAUSE_SECONDS = 3, 0.5
 # On SQLite, two writes through the REST API at once lock the database until other components give up.
 _write_lock = asyncio.Lock() if airflow_db.IS_SQLITE else nullcontext()
 
@@ -63,60 +67,108 @@ class RunClaim:
         return f"{'Reused' if self.is_reused else 'Started'} run {self.run_id}."
 
 
+@dataclass
+class Callers:
+    """A run's tickets."""
+
+    called: set[str] = field(default_factory=set)
+    cancelled: set[str] = field(default_factory=set)
+    # Whether, at some moment, all had cancelled.
+    have_stopped_it: bool = False
+
+
 async def start(visitor: Visitor, dag: PublishedDag, conf: dict[str, Any], ticket: str) -> RunClaim:
     # The database keeps run ids unique, so of calls that race for one, one starts it and the others join.
     for _ in range(_MAX_RACES):
         async with _write_lock:
-            run_id, exists = await asyncio.to_thread(_choose_run, dag, conf)
-            if not exists:
-                await asyncio.to_thread(_check_room, dag)
-                body = {"dag_run_id": run_id, "logical_date": None, "conf": conf}
-                reply = await _write(visitor, "POST", f"/dags/{dag.dag_id}/dagRuns", body)
-                if reply.status_code != httpx.codes.CONFLICT:
-                    _check(reply, "start the run")
-                # A random id can only have been taken by this call's own earlier attempt.
-                elif dag.settings.reuse_seconds is not None:
-                    continue
-        claim = RunClaim(dag.dag_id, run_id, ticket, is_reused=exists)
-        await asyncio.to_thread(_note, CALLED, claim, visitor)
-        return claim
+            claim = await asyncio.to_thread(_claim, visitor, dag, conf, ticket)
+            if claim.is_reused:
+                return claim
+            body = {"dag_run_id": claim.run_id, "logical_date": None, "conf": conf}
+            reply = await _write(visitor, "POST", f"/dags/{dag.dag_id}/dagRuns", body)
+            # A random id can only have been taken by this call's own earlier attempt.
+            is_taken = reply.status_code == httpx.codes.CONFLICT
+            if reply.is_success or (is_taken and dag.settings.reuse_seconds is None):
+                return claim
+            if reply.is_server_error and await asyncio.to_thread(_may_exist, claim):
+                return claim
+            await asyncio.to_thread(_forget, claim)
+            if not is_taken:
+                _check(reply, "start the run")
     raise MCPToolError("Airflow refused the run's id again and again. Try once more.")
 
 
-async def cancel(visitor: Visitor, claim: RunClaim) -> bool:
-    """Withdraw the call, and say whether that stopped the run."""
+async def cancel(visitor: Visitor, claim: RunClaim) -> None:
+    """Withdraw the call, and stop the run if nobody else waits for it."""
     if not await asyncio.to_thread(_withdraw, visitor, claim):
-        return False
+        return
     path = f"/dags/{claim.dag_id}/dagRuns/{claim.run_id}"
     async with _write_lock:
         _check(await _write(visitor, "PATCH", path, {"state": "failed"}), "stop the run")
-    return True
 
 
-def tickets_of(claim: RunClaim, event: str) -> set[str]:
-    extras = airflow_db.event_extras(event, claim.dag_id, claim.run_id)
-    return {json.loads(extra or "{}")["ticket"] for extra in extras}
+def callers_of(dag_id: str, run_id: str) -> Callers:
+    callers = Callers()
+    for event, extra in airflow_db.events_of(dag_id, run_id, (CALLED, CANCELLED)):
+        (callers.called if event == CALLED else callers.cancelled).add(json.loads(extra)["ticket"])
+        callers.have_stopped_it |= event == CANCELLED and callers.called <= callers.cancelled
+    return callers
 
 
 def recent_claim(ticket: str) -> RunClaim | None:
-    row = airflow_db.find_event(CALLED, json.dumps({"ticket": ticket}), datetime.now(UTC) - timedelta(days=1))
+    row = airflow_db.find_event(CALLED, _extra(ticket), datetime.now(UTC) - timedelta(days=1))
     return RunClaim(row.dag_id, row.run_id, ticket) if row else None
+
+
+def _claim(visitor: Visitor, dag: PublishedDag, conf: dict[str, Any], ticket: str) -> RunClaim:
+    """The call is noted before its run starts, so no run is left without a job's id."""
+    try:
+        run_id, exists = _choose_run(dag, conf)
+        if not exists:
+            _check_room(dag)
+        claim = RunClaim(dag.dag_id, run_id, ticket, is_reused=exists)
+        _note(CALLED, claim, visitor)
+    except SQLAlchemyError as error:
+        log.exception("A call of DAG %s cannot be noted.", dag.dag_id)
+        raise MCPToolError("Airflow's database did not answer. Nothing was started. Try later.") from error
+    return claim
+
+
+def _may_exist(claim: RunClaim) -> bool:
+    with suppress(SQLAlchemyError):
+        return airflow_db.find_run(claim.dag_id, claim.run_id) is not None
+    return True
+
+
+def _forget(claim: RunClaim) -> None:
+    """A later run may get this id, and would wait for this caller before it could be cancelled."""
+    with suppress(SQLAlchemyError):
+        airflow_db.delete_event(CALLED, claim.dag_id, claim.run_id, _extra(claim.ticket))
 
 
 def _choose_run(dag: PublishedDag, conf: dict[str, Any]) -> tuple[str, bool]:
     """Return the id of the run that answers the call, and whether it exists."""
     if dag.settings.reuse_seconds is None:
         return f"mcp__{uuid.uuid4().hex}", False
-    prefix = f"mcp__{hashlib.sha256((dag.version + _canonical(conf)).encode()).hexdigest()[:32]}__"
+    canonical = _canonical(conf)
+    prefix = f"mcp__{hashlib.sha256((dag.version + canonical).encode()).hexdigest()[:32]}__"
     last = airflow_db.last_run(dag.dag_id, prefix)
-    if last is None:
-        return f"{prefix}1", False
-    oldest = datetime.now(UTC) - timedelta(seconds=dag.settings.reuse_seconds)
-    is_usable = last.state in UNFINISHED or (last.state == "success" and last.end_date >= oldest)
-    number = last.run_id.removeprefix(prefix)
-    if is_usable and number.isdecimal() and _canonical(last.conf) == _canonical(conf):
+    number = int(text) if last and (text := last.run_id.removeprefix(prefix)).isdecimal() else 0
+    if number and _is_usable(dag, last) and _canonical(last.conf) == canonical:
         return last.run_id, True
-    return f"{prefix}{int(number) + 1 if number.isdecimal() else 1}", False
+    # The audit log outlives a run that was deleted.
+    ids = (f"{prefix}{later}" for later in count(number + 1))
+    return next(run_id for run_id in ids if not callers_of(dag.dag_id, run_id).cancelled), False
+
+
+def _is_usable(dag: PublishedDag, run: Any) -> bool:
+    if callers_of(dag.dag_id, run.run_id).have_stopped_it:
+        return False
+    if run.state != "success":
+        return run.state in UNFINISHED
+    tasks = airflow_db.task_states(dag.dag_id, run.run_id)
+    is_fresh = datetime.now(UTC) - run.end_date <= timedelta(seconds=dag.settings.reuse_seconds or 0)
+    return is_fresh and dag.has_answer({state for task, state, _ in tasks if task == dag.settings.task_id})
 
 
 def _check_room(dag: PublishedDag) -> None:
@@ -135,23 +187,28 @@ def _canonical(conf: Any) -> str:
 
 
 def _withdraw(visitor: Visitor, claim: RunClaim) -> bool:
-    if not visitor.may("PUT", claim.dag_id, DagAccessEntity.RUN):
-        raise MCPAuthError(f"Airflow does not let {visitor.name} stop runs of DAG {claim.dag_id!r}.")
+    if refusal := visitor.refusal(claim.dag_id, TO_STOP):
+        raise MCPAuthError(refusal)
     run = airflow_db.find_run(claim.dag_id, claim.run_id)
     if run is None or run.state not in UNFINISHED:
         return False
     _note(CANCELLED, claim, visitor)
-    return tickets_of(claim, CALLED) <= tickets_of(claim, CANCELLED)
+    return callers_of(claim.dag_id, claim.run_id).have_stopped_it
 
 
 def _note(event: str, claim: RunClaim, visitor: Visitor) -> None:
-    extra = json.dumps({"ticket": claim.ticket})
+    extra = _extra(claim.ticket)
     airflow_db.add_event(event, claim.dag_id, claim.run_id, owner=visitor.name, extra=extra)
+
+
+def _extra(ticket: str) -> str:
+    return json.dumps({"ticket": ticket})
 
 
 async def _write(visitor: Visitor, method: str, path: str, body: dict[str, Any]) -> httpx.Response:
     """Airflow answers 500 when its database is locked. A repeat is safe, since it names the same run."""
-    for _ in range(_MAX_ATTEMPTS):
+    for attempt in range(_MAX_ATTEMPTS):
+        await asyncio.sleep(attempt * _PAUSE_SECONDS)
         reply = await visitor.call_api(method, path, body)
         if reply.status_code != httpx.codes.INTERNAL_SERVER_ERROR:
             break

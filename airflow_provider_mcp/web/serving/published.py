@@ -15,6 +15,7 @@ from airflow_provider_mcp.schema.checker import SchemaChecker
 from airflow_provider_mcp.schema.geojson import MEDIA_TYPE, read_feature_collection
 from airflow_provider_mcp.schema.tool import Tool
 from airflow_provider_mcp.web import airflow_db
+from airflow_provider_mcp.web.serving import listing
 
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _FORM_KEYWORDS = ("section", "values_display", "description_md")
@@ -57,8 +58,32 @@ class PublishedDag:
             return given and {"type": "object", **given}
         return {"type": "object", "properties": {"result": _moved(given, "result")}, "required": ["result"]}
 
+    @cached_property
+    def listed_name(self) -> str:
+        return listing.tool_name(self.settings.name)
+
+    @cached_property
+    def listed_schema(self) -> dict[str, Any]:
+        properties = {
+            listing.argument_name(name): listing.argument_schema(name, schema)
+            for name, schema in self.properties.items()
+        }
+        required = list(map(listing.argument_name, self.input_schema["required"]))
+        return self.input_schema | {"properties": properties, "required": required}
+
+    def has_answer(self, states: set[str | None]) -> bool:
+        """``states`` are those of the task whose value is the answer."""
+        fit = {"success", "skipped", "removed"} if self.settings.is_mapped else {"success"}
+        return bool(states) and states <= fit
+
     def conf_of(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Return the run's conf: the arguments, coerced and valid, with the defaults filled in."""
+        names = {listing.argument_name(name): name for name in self.properties}
+        if twice := [
+            name for listed, name in names.items() if listed != name and {listed, name} <= {*arguments}
+        ]:
+            raise MCPArgumentError(f"argument {twice[0]!r} is given under both of its names.")
+        arguments = {names.get(name, name): value for name, value in arguments.items()}
         shapes = {
             name: read_feature_collection(name, value)
             for name, value in arguments.items()

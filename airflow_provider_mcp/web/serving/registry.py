@@ -29,10 +29,10 @@ def offers_to(visitor: Visitor) -> list[Offer]:
     """Return the published DAGs that the visitor may read, disabled ones too."""
     rows = airflow_db.tagged_dags(TAG)
     found = [(dag, row) for row in rows if (dag := _read(row.id, f"{row.dag_hash} {row.bundle_version}"))]
-    uses = Counter(dag.settings.name for dag, _ in found if dag.settings.enabled)
+    uses = Counter(dag.listed_name for dag, _ in found if dag.settings.enabled)
     readable, offers = visitor.readable_dag_ids(), []
     for dag, row in found:
-        name, obstacle = dag.settings.name, None
+        name, obstacle = dag.listed_name, None
         if has_name_clash := dag.settings.enabled and uses[name] > 1:
             obstacle = f"{uses[name]} DAGs are published as {name!r}. Give each its own name."
             _warn_once(obstacle)

@@ -14,7 +14,7 @@ from airflow_provider_mcp.operators.link import instance_page
 from airflow_provider_mcp.operators.output import RETURN_KEY
 from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.web import airflow_db
-from airflow_provider_mcp.web.serving.jobs import CANCELLED, UNFINISHED, RunClaim, tickets_of
+from airflow_provider_mcp.web.serving.jobs import UNFINISHED, Callers, RunClaim, callers_of
 from airflow_provider_mcp.web.serving.published import PublishedDag
 
 
@@ -26,6 +26,7 @@ class Progress:
     updated_at: datetime
     # By task: the state and the number of its instances that have it.
     tasks: list[tuple[str, str | None, int]]
+    callers: Callers
 
     @property
     def has_ended(self) -> bool:
@@ -49,11 +50,10 @@ def progress_of(claim: RunClaim) -> Progress | None:
     if (run := airflow_db.find_run(claim.dag_id, claim.run_id)) is None:
         return None
     tasks, is_paused = airflow_db.task_states(claim.dag_id, claim.run_id), airflow_db.is_paused(claim.dag_id)
-    return Progress(run.state, is_paused, run.run_after, run.updated_at or run.run_after, tasks)
-
-
-def is_cancelled(claim: RunClaim) -> bool:
-    return claim.ticket in tickets_of(claim, CANCELLED)
+    callers = callers_of(claim.dag_id, claim.run_id)
+    # The scheduler may mark a run as a success just after its tasks were stopped.
+    state = "failed" if callers.have_stopped_it and run.state == "success" else run.state
+    return Progress(state, is_paused, run.run_after, run.updated_at or run.run_after, tasks, callers)
 
 
 def answer_of(dag: PublishedDag, claim: RunClaim, progress: Progress) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def answer_of(dag: PublishedDag, claim: RunClaim, progress: Progress) -> dict[st
     if progress.state != "success":
         raise MCPToolError(_failure(claim, progress))
     states = {state for task_id, state, _ in progress.tasks if task_id == settings.task_id}
-    if not states or not states <= ({"success", "skipped", "removed"} if settings.is_mapped else {"success"}):
+    if not dag.has_answer(states):
         ended = ", ".join(sorted(map(str, states))) or "absent"
         raise MCPToolError(f"the run has no answer, since its task {settings.task_id!r} ended as {ended}.")
     values = _xcoms(claim, settings.task_id, settings.key)
@@ -83,7 +83,7 @@ def page_of_failure(claim: RunClaim) -> str:
 
 
 def _failure(claim: RunClaim, progress: Progress) -> str:
-    if is_cancelled(claim):
+    if claim.ticket in progress.callers.cancelled or progress.callers.have_stopped_it:
         return "the call was cancelled."
     failed = [task_id for task_id, state, _ in progress.tasks if state == "failed"]
     if not failed:

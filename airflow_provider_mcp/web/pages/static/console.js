@@ -20,21 +20,21 @@ function outcomeOf(run) {
   return [h("p", { class: "total" }, `${headline(run.result)} in ${duration(run.seconds)}`), link, valueView(run.result, "result")];
 }
 
-function connectionPart(endpoint) {
-  const server = { type: "http", url: endpoint, headers: { Authorization: "Bearer ${AIRFLOW_TOKEN}" } };
+function connectionPart({ endpoint, oauth }) {
+  const server = { type: "http", url: endpoint, headers: oauth ? undefined : { Authorization: "Bearer ${AIRFLOW_TOKEN}" } };
   const settings = JSON.stringify({ mcpServers: { airflow: server } }, null, 2);
   return section(
     "Connect a client",
     h("div", { class: "bar" }, h("code", {}, endpoint), copyButton("Copy endpoint", endpoint), copyButton("Copy configuration", settings)),
     h("div", { class: "json" }, settings),
-    h("p", { class: "muted" }, "The token comes from Airflow's /auth/token."),
+    h("p", { class: "muted" }, oauth ? "The client will ask you to sign in." : "The token comes from Airflow's /auth/token."),
   );
 }
 
 export async function consoleView() {
-  const { tools, endpoint } = await load("published");
+  const { tools, ...access } = await load("published");
   if (!tools.length) {
-    return [notice("No published DAGs", "Call publish_as_tool(...) in a DAG that you may read, and it appears here."), connectionPart(endpoint)];
+    return [notice("No published DAGs", "Call publish_as_tool(...) in a DAG that you may read, and it appears here."), connectionPart(access)];
   }
   const runs = [];
   let tool, form, shown;
@@ -114,6 +114,6 @@ export async function consoleView() {
     "div",
     { class: "columns" },
     section("Tool", picker, about, h("form", { onsubmit }, fields, actions)),
-    h("div", {}, section("Run", steps, outcome), historyPart, connectionPart(endpoint)),
+    h("div", {}, section("Run", steps, outcome), historyPart, connectionPart(access)),
   );
 }

@@ -84,8 +84,8 @@ export function airflowLink(path, ...label) {
   return h("a", { href, onclick }, label);
 }
 
-export async function load(route, query = {}) {
-  const reply = await fetch(`api/${route}?${new URLSearchParams(query)}`);
+export async function load(route, query = {}, method = "GET") {
+  const reply = await fetch(`api/${route}?${new URLSearchParams(query)}`, { method });
   if (reply.status === 401) throw new Error("Your login has expired. Reload the page.");
   if (!reply.ok) {
     const { detail } = await reply.json().catch(() => ({}));

@@ -3,6 +3,7 @@ import { followCall } from "./call.js";
 import { consoleView } from "./console.js";
 import { button, fill, h, show } from "./dom.js";
 import { healthView } from "./health.js";
+import { signInsView } from "./sign_ins.js";
 
 function followTheme() {
   const host = parent.document.documentElement;
@@ -40,4 +41,4 @@ const main = document.querySelector("main");
 // Airflow 3.1 does not encode the "+" of a run's id.
 const query = Object.fromEntries(new URLSearchParams(location.search.replaceAll("+", "%2B")));
 if (query.task_id) followCall(main, query);
-else fill(main, tabs([["Health", healthView, ""], ["Test console", consoleView, "console"]]));
+else fill(main, tabs([["Health", healthView, ""], ["Test console", consoleView, "console"], ["Sign-ins", signInsView, "sign-ins"]]));

@@ -7,6 +7,7 @@ const META = "io.modelcontextprotocol/";
 const STOPPED = "Airflow has marked the run as failed. A task that was running works on until its next heartbeat, which takes some seconds.";
 
 class NoAnswer extends Error {}
+class LoggedOut extends Error {}
 
 async function answerIn(reply) {
   const text = await reply.text();
@@ -47,18 +48,20 @@ export class ToolRun {
     this.jobId = job_id;
     this.#step("Submitted", beginning);
     for (; !this.isOver; await new Promise((resolve) => setTimeout(resolve, 700))) {
+      const asked = this.status === "cancelling" ? "cancel_job" : "get_job_status";
       try {
-        await this.#poll({ job_id });
+        await this.#poll(asked, { job_id });
       } catch (error) {
         if (error instanceof NoAnswer) this.#step("No answer", "Airflow is out of reach. The run goes on, and this page keeps asking.");
+        else if (error instanceof LoggedOut) this.#end("unknown", "No answer", error.message);
+        else if (asked === "cancel_job") (this.status = "running"), this.#step("Not stopped", error.message);
         else (this.error = error.message), this.#end("failed", "Failed");
       }
     }
   }
 
-  async #poll(job) {
-    const { status, message, url } = await this.#call(this.status === "cancelling" ? "cancel_job" : "get_job_status", job);
-    this.url = url;
+  async #poll(asked, job) {
+    const { status, message } = await this.#call(asked, job);
     if (status === "working") return this.#step("Polling", message);
     if (status === "cancelled") return message.includes("another caller") ? this.#end("withdrawn", "Withdrawn", message) : this.#end("told to stop", "Told to stop", STOPPED);
     this.#step("Fetching", "");
@@ -81,7 +84,7 @@ export class ToolRun {
       },
       body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name, arguments: args, _meta } }),
     }).catch(noAnswer);
-    if (reply.status === 401) throw new Error("Your login has expired. Reload the page.");
+    if (reply.status === 401) throw new LoggedOut("Your login has expired. Reload the page.");
     if (reply.status === 413) throw new Error("The arguments are larger than the endpoint takes.");
     const { result, error, detail } = await (reply.status >= 500 ? noAnswer() : answerIn(reply).catch(noAnswer));
     if (!result || result.isError) throw new Error(result?.content[0].text ?? error?.message ?? detail);

@@ -1,0 +1,113 @@
+"""
+A grant is one person's consent to one client. It is all that is stored, sealed, in a Variable.
+
+Its code and its refresh tokens each name a ``generation``, and using one moves the grant on to the next. The
+database lets one such move win. Any other use shows that two parties hold the token, and ends the grant.
+Every function blocks.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from dataclasses import asdict, dataclass, field, replace
+
+from airflow.configuration import conf
+
+from airflow_provider_mcp.formats import Format
+from airflow_provider_mcp.provider_info import CONFIG_SECTION
+from airflow_provider_mcp.web import airflow_db
+from airflow_provider_mcp.web.sign_in.seals import CODE_SECONDS, seal, unseal
+
+_KEY = "mcp_grant."
+_MAX_PER_USER = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grant:
+    id: str
+    user_id: str
+    user_name: str
+    # The user as Airflow's auth manager knows them. It never leaves the API server.
+    airflow_token: str = field(repr=False)
+    client_name: str
+    redirect_uri: str
+    created_at: float
+    renewed_at: float
+    generation: int = 0
+
+    @property
+    def key(self) -> str:
+        return _KEY + self.id
+
+    @property
+    def ends_at(self) -> float:
+        return self.created_at + (max_age() if self.generation else CODE_SECONDS)
+
+
+def max_age() -> int:
+    return int(conf.getfloat(CONFIG_SECTION, "oauth_grant_days") * 86400)
+
+
+def add(grant: Grant) -> None:
+    """It also clears away the grants that are too old, and the user's oldest beyond the limit."""
+    own = [other for other in _stored() if other.user_id == grant.user_id and other.ends_at > time.time()]
+    for other in own[_MAX_PER_USER - 1 :]:
+        end(other, "too many")
+    airflow_db.delete_variables([other.key for other in _stored() if other.ends_at <= time.time()])
+    airflow_db.add_sealed_variable(
+        grant.key, _sealed(grant), f"An MCP client's sign-in as {grant.user_name}."
+    )
+    _audit("mcp_signed_in", grant, grant.user_name)
+
+
+def find(grant_id: str) -> Grant | None:
+    return _read(grant_id)[0]
+
+
+def current() -> list[Grant]:
+    return [grant for grant in _stored() if grant.ends_at > time.time()]
+
+
+def advance(grant_id: str, generation: int, airflow_token: str) -> Grant | None:
+    grant, stored = _read(grant_id)
+    if grant is None:
+        return None
+    moved = replace(grant, generation=generation + 1, airflow_token=airflow_token, renewed_at=time.time())
+    if grant.generation == generation and airflow_db.swap_sealed_variable(grant.key, stored, _sealed(moved)):
+        return moved
+    end(grant, "a token was used twice")
+    return None
+
+
+def end(grant: Grant, reason: str, by: str | None = None) -> None:
+    airflow_db.delete_variables([grant.key])
+    _audit("mcp_sign_in_ended", grant, by or grant.user_name, reason=reason)
+
+
+def _read(grant_id: str) -> tuple[Grant | None, str]:
+    stored = airflow_db.sealed_variable(_KEY + grant_id) or ""
+    grant = _opened(_KEY + grant_id, stored)
+    return grant if grant and grant.ends_at > time.time() else None, stored
+
+
+def _stored() -> list[Grant]:
+    found = filter(None, (_opened(*row) for row in airflow_db.sealed_variables(_KEY)))
+    return sorted(found, key=lambda grant: -grant.created_at)
+
+
+def _sealed(grant: Grant) -> str:
+    return seal("grant", version=Format.GRANT.version, **asdict(grant))
+
+
+def _opened(key: str, stored: str | None) -> Grant | None:
+    if (fields := unseal("grant", stored or "")) is None:
+        return None
+    Format.GRANT.check(fields.pop("version"))
+    # Tasks can write Variables, and so could copy another user's grant over their own.
+    return grant if (grant := Grant(**fields)).key == key else None
+
+
+def _audit(event: str, grant: Grant, owner: str, **more: str) -> None:
+    extra = {"grant": grant.id, "user": grant.user_name, "client": grant.client_name, **more}
+    airflow_db.add_event(event, None, None, owner=owner, extra=json.dumps(extra))
