@@ -9,7 +9,7 @@ INSTALLED := $(VENV)/.installed
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
 	--constraints $(CONSTRAINTS) --build-constraints $(CONSTRAINTS) --editable '.[agent,parquet,server]' $(PINS:%='%')
 
-.PHONY: demo ui test test-faults test-peers test-installed test-cluster bench lint constraints
+.PHONY: demo ui test test-faults test-peers test-installed test-cluster test-model bench lint constraints
 
 demo: $(INSTALLED)
 	@$(BIN)/python -m demo.run_examples
@@ -34,6 +34,10 @@ test-cluster: $(INSTALLED)
 	tests/cluster/install
 	$(INSTALL) --group cluster
 	WRITES=$(WRITES) $(BIN)/python -m pytest -m cluster $(ARGS)
+
+test-model: $(INSTALLED)
+	tests/model/install $(BIN)/python
+	$(BIN)/python -m pytest -m model -s $(ARGS)
 
 # ARGS names some of the benchmarks; without it all run.
 bench: $(INSTALLED)

@@ -16,13 +16,14 @@ from airflow.sdk import BaseOperator, Variable, XComArg
 from airflow.sdk._shared.secrets_masker import redact, should_hide_value_for_key
 from airflow.sdk.definitions._internal.contextmanager import DagContext
 from airflow.sdk.definitions._internal.expandinput import DictOfListsExpandInput, is_mappable
+from airflow.sdk.definitions.template import literal  # Public only since 3.1.8.
 from airflow.sdk.definitions.xcom_arg import PlainXComArg
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
     from jinja2 import Environment
 
-__all__ = ["PlainXComArg", "is_mappable", "redact", "should_hide_value_for_key"]
+__all__ = ["PlainXComArg", "is_mappable", "literal", "redact", "should_hide_value_for_key"]
 
 
 def current_dag() -> Any:
@@ -94,6 +95,19 @@ def execute_as(operator_class: type[BaseOperator], task: BaseOperator, context: 
 def clear_mark(ti: Any) -> int:
     """A number that a person's clear changes, and that a retry or a reset leaves."""
     return int(ti.max_tries)
+
+
+def tries_left(ti: Any) -> int:
+    return int(ti.max_tries + 1 - ti.try_number)
+
+
+def has_retries(ti: Any) -> bool:
+    return bool(ti.max_tries)
+
+
+def option_of(operator: Any, name: str) -> Any:
+    """An argument of an operator's constructor, also if the task is mapped."""
+    return operator.partial_kwargs.get(name) if operator.is_mapped else getattr(operator, name)
 
 
 def call_on_kill(task: Any, stop: Callable[[], None]) -> None:

@@ -1,4 +1,4 @@
-"""The one place that knows how Airflow's versions differ."""
+"""Airflow's version, and the imports that differ with it."""
 
 from __future__ import annotations
 

@@ -10,4 +10,4 @@ with cheap_server() as url:
         "cpu"
     ]
 show("CPU", cpu, "s")
-judge("ours / SDK", cpu["ours"] / cpu["SDK"], at_most=1 / 8)
+judge("ours / SDK", cpu["ours"] / cpu["SDK"], at_most=1 / 12)

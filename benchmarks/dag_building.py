@@ -48,7 +48,7 @@ def main() -> None:
     contestants = {"build_dags": ours, "EmptyOperator": empty, "in a running task": in_a_task}
     times = interleaved({name: lambda work=work: seconds(work) for name, work in contestants.items()}, 9)
     show("1,000 DAGs", times, "s")
-    judge("build_dags / EmptyOperator", times["build_dags"] / times["EmptyOperator"], at_most=1.5)
+    judge("build_dags / EmptyOperator", times["build_dags"] / times["EmptyOperator"], at_most=1.2)
 
 
 if __name__ == "__main__":

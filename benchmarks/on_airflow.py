@@ -26,7 +26,7 @@ from demo.processes import wait_for
 RECORDS = 100_000
 
 
-def run(api: httpx.Client, dag_id: str, task_id: str = "items") -> None:
+def run(api: httpx.Client, dag_id: str, task_id: str = "items") -> str:
     started = api.post(f"/api/v2/dags/{dag_id}/dagRuns", json={"logical_date": None})
     assert started.is_success, started.text
     run_id = started.json()["dag_run_id"]
@@ -34,6 +34,7 @@ def run(api: httpx.Client, dag_id: str, task_id: str = "items") -> None:
         f"/api/v2/dags/{dag_id}/dagRuns/{run_id}/wait", params={"interval": 0.1, "result": task_id}
     )
     assert json.loads(ending.text.splitlines()[-1])["state"] == "success"
+    return run_id
 
 
 def batches(api: httpx.Client) -> None:
@@ -42,6 +43,19 @@ def batches(api: httpx.Client) -> None:
     show("calls, from trigger to end", rates, "/s")
     judge("batch / mapped", rates["batch"] / rates["mapped"], at_least=100)
     judge("batch of writes with retries / mapped", rates["batch_of_writes"] / rates["mapped"], at_least=100)
+    judge("batch of writes / batch of reads", rates["batch_of_writes"] / rates["batch"], at_least=0.75)
+
+
+def single_calls(api: httpx.Client) -> None:
+    def duration(dag_id: str) -> float:
+        (task,) = api.get(f"/api/v2/dags/{dag_id}/dagRuns/{run(api, dag_id)}/taskInstances").json()[
+            "task_instances"
+        ]
+        return task["duration"]
+
+    times = interleaved({name: partial(duration, name) for name in ("one_read", "one_write")}, 15)
+    show("a task's duration", times, "s")
+    judge("one write / one read", times["one_write"] / times["one_read"], at_most=1.1)
 
 
 def published(api: httpx.Client, hook: MCPHook) -> None:
@@ -136,6 +150,7 @@ with cheap_server() as url:
             base_url=airflow.url, headers={"authorization": f"Bearer {token}"}, timeout=600
         ) as api:
             wait_for(lambda: api.get("/api/v2/dags/published_199").is_success, "the DAGs")
+            single_calls(api)
             batches(api)
             hook = MCPHook(connect(f"{airflow.url}/mcp-provider/mcp"), token_provider=lambda: token)
             large_call(api, hook)

@@ -40,5 +40,5 @@ if __name__ == "__main__":
         work["batch operator"] = partial(batch, url)
         rates = interleaved({name: lambda run=run: CALLS / seconds(run) for name, run in work.items()}, 5)
     show("calls", rates, "/s")
-    judge("async_session / SDK", rates["ours"] / rates["SDK"], at_least=1.5)
-    judge("batch operator / SDK", rates["batch operator"] / rates["SDK"], at_least=1.5)
+    judge("async_session / SDK", rates["ours"] / rates["SDK"], at_least=2)
+    judge("batch operator / SDK", rates["batch operator"] / rates["SDK"], at_least=2)

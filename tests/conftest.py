@@ -31,7 +31,7 @@ _conn_numbers = itertools.count()
 
 
 def pytest_itemcollected(item):
-    if (folder := item.path.parent.name) in ("peers", "cluster", "installed"):
+    if (folder := item.path.parent.name) in ("peers", "cluster", "installed", "model"):
         item.add_marker(folder)
     if "live" in item.fixturenames:  # One process has the running Airflow.
         item.add_marker(pytest.mark.xdist_group("live"))

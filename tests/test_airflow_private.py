@@ -97,6 +97,26 @@ def test_clear_changes_the_mark_and_a_retry_does_not(in_task):
         assert marks[0] == marks[1] != private.clear_mark(ti)
 
 
+def test_tries_are_counted_down(in_task):
+    seen = []
+
+    def probe():
+        ti = get_current_context()["ti"]
+        seen.append((private.has_retries(ti), private.tries_left(ti)))
+        raise ConnectionError
+
+    in_task(probe, retries=1)
+    in_task(probe)
+    assert seen == [(True, 1), (True, 0), (False, 0)]
+
+
+def test_option_is_found_in_a_mapped_task_too():
+    with new_dag():
+        plain = Probe(task_id="plain", given=1)
+        mapped = Probe.partial(task_id="mapped", given=1).expand(written=[2])
+    assert [private.option_of(operator, "given") for operator in (plain, mapped)] == [1, 1]
+
+
 def test_running_task_takes_callbacks_and_on_kill(in_task):
     heard = []
 

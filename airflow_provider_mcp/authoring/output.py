@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from airflow_provider_mcp.airflow_private import option_of
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.operators.output import FILES_KEY, RETURN_KEY, MCPOutput
 from airflow_provider_mcp.runtime.record import RECORD_KEY
@@ -36,13 +37,17 @@ class CatalogOutput(MCPOutput):
         declared, is_closed = self._fields()
         if is_closed and item not in (*declared, RETURN_KEY, RECORD_KEY, FILES_KEY):
             hint = did_you_mean(item, declared) or f" It has: {', '.join(declared) or 'no fields'}."
-            raise MCPConfigError(f"The output of tool {self._option('tool')!r} has no field {item!r}.{hint}")
+            raise MCPConfigError(
+                f"The output of tool {option_of(self.operator, 'tool')!r} has no field {item!r}.{hint}"
+            )
         return output
 
     def iter_references(self) -> Iterator[Any]:
         # Airflow calls this for each task that the XComArg is given to.
         if not self._is_shaped():
-            self._option("expectation").fields_read.add(None if self.key == RETURN_KEY else self.key)
+            option_of(self.operator, "expectation").fields_read.add(
+                None if self.key == RETURN_KEY else self.key
+            )
         yield from super().iter_references()
 
     def _missing(self, value: Any) -> Any:
@@ -50,13 +55,12 @@ class CatalogOutput(MCPOutput):
         return None if is_optional else super()._missing(value)
 
     def _fields(self) -> tuple[list[str], bool]:
-        return ([], False) if self._is_shaped() else value_fields(self._option("expectation").tool)
+        return (
+            ([], False) if self._is_shaped() else value_fields(option_of(self.operator, "expectation").tool)
+        )
 
     def _is_shaped(self) -> bool:
         return any(
-            self._option(name) is not None for name in ("parser", "parse_from", "select", "output_path")
+            option_of(self.operator, name) is not None
+            for name in ("parser", "parse_from", "select", "output_path")
         )
-
-    def _option(self, name: str) -> Any:
-        options = getattr(self.operator, "partial_kwargs", None)
-        return getattr(self.operator, name) if options is None else options.get(name)

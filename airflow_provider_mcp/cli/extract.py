@@ -112,7 +112,7 @@ class _Task:
         names = ["MCPExtractOperator", *["paging"] * bool(guess.paging), *["parsers"] * bool(guess.parser)]
         notes = (cut(_one_line(masked_text(note, self._secrets)), 600) for note in self._notes)
         lines = [
-            *["from airflow.sdk import literal", ""] * self._needs_literal,
+            *["from airflow.sdk.definitions.template import literal", ""] * self._needs_literal,
             f"from airflow_provider_mcp import {', '.join(names)}",
             "",
             *(f"# {line}" for note in notes for line in textwrap.wrap(note, 100)),

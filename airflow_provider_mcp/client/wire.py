@@ -72,7 +72,7 @@ def find_messages(line: str) -> list[tuple[Message, int, int]]:
 def _parse(text: str) -> Any:
     try:
         return msgspec.json.decode(text)
-    except ValueError:
+    except (ValueError, msgspec.DecodeError):  # It is a ValueError only since msgspec 0.21.
         # Several times slower, but it accepts the NaN and lone surrogates that real servers send.
         return json.loads(text)
 

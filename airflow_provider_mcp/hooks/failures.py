@@ -128,7 +128,7 @@ class ErrorScope(Struct):
             return None  # Its operator has the last word.
         if writes[Outcome.UNKNOWN]:
             return NOT_REPEATED
-        if (task := current_try()) and task.ledger.has_hook_written and task.ti.max_tries:
+        if (task := current_try()) and task.ledger.has_hook_written and task.has_retries:
             return "The task is not retried, since it has called a tool that is not idempotent."
         return None
 

@@ -285,7 +285,7 @@ class AsyncSession:
             size += f" in {len(result.value):,} item{'s' * (len(result.value) != 1)}"
         if others := sum(text_holder(block) is None for block in result.content):
             size += f" and {others:,} file{'s' * (others != 1)}"
-        if self._task and not self._task.context["task"].do_xcom_push:  # The author keeps it private.
+        if self._task and not self._task.operator.do_xcom_push:  # The author keeps it private.
             return f"{size}."
         secrets = with_secret_arguments(self.secrets, call.arguments)
         return f"{size}: {Preview(result.value, secrets, characters=_GLIMPSE_CHARACTERS)}"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from airflow_provider_mcp.client.call import Answer, CallState, Outcome
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError, MCPToolError
@@ -26,8 +27,7 @@ log = logging.getLogger(__name__)
 _MAX_WARNINGS = 10
 
 
-@dataclass
-class Finished:
+class Finished(Struct):
     """A value that XCom can hold, and the entries for ``mcp_files``."""
 
     value: Any = None

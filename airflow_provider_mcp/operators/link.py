@@ -17,7 +17,7 @@ def instance_page(dag_id: str, run_id: str, task_id: str, map_index: int | None)
     return f"{run}/tasks/{quote(task_id)}{mapped}"
 
 
-def task_page(dag_id: str, run_id: str, task_id: str, map_index: int | None) -> str:
+def call_tab(dag_id: str, run_id: str, task_id: str, map_index: int | None) -> str:
     return f"{instance_page(dag_id, run_id, task_id, map_index)}/plugin/{CALL_TAB_ROUTE}"
 
 
@@ -26,4 +26,4 @@ class MCPCallLink(BaseOperatorLink):
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
         base = str(conf.get("api", "base_url", fallback="") or "").rstrip("/")
-        return base + task_page(ti_key.dag_id, ti_key.run_id, ti_key.task_id, ti_key.map_index)
+        return base + call_tab(ti_key.dag_id, ti_key.run_id, ti_key.task_id, ti_key.map_index)

@@ -36,6 +36,8 @@ class Expression:
                 "Give the value to the tool as an argument, or filter in a task downstream."
             )
         try:
+            if jmespath.__version__.startswith("0."):  # On Python 3.11 it fails once its cache is full.
+                jmespath.parser.Parser.purge()
             self._compiled = jmespath.compile(source)
         except (ValueError, RecursionError) as error:
             raise MCPConfigError(f"{self} is not valid JMESPath: {cut(str(error))}") from None

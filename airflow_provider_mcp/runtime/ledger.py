@@ -33,7 +33,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from airflow_provider_mcp.airflow_private import call_at_end, clear_mark
+from airflow_provider_mcp.airflow_private import (
+    call_at_end,
+    clear_mark,
+    has_retries,
+    tries_left,
+)
 from airflow_provider_mcp.client.call import Answer, CallState, ListedTool, Outcome
 from airflow_provider_mcp.exceptions import (
     MCPArgumentError,
@@ -275,7 +280,7 @@ class Ledger:
 
     @property
     def _may_retry(self) -> bool:
-        return bool(self._try <= self._ti.max_tries)
+        return tries_left(self._ti) > 0
 
     def _read(self) -> None:
         if self._is_read:
@@ -285,7 +290,7 @@ class Ledger:
                 self._journal.keys |= dict.fromkeys(self._state.claim())
             if self._unreadable and self.calls:
                 raise self._unreadable  # Its calls have been recalled from nothing.
-            if self._try > 1 or (self._ti.max_tries and self._is_resumed):
+            if self._try > 1 or (has_retries(self._ti) and self._is_resumed):
                 self._entries.read_version_1(self._state, max(self._try - 1, 1))
             self._entries.read(outlasts_success=self.once)
         except Exception as error:

@@ -126,7 +126,7 @@ class VariableState(TaskState):
     def _check_ownership(self) -> Any:
         claim = json.loads(get_variable(f"{_CLAIM_KEY}_{self._suffix}") or "null")
         # Ids grow with time, which tells a later try from one of a deleted run.
-        if claim and claim[0] > self._claim[0] and claim[1] > self._claim[1]:
+        if claim and claim[0] > self._claim[0] and claim[1] >= self._claim[1]:
             self.is_replaced = True
             raise RuntimeError(f"try {claim[0]} has taken the task over")
         return claim

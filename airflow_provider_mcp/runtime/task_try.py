@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from airflow.sdk import get_current_context
 
-from airflow_provider_mcp.airflow_private import call_on_kill
+from airflow_provider_mcp.airflow_private import call_on_kill, has_retries
 from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.runtime.ledger import Ledger
 from airflow_provider_mcp.runtime.loop_thread import LoopThread
@@ -28,13 +28,14 @@ class TaskTry:
 
     def __init__(self, context: Any) -> None:
         self.context = context
-        self.ti = context["ti"]
+        self.ti, self.operator = context["ti"], context["task"]
+        self.has_retries = has_retries(self.ti)
         self.ledger = Ledger(context)
-        self.has_own_record = getattr(context["task"], "pushes_mcp_record", False)
+        self.has_own_record = getattr(self.operator, "pushes_mcp_record", False)
         # For lineage: whether each (connection, tool) was only read, and the written files by folder.
         self.tools: dict[tuple[str, str], bool] = {}
         self.files: dict[str, set[str]] = {}
-        call_on_kill(context["task"], LoopThread.stop_all)
+        call_on_kill(self.operator, LoopThread.stop_all)
 
     @classmethod
     def current(cls) -> TaskTry | None:
@@ -67,7 +68,7 @@ class TaskTry:
     @property
     def needs_hook_lineage(self) -> bool:
         # A plugin that reads lineage has imported the module. Making the collector can take seconds.
-        return LINEAGE_MODULE in sys.modules and not hasattr(self.context["task"], "gives_mcp_lineage")
+        return LINEAGE_MODULE in sys.modules and not hasattr(self.operator, "gives_mcp_lineage")
 
     def report_hook_lineage(self) -> None:
         try:
@@ -89,7 +90,7 @@ class TaskTry:
 
     def shared_session(self, conn_id: str) -> dict[str, Any] | None:
         """The session that a ``shared_session`` block around this task has opened."""
-        task = self.context["task"]
+        task = self.operator
         for other in reversed(task.dag.tasks if task.get_dag() else ()):
             if task.task_id in getattr(other, "sharing_task_ids", ()) and other.serves(conn_id, self.context):
                 peer: dict[str, Any] | None = other.peer(self.context)

@@ -120,11 +120,9 @@ async def user_of(token: str) -> Any:
 
 def renewed(user: Any) -> Any:
     """Let the auth manager renew what it holds for the user. None means that they must log in again."""
-    # The first releases of Airflow 3.1 have neither the method nor the error.
-    refresh = getattr(get_auth_manager(), "refresh_user", lambda user: None)
     try:
-        return refresh(user=user) or user
-    except Exception as error:
+        return get_auth_manager().refresh_user(user=user) or user
+    except Exception as error:  # Airflow 3.1.6 does not have the class.
         if type(error).__name__ != "AuthManagerRefreshTokenExpiredException":
             raise
     return None

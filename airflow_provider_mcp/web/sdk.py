@@ -9,6 +9,6 @@ SDK_MISSING = "Serving DAGs as MCP tools needs an extra: pip install 'airflow-pr
 
 def has_sdk() -> bool:
     try:
-        return tuple(map(int, version("mcp").split(".")[:2])) >= (2, 4)
+        return tuple(map(int, version("mcp").split(".")[:2])) >= (2, 2)
     except PackageNotFoundError:
         return False

@@ -24,6 +24,10 @@ for dag_id, tool in (("batch", "echo"), ("batch_of_writes", "write")):
             retries=1,
         )
 
+for dag_id, tool in (("one_read", "echo"), ("one_write", "write")):
+    with DAG(dag_id):
+        MCPToolOperator(task_id="call", mcp_conn_id="bench", tool=tool, arguments={"n": 1}, retries=1)
+
 with DAG("large", description="Takes shapes.", params={"shapes": geojson_param()}):
     publish_as_tool(items(1))
 

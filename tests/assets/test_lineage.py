@@ -10,6 +10,7 @@ from airflow.sdk import Asset
 from airflow_provider_mcp.assets.mcp import convert_asset_to_openlineage, create_asset
 from airflow_provider_mcp.operators.lineage import file_dataset, lineage_of
 from airflow_provider_mcp.runtime.task_try import TaskTry
+from airflow_provider_mcp.version_compat import AIRFLOW_V_3_2_PLUS
 from demo.processes import ROOT
 from tests.servers.issues import Issues
 from tests.servers.jobs import Jobs
@@ -36,6 +37,8 @@ def test_spellings_of_one_tool_are_one_asset():
     "rest", ["geo", "geo/tools/", "geo/a", "/tools/a", "s3cret@geo/tools/a", "geo/tools/a?key=s3cret"]
 )
 def test_uri_of_another_form_is_refused(rest):
+    if "@" in rest and not AIRFLOW_V_3_2_PLUS:
+        pytest.skip("Early releases of Airflow 3.1 drop a login before we see it.")
     with pytest.raises(ValueError, match="must be mcp://<conn_id>/tools/<name>") as raised:
         Asset(f"mcp://{rest}")
     assert "s3cret" not in str(raised.value)

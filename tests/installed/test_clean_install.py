@@ -1,31 +1,14 @@
 """The package as a user installs it: with no extras, and no checkout in reach."""
 
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from demo.local_airflow import EXAMPLES, LocalAirflow, demo_server
 from demo.processes import ROOT
+from tests.installed.environments import install, new_environment, run, wheel
 from tests.live.airflow_api import LiveAirflow
 from tests.test_provider import warnings_at_discovery
-
-UV = Path(sys.executable).with_name("uv")
-# Copied into the folder, since uv splits these paths at spaces.
-CONSTRAINTS = "constraints.txt"
-
-
-def run(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
-def wheel(folder):
-    run(UV, "build", "--build-constraints", CONSTRAINTS, "--out-dir", "dist", ROOT, cwd=folder)
-    (built,) = folder.glob("dist/*.whl")
-    return built
 
 
 def git_url(folder):
@@ -43,16 +26,14 @@ def git_url(folder):
 @pytest.fixture(scope="module", params=[wheel, git_url])
 def installed(request, tmp_path_factory):
     home = tmp_path_factory.mktemp("installed")
-    run(UV, "venv", "--python", sys.executable, "venv", cwd=home)
-    shutil.copy(ROOT / "constraints/default.txt", home / CONSTRAINTS)
-    options = ("--compile-bytecode", "--constraints", CONSTRAINTS, "--build-constraints", CONSTRAINTS)
-    run(UV, "pip", "install", *options, "--python", "venv", request.param(home), cwd=home)
+    python = new_environment(home)
+    install(home, request.param(home))
     (home / "dags").mkdir()
     for name in ("weather_advice.py", "cafe_weather.py", "demo.mcp.json"):
         shutil.copy(EXAMPLES / name, home / "dags")
     with (
         demo_server(home) as connection,
-        LocalAirflow(home, home / "dags", connection, python=home / "venv/bin/python") as airflow,
+        LocalAirflow(home, home / "dags", connection, python=python) as airflow,
     ):
         live = LiveAirflow(airflow.start(), None)
         with live.api:

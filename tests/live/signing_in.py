@@ -56,7 +56,7 @@ class SignIn:
         return self._post("token", grant_type="refresh_token", refresh_token=tokens["refresh_token"])
 
     def revoke(self, token):
-        return self._post("revoke", token=token)
+        return self._post("revoke", token=token, client_secret="")  # mcp 2.2 wants the field.
 
     def call(self, token, tool=None, arguments=None, **headers):
         params = {"name": tool, "arguments": arguments or {}} if tool else {}

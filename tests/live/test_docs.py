@@ -19,6 +19,9 @@ def test_each_sample_dag_succeeds(live):
     conf["one_day_of_readings"] = {"logical_date": "2026-01-02T00:00:00Z"}
     runs = {dag_id: live.trigger(dag_id, **conf.get(dag_id, {})) for dag_id in dag_ids}
     assert {dag_id: run.wait() for dag_id, run in runs.items()} == dict.fromkeys(runs, "success")
-    assert runs["dress_for"].value("advice", "advice") == "a T-shirt"
+    assert (runs["nearby"].value("cities"), len(runs["every_reading"].value("rows"))) == (
+        ["Madrid", "Toledo"],
+        230,
+    )
     assert runs["greet_by_name"].value("greeting") == "Hello, Ada!"
     assert runs["conditions"].value("oslo") == "Light rain"

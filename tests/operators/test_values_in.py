@@ -4,7 +4,8 @@ import pathlib
 import uuid
 
 import pytest
-from airflow.sdk import literal, task
+from airflow.sdk import task
+from airflow.sdk.definitions.template import literal
 
 from airflow_provider_mcp import MCPToolOperator
 from tests.dag_runs import new_dag

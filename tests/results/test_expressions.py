@@ -12,6 +12,10 @@ def pick(source, value):
     return Expression(source, option="select").pick(value)
 
 
+def test_one_process_takes_any_number_of_expressions():
+    assert [pick(f"a{n}", {f"a{n}": n}) for n in range(600)] == list(range(600))
+
+
 @pytest.mark.parametrize(
     ("source", "value", "message"),
     [

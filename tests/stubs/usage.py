@@ -41,7 +41,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, dag, literal, task
+from airflow.sdk import DAG, dag, task
+from airflow.sdk.definitions.template import literal
 from airflow_provider_mcp import build_dags, jinja, paging, parsers, publish_as_tool
 from git_mcp import git
 from own_mcp import own

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import Any
 
-from airflow_provider_mcp.operators.link import task_page
+from airflow_provider_mcp.operators.link import call_tab
 from airflow_provider_mcp.runtime.summary import Figures, Summary
 from airflow_provider_mcp.web.pages.records import UNRECORDED, Row
 
@@ -85,7 +85,7 @@ class Health:
 
 def _error(figures: Figures, row: Row) -> dict[str, Any]:
     error = {"type": figures.error_type, "message": figures.error or ""}
-    return error | {"at": figures.at, "page": task_page(*row[:4])}
+    return error | {"at": figures.at, "page": call_tab(*row[:4])}
 
 
 def _percentile(counts: dict[float, float], rank: int) -> float | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from airflow_provider_mcp.operators.link import task_page
+from airflow_provider_mcp.operators.link import call_tab
 from airflow_provider_mcp.runtime.summary import Summary
 from airflow_provider_mcp.web.pages.records import Row, shown_status
 
@@ -52,7 +52,7 @@ def matching(summaries: Iterable[tuple[Row, Summary | None]], filters: Filters) 
             "dag_id": dag_id,
             "task_id": task_id,
             "map_index": map_index,
-            "page": task_page(*row[:4]),
+            "page": call_tab(*row[:4]),
             "kind": summary.kind,
             "status": status,
             "started_at": summary.started_at,

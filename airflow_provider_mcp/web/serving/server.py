@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import inspect
 import logging
 import uuid
 from collections.abc import Iterator
@@ -15,9 +16,10 @@ import mcp
 import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
+from mcp.shared.inbound import decode_header_value
 
 from airflow_provider_mcp import __version__
-from airflow_provider_mcp.client.faults import INVALID_PARAMS, MISSING_CAPABILITY
+from airflow_provider_mcp.client.faults import HEADER_MISMATCH, INVALID_PARAMS, MISSING_CAPABILITY
 from airflow_provider_mcp.client.wire import (
     META_PREFIX,
     STATELESS_VERSIONS,
@@ -44,13 +46,14 @@ class _TaskParams(types.RequestParams):
 
 def create_server() -> Server[Any]:
     # No published tool mirrors arguments into headers, so the SDK need not list them all for each call.
-    server: Server[Any] = Server("airflow", version=__version__, get_tool_input_schema=lambda _: None)
+    shortcut: dict[str, Any] = {"get_tool_input_schema": lambda _: None}
+    has_shortcut = shortcut.keys() <= inspect.signature(Server).parameters.keys()
+    server: Server[Any] = Server("airflow", version=__version__, **(shortcut if has_shortcut else {}))
     server.extensions[TASKS_EXTENSION] = {}
     server.add_request_handler("tools/list", types.PaginatedRequestParams, _list_tools)
     server.add_request_handler("tools/call", types.CallToolRequestParams, _call_tool)
     for name in ("tasks/get", "tasks/update", "tasks/cancel"):
-        method = mcp.Method(name, params_type=_TaskParams, result_type=_AnyResult, name_param="taskId")
-        server.add_method(method, _serve_task)
+        server.add_request_handler(name, _TaskParams, _serve_task)
     return server
 
 
@@ -115,7 +118,10 @@ async def _serve_task(context: Context, params: _TaskParams) -> _AnyResult:
     if not _takes_tasks(context):
         needed: Message = {"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}}
         raise mcp.MCPError(MISSING_CAPABILITY, "The request must declare the Tasks extension.", needed)
-    calls = Calls(_visitor(context), takes_tasks=True)
+    visitor = _visitor(context)
+    if decode_header_value(visitor.request.headers.get("mcp-name")) != params.task_id:
+        raise mcp.MCPError(HEADER_MISMATCH, "The header Mcp-Name must be the taskId.")
+    calls = Calls(visitor, takes_tasks=True)
     with _as_protocol_errors():
         if context.method == "tasks/cancel":
             await calls.cancel(params.task_id)

@@ -47,10 +47,16 @@ def test_trigger_polls_and_the_worker_fetches(run_dag, connect, server, jobs, pa
 def test_timeout_cancels_the_job(run_dag, conn, server, jobs, deferrable):
     jobs.polls = 10**6
     run = run_dag(
-        long_dag(conn, jobs, deferrable=deferrable, execution_timeout=timedelta(seconds=2), retries=1)
+        long_dag(conn, jobs, deferrable=deferrable, execution_timeout=timedelta(seconds=2), retries=3)
     )
     assert "ran past its execution_timeout" in run.error("call")
-    assert (jobs.cancelled, server.executions["long"], run.tries("call")) == (["job-1"], 1, 1)
+    # On a busy machine a try can time out before it sends, and is rightly retried. The one that sends is not.
+    assert (jobs.cancelled, server.executions["long"], len(run.record("call")["attempts"])) == (
+        ["job-1"],
+        1,
+        1,
+    )
+    assert run.tries("call") < 4
 
 
 def test_retry_attaches_to_the_job_that_was_out_of_reach(run_dag, conn, server, jobs, monkeypatch):
