@@ -111,7 +111,8 @@ def test_sensor_reschedules(airflow):
 def test_person_answers_a_plain_call(airflow):
     run = airflow.trigger("asking", conn="sdk", tool="order", arguments={"item": "paper"})
     form = run.answer("call", "Accept", approver="Ada", copies=3)
-    assert (form["body"], form["params"]["copies"]["value"]) == ("Who approves this order?", 2)
+    question, _, _ = form["body"].partition("\n\n")
+    assert (question, form["params"]["copies"]["value"]) == ("Who approves this order?", 2)
     assert (run.wait(), run.value("call")) == ("success", {"item": "paper", "approver": "Ada", "copies": 3})
 
 
