@@ -24,6 +24,14 @@ from airflow_provider_mcp.schema.tool import Tool
 log = logging.getLogger(__name__)
 
 _MAX_TAG = 100
+# Each DAG would look these up in Airflow's configuration, which is a fifth of its cost.
+_CONFIGURED = (
+    "catchup",
+    "disable_bundle_versioning",
+    "max_active_runs",
+    "max_active_tasks",
+    "max_consecutive_failed_dag_runs",
+)
 
 
 def build_dags(
@@ -55,12 +63,14 @@ def build_dags(
         tools[name]
     start = valid_id(tools._conn_id if prefix is None else prefix) + "__"
     running = get_parsing_context().dag_id
+    plain = DAG("never_registered")
+    of_all = {name: getattr(plain, name) for name in _CONFIGURED} | dict(dag_options or {})
     dags = []
     for tool in _chosen(tools, include, exclude):
         dag_id = start + valid_id(tool.name)
         if (tool.read_only or not read_only) and running in (None, dag_id):
             of_task = {**(task_options or {}), **(per_tool or {}).get(tool.name, {})}
-            of_dag = {**(dag_options or {}), "dag_id": dag_id}
+            of_dag = of_all | {"dag_id": dag_id}
             if "schedule" in of_task:
                 of_dag["schedule"] = of_task.pop("schedule")
             dags.append(_build(tools, tool, of_dag, of_task))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from enum import StrEnum
@@ -51,12 +50,11 @@ class CallSpec(Struct, frozen=True, kw_only=True):
         return tool.idempotent if self.idempotent is None else self.idempotent
 
 
-@dataclasses.dataclass(eq=False)
-class ListedTool:
+class ListedTool(Struct, eq=False, dict=True):
     """A tool with its compiled schemas, and the arguments that it wants mirrored in headers."""
 
     tool: Tool
-    mirrored: dict[str, Path] = dataclasses.field(default_factory=dict)
+    mirrored: dict[str, Path] = field(default_factory=dict)
 
     @cached_property
     def preparer(self) -> ArgumentPreparer:

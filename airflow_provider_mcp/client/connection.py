@@ -27,7 +27,7 @@ EXTRAS = (
     *("verify", "cert", "proxy", "oauth", "max_response_bytes", "mask", "secret_headers", "secret_env"),
 )
 # The quotes are escaped where JSON is inside JSON.
-_JSON_MEMBER = re.compile(r'"([\w-]+)\\*"\s*:\s*\\*"([^"\\]+)')
+_JSON_MEMBER = r'"([\w-]+)\\*"\s*:\s*\\*"([^"\\]+)'
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 _TRANSPORTS = {"http": "http", "https": "http", "streamablehttp": "http", "sse": "sse", "stdio": "stdio"}
@@ -113,7 +113,7 @@ def _with_hidden(extras: Extras, name: str) -> dict[str, str]:
 def named_arguments(args: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     """Each value with its name: ``--token X``, ``--token=X``, ``-e TOKEN=X``, ``-H "Name: X"``, or JSON."""
     for before, argument in zip(("", *args), args, strict=False):
-        yield from _JSON_MEMBER.findall(argument)
+        yield from re.findall(_JSON_MEMBER, argument)
         if pair := re.fullmatch(r"([\w-]+)(?:=|: ?(?!//))(.+)", argument):
             yield pair[1], pair[2]
         else:

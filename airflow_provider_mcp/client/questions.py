@@ -15,9 +15,7 @@ from airflow_provider_mcp.secrecy import names_a_secret
 
 log = logging.getLogger(__name__)
 
-_SECRET = re.compile(
-    r"\b(pass(word|phrase|code)|secret|(api|private) key|(access|api) token)\b", re.IGNORECASE
-)
+_SECRET = r"(?i)\b(pass(word|phrase|code)|secret|(api|private) key|(access|api) token)\b"
 
 ELICIT = "elicitation/create"
 
@@ -121,7 +119,7 @@ def secret_fields(question: Message) -> list[str]:
         words = f"{field.get('description', '')} {question.get('message', '') if texts == [name] else ''}"
         is_called_so = names_a_secret(name) or names_a_secret(str(field.get("title", "")))
         is_marked = field.get("format") == "password" or field.get("writeOnly")
-        return bool(is_marked or (name in texts and (is_called_so or _SECRET.search(words))))
+        return bool(is_marked or (name in texts and (is_called_so or re.search(_SECRET, words))))
 
     return [name for name, field in fields.items() if is_secret(name, field)]
 

@@ -12,7 +12,6 @@ from airflow_provider_mcp.results.excerpts import cut, show, unreadable
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.parsers.error_sentences import is_error_message, is_only_an_error
-from airflow_provider_mcp.results.parsers.plain import Lines
 from airflow_provider_mcp.results.tool_result import ToolResult, is_value_from_text, texts_of
 
 _SEEMS_AN_ERROR = "The result reads as an error message, though the tool did not mark it as one."
@@ -60,7 +59,7 @@ class Shaping:
 
     def surprises(self, result: ToolResult) -> list[str]:
         found = [] if self._parse_from else surprises_in(result, has_parser=self._parser is not None)
-        if isinstance(self._parser, Lines):
+        if getattr(self._parser, "takes_errors_for_lines", False):
             text = _picked_text(self._parse_from, result) if self._parse_from else result.text
             if is_only_an_error(text):
                 found.append(f"""{_SEEMS_AN_ERROR} To fail on it, set fail_if="starts_with([0], '...')".""")

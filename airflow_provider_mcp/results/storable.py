@@ -26,12 +26,12 @@ MAX_DEPTH = 64
 
 # Floats too: Postgres gives 1e30 back as an integer, which Airflow then cannot send to a task.
 _MIN_NUMBER, _MAX_NUMBER = -(2**63), 2**63 - 1
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = "[\ud800-\udfff]"
 _MARKERS = frozenset({"__classname__", "__id__", "__type"})
 
 _MAX_KEY_CHARS = 250
 # Airflow puts a key in a URL's path without quoting it, and MySQL's key column holds no emoji.
-_UNSAFE_IN_KEY = re.compile(r"[?#%/\\\U00010000-\U0010ffff]")
+_UNSAFE_IN_KEY = r"[?#%/\\\U00010000-\U0010ffff]"
 _TAKEN_KEYS = frozenset({"", ".", "..", "return_value", "skipmixin_key"})
 _TAKEN_PREFIXES = ("mcp_", "_link_")
 
@@ -72,12 +72,12 @@ def _is_safe_key(key: object) -> bool:
         and len(key) <= _MAX_KEY_CHARS
         and key.isprintable()
         and key == key.strip()
-        and not _UNSAFE_IN_KEY.search(key)
+        and not re.search(_UNSAFE_IN_KEY, key)
     )
 
 
 def _is_clean(text: str) -> bool:
-    return "\0" not in text and (text.isascii() or not _SURROGATE.search(text))
+    return "\0" not in text and (text.isascii() or not re.search(_SURROGATE, text))
 
 
 def _is_reserved(key: str, siblings: Collection[Any]) -> bool:

@@ -20,7 +20,7 @@ MAX_DEPTH = 100
 # Python refuses to write or read an integer of more than 4,300 digits.
 MAX_DIGITS = 4000
 _TOO_LARGE = 10**MAX_DIGITS
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = "[\ud800-\udfff]"
 
 _CLASSES: dict[str, type | tuple[type, ...]] = {
     "null": type(None),
@@ -99,7 +99,7 @@ class JsonConverter:
         if isinstance(value, Enum):
             return self.convert(value.value, path)
         if isinstance(value, str):
-            if not value.isascii() and _SURROGATE.search(str(value)):
+            if not value.isascii() and re.search(_SURROGATE, str(value)):
                 return self._refuse(path, "is not valid Unicode text: it holds a lone surrogate")
             # str() alone can give a subclass back, and the encoder takes none.
             return str.__str__(str(value))

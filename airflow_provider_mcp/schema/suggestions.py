@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 
 # Lets two swapped letters of four through, and keeps 'min_x' apart from 'max_x'.
@@ -27,6 +26,8 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     letters = _letters(name)
     if letters in by_letters:
         return by_letters[letters]
+    import difflib  # Only a mistake needs it.
+
     matches = difflib.get_close_matches(letters, by_letters, n=1, cutoff=_CUTOFF)
     return by_letters[matches[0]] if matches else None
 

@@ -23,7 +23,7 @@ _MAX_FAULTS = 20
 _MAX_CHOICES = 12
 _MAX_TEXT = 60
 
-_NUMBER_WITH_SEPARATORS = re.compile(r"\s*[+-]?[0-9]+(?:[.,_'\s][0-9]+)+\s*")
+_NUMBER_WITH_SEPARATORS = r"\s*[+-]?[0-9]+(?:[.,_'\s][0-9]+)+\s*"
 
 _TYPES = {
     "null": "null",
@@ -120,7 +120,9 @@ def _advice(value: Any, types: list[str], choices: list[Any]) -> str:
         return ""
     if "string" not in types and {"integer", "number"}.intersection(types):
         text = value[:_MAX_TEXT]
-        if _NUMBER_WITH_SEPARATORS.fullmatch(text) and not re.fullmatch(r"[^.,_'\s]+\.?[0-9]*", text.strip()):
+        if re.fullmatch(_NUMBER_WITH_SEPARATORS, text) and not re.fullmatch(
+            r"[^.,_'\s]+\.?[0-9]*", text.strip()
+        ):
             return " Write it with no thousands separator, and with '.' as the decimal point."
     return did_you_mean(value, (choice for choice in choices if isinstance(choice, str)))
 

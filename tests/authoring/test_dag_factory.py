@@ -43,6 +43,13 @@ def test_ids_filters_and_tags(tools, conn):
         ids(include="serch")
 
 
+def test_dags_follow_airflows_configuration_unless_options_are_given(tools, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__CORE__MAX_ACTIVE_RUNS_PER_DAG", "3")
+    monkeypatch.setenv("AIRFLOW__CORE__MAX_ACTIVE_TASKS_PER_DAG", "4")
+    dags = build_dags(tools, dag_options={"max_active_tasks": 5})
+    assert {(dag.max_active_runs, dag.max_active_tasks) for dag in dags} == {(3, 5)}
+
+
 def test_odd_names_get_valid_stable_and_distinct_ids(server, locked):
     for name in ("a b", "a/b", "a_b", "..", "x" * 300, "天気"):
         server.add_tool(name)

@@ -1,8 +1,10 @@
 """Servers behind gateways, firewalls and proxies."""
 
 import re
+import select
 import socket
 import ssl
+import sys
 import threading
 
 import pytest
@@ -203,3 +205,30 @@ def test_proxy_that_refuses_is_named(connect, server, secure, scheme, oauth):
         assert f"cannot connect to the proxy {proxy}" in error_of(
             connect(url, proxy=f"http://{proxy}", **oauth)
         )
+
+
+def test_tls_goes_through_one_tunnel_of_the_proxy(server, secure):
+    def tunnel(request):
+        request.close_connection = True
+        with socket.create_connection(secure.server_address) as behind:
+            request.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {behind: request.connection, request.connection: behind}
+            while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+                other[source].sendall(data)
+        return True
+
+    server.gate = tunnel
+    with MCPHook(secure.conn("/mcp", proxy=server.origin.replace("//", "//ada:pass@"))).session() as session:
+        for _ in range(3):
+            session.call_tool("write")
+    assert secure.executions["write"] == 3
+    assert len({request.client_address for request in secure.seen("tools/call")}) == 1
+    assert {request.headers["proxy-authorization"] for request in server.requests} == {"Basic YWRhOnBhc3M="}
+    assert not any("proxy-authorization" in request.headers for request in secure.requests)
+
+
+def test_socks_proxy_names_the_package_that_it_needs(connect, server, monkeypatch):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    monkeypatch.delitem(sys.modules, "httpcore._async.socks_proxy", raising=False)
+    with pytest.raises(MCPConfigError, match=re.escape("httpx[socks]")):
+        MCPHook(connect(server.url, proxy=server.origin.replace("http", "socks5"))).call_tool("write")

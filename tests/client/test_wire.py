@@ -170,10 +170,11 @@ def test_server_requests_are_answered_during_a_call(server, conn):
     assert answers["b"]["error"]["code"] == -32601
 
 
-def test_cookie_of_a_load_balancer_is_sent_back(server, conn):
-    server.script("notifications/initialized", lambda request: request.reply(202, set_cookie="replica=b"))
+@pytest.mark.parametrize("cookie", ["replica=b", "replica=Zürich".encode().decode("latin-1")])
+def test_cookie_of_a_load_balancer_is_sent_back(server, conn, cookie):
+    server.script("notifications/initialized", lambda request: request.reply(202, set_cookie=cookie))
     MCPHook(conn).call_tool("write")
-    assert server.seen("tools/call")[0].headers["cookie"] == "replica=b"
+    assert server.seen("tools/call")[0].headers["cookie"] == cookie
 
 
 def test_session_lists_once_and_keeps_its_connection(server, conn):
@@ -182,6 +183,16 @@ def test_session_lists_once_and_keeps_its_connection(server, conn):
             session.call_tool("write")
     assert len(server.seen("tools/list")) == 1
     assert len({request.client_address for request in server.seen("tools/call")}) == 1
+
+
+def test_write_is_not_sent_on_a_connection_that_the_server_has_closed(server, conn):
+    taken = []
+    server.gate = taken.append
+    with MCPHook(conn).session() as session:
+        for _ in range(3):
+            session.call_tool("write")
+            taken[-1].drop()
+    assert len({request.client_address for request in server.seen("tools/call")}) == 3
 
 
 def pages(server, by_cursor):

@@ -5,11 +5,10 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 
-import httpx
-
 from airflow_provider_mcp.client.connection import bearer_authorization
 from airflow_provider_mcp.client.faults import Unreachable
 from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.client.transports.reply import Reply
 from airflow_provider_mcp.exceptions import MCPConfigError
 
 TokenProvider = Callable[[], str | Awaitable[str]]
@@ -26,7 +25,7 @@ class Credentials:
     async def authorization(self) -> str | None:
         return self._authorization
 
-    async def renew(self, rejected: str | None, refusal: httpx.Response, renewals: int) -> bool:
+    async def renew(self, rejected: str | None, refusal: Reply, renewals: int) -> bool:
         """Replace the header that got a 401 or 403, and say whether to send the request again."""
         return False
 
@@ -42,7 +41,7 @@ class OnDemand(Credentials):
     async def authorization(self) -> str | None:
         return await self._made.authorization() if self._made else None
 
-    async def renew(self, rejected: str | None, refusal: httpx.Response, renewals: int) -> bool:
+    async def renew(self, rejected: str | None, refusal: Reply, renewals: int) -> bool:
         self._made = self._made or self._make()
         is_renewed = await self._made.renew(rejected, refusal, renewals)
         self.advice = self._made.advice
@@ -65,8 +64,8 @@ class ProvidedToken(Credentials):
             await self._replace(None)
         return self._authorization
 
-    async def renew(self, rejected: str | None, refusal: httpx.Response, renewals: int) -> bool:
-        if refusal.status_code != 401 or renewals:
+    async def renew(self, rejected: str | None, refusal: Reply, renewals: int) -> bool:
+        if refusal.status != 401 or renewals:
             return False
         await self._replace(rejected)
         return self._authorization != rejected

@@ -12,6 +12,7 @@ import httpx
 
 from airflow_provider_mcp.client.connection import is_loopback
 from airflow_provider_mcp.client.settings import Settings
+from airflow_provider_mcp.client.transports.lane import Lane
 from airflow_provider_mcp.client.transports.network import (
     NETWORK_ERRORS,
     USER_AGENT,
@@ -20,7 +21,7 @@ from airflow_provider_mcp.client.transports.network import (
     proxy_name,
     tls_context,
 )
-from airflow_provider_mcp.client.transports.reply import EVENT_STREAM, Reply
+from airflow_provider_mcp.client.transports.reply import EVENT_STREAM
 from airflow_provider_mcp.client.wire import Message, as_object
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError, MCPConnectionError
 
@@ -65,18 +66,16 @@ async def fetch(settings: Settings, method: str, url: str, **parts: Any) -> Fetc
         tls.load_default_certs()  # A server with a private CA may use a public provider.
     request.headers.setdefault("user-agent", USER_AGENT)  # Firewalls refuse a request without one.
     proxy = proxy_for(settings, request.url)
+    lane = Lane(request.url, tls, proxy, settings.timeout)
     try:
-        async with (
-            asyncio.timeout(settings.timeout),
-            httpx.AsyncHTTPTransport(verify=tls, proxy=proxy) as transport,
-        ):
-            response = await transport.handle_async_request(request)
-            response.request = request
-            reply = Reply(response, _MAX_BYTES)
+        async with asyncio.timeout(settings.timeout):
+            reply = await lane.send(method, request.url, request.headers, request.content, _MAX_BYTES)
             text = "" if reply.content_type == EVENT_STREAM else await reply.text()
     except NETWORK_ERRORS as error:
         fault = network_fault(error, settings.shown(url), proxy)
         raise (fault if isinstance(fault, MCPConfigError) else MCPConnectionError(str(fault))) from None
+    finally:
+        await lane.close()
     if proxy and reply.status == 407:
         raise MCPAuthError(
             f"{proxy_name(proxy)} answered HTTP 407. Put its login and password in the extra 'proxy'."

@@ -9,8 +9,6 @@ import shlex
 import time
 from dataclasses import replace
 
-import httpx
-
 from airflow_provider_mcp.client.auth.credentials import Credentials
 from airflow_provider_mcp.client.auth.discovery import challenge_of, discover, joined_scopes
 from airflow_provider_mcp.client.auth.grant import (
@@ -24,6 +22,7 @@ from airflow_provider_mcp.client.auth.grant import (
 from airflow_provider_mcp.client.auth.options import OAuthOptions
 from airflow_provider_mcp.client.connection import bearer_authorization
 from airflow_provider_mcp.client.settings import Settings
+from airflow_provider_mcp.client.transports.reply import Reply
 from airflow_provider_mcp.exceptions import MCPAuthError
 
 # How long the loser of a race to refresh waits for the winner to store the new tokens.
@@ -53,9 +52,9 @@ class OAuth(Credentials):
             await self._replace(self._authorization)
         return self._authorization
 
-    async def renew(self, rejected: str | None, refusal: httpx.Response, renewals: int) -> bool:
+    async def renew(self, rejected: str | None, refusal: Reply, renewals: int) -> bool:
         challenge = challenge_of(refusal.headers)
-        if refusal.status_code == 403:
+        if refusal.status == 403:
             needs_scope = challenge.get("error") == "insufficient_scope"
             return needs_scope and renewals < 2 and await self._widen(rejected, challenge.get("scope", ""))
         if renewals > (self._settings.oauth is None):

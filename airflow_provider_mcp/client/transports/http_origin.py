@@ -12,6 +12,7 @@ from airflow_provider_mcp.client.auth.credentials import Credentials
 from airflow_provider_mcp.client.faults import Unauthorized
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.transports.base import Exchange
+from airflow_provider_mcp.client.transports.lane import Lane
 from airflow_provider_mcp.client.transports.network import (
     NETWORK_ERRORS,
     USER_AGENT,
@@ -26,16 +27,11 @@ from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError, MCPErr
 
 MAX_REDIRECTS = 5
 _ERROR_BODY_BYTES = 64 * 1024
-# Servers commonly close idle connections after 5 s. A write sent just then would have an unknown outcome.
-_ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=2)
+_REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class HttpOrigin:
-    """
-    Each request in flight has a lane: an httpx transport with one connection.
-
-    One shared pool rescans all its connections at every request, which makes it several times slower.
-    """
+    """Each request in flight has a lane of its own."""
 
     def __init__(self, settings: Settings, credentials: Credentials) -> None:
         try:
@@ -48,10 +44,9 @@ class HttpOrigin:
         self._proxy = proxy_for(settings, self.url)
         self._headers = {"user-agent": USER_AGENT, "accept-encoding": "gzip"}
         self._headers |= {name.lower(): value for name, value in settings.headers.items()}
-        self._extensions = {"timeout": {"connect": settings.timeout}}
         self._cookies = httpx.Cookies()  # Load balancers keep a session on one replica with these.
-        self._lanes: list[httpx.AsyncHTTPTransport] = []
-        self._idle: list[httpx.AsyncHTTPTransport] = []
+        self._lanes: list[Lane] = []
+        self._idle: list[Lane] = []
 
     @asynccontextmanager
     async def open(
@@ -67,9 +62,8 @@ class HttpOrigin:
         exchange = exchange or Exchange(0, b"")
         lane = self._idle.pop() if self._idle else self._new_lane()
         try:
-            response = await self._send(lane, method, headers, body, url, exchange)
+            reply = await self._send(lane, method, headers, body, url, exchange)
             try:
-                reply = Reply(response, self._settings.max_response_bytes)
                 if reply.status >= 300:
                     # The old SSE transport has its session in the URL.
                     raise await self._refusal(
@@ -77,14 +71,14 @@ class HttpOrigin:
                     )
                 yield reply
             finally:
-                await response.aclose()
+                await reply.close()
         except NETWORK_ERRORS as error:
             fault = network_fault(error, self.address(url), self._proxy)
             exchange.sent &= isinstance(fault, MCPOutcomeUnknownError)  # Otherwise it did not connect.
             raise fault from None
         except asyncio.CancelledError:
-            # Cancelled between connecting and sending, httpcore neither uses the connection nor drops it.
-            await lane.aclose()
+            # Cancelled between connecting and sending, httpcore leaves the connection open.
+            await lane.close()
             raise
         finally:
             self._idle.append(lane)
@@ -118,25 +112,21 @@ class HttpOrigin:
 
     async def close(self) -> None:
         for lane in self._lanes:
-            await lane.aclose()
+            await lane.close()
 
-    def _new_lane(self) -> httpx.AsyncHTTPTransport:
-        try:
-            lane = httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy, limits=_ONE_CONNECTION)
-        except ImportError as error:
-            raise MCPConfigError(f"the proxy cannot be used: {error}") from None
-        self._lanes.append(lane)
+    def _new_lane(self) -> Lane:
+        self._lanes.append(lane := Lane(self.url, self._tls, self._proxy, self._settings.timeout))
         return lane
 
     async def _send(
         self,
-        lane: httpx.AsyncHTTPTransport,
+        lane: Lane,
         method: str,
         headers: dict[str, str],
         body: bytes | None,
         url: httpx.URL | None,
         exchange: Exchange,
-    ) -> httpx.Response:
+    ) -> Reply:
         target = url or self.url
         renewals = redirects = 0
         while True:
@@ -144,32 +134,34 @@ class HttpOrigin:
             sent_headers = (
                 self._headers | headers | ({"authorization": authorization} if authorization else {})
             )
-            request = httpx.Request(
-                method, target, headers=sent_headers, content=body, extensions=self._extensions
-            )
             if self._cookies:
+                request = httpx.Request(method, target)
+                request.headers.encoding = "utf-8"  # A cookie need not be ASCII.
                 self._cookies.set_cookie_header(request)
+                if cookie := request.headers.get("cookie"):
+                    sent_headers.setdefault("cookie", cookie)
             exchange.sent = True
-            response = await lane.handle_async_request(request)
-            response.request = request
-            if "set-cookie" in response.headers:
-                self._cookies.extract_cookies(response)
-            if is_challenge(response.status_code, response.headers):
+            reply = await lane.send(method, target, sent_headers, body, self._settings.max_response_bytes)
+            if "set-cookie" in reply.headers:
+                self._cookies.extract_cookies(
+                    httpx.Response(reply.status, headers=reply.headers, request=httpx.Request(method, target))
+                )
+            if is_challenge(reply.status, reply.headers):
                 exchange.sent = False
-                if exchange.renews_credentials and await self._renewed(authorization, response, renewals):
+                if exchange.renews_credentials and await self._renewed(authorization, reply, renewals):
                     renewals += 1
                     continue
-            elif response.has_redirect_location:
-                await response.aclose()
-                target = self._redirected(response, redirects)
+            elif reply.status in _REDIRECTS and "location" in reply.headers:
+                await reply.close()
+                target = self._redirected(reply, redirects)
                 exchange.sent = False
                 redirects += 1
                 if url is None and method == "POST":
                     self.url = target
                 continue
-            return response
+            return reply
 
-    async def _renewed(self, rejected: str | None, refusal: httpx.Response, renewals: int) -> bool:
+    async def _renewed(self, rejected: str | None, refusal: Reply, renewals: int) -> bool:
         keep = False
         try:
             keep = not await self._credentials.renew(rejected, refusal, renewals)
@@ -177,15 +169,15 @@ class HttpOrigin:
             raise Unauthorized(*error.args) from None
         finally:
             if not keep:
-                await refusal.aclose()
+                await refusal.close()
         return not keep
 
-    def _redirected(self, response: httpx.Response, redirects: int) -> httpx.URL:
-        target = self.on_own_origin(response.request.url, response.headers["location"], "redirects to")
-        if response.status_code in (307, 308) and redirects < MAX_REDIRECTS:
+    def _redirected(self, reply: Reply, redirects: int) -> httpx.URL:
+        target = self.on_own_origin(reply.url, reply.headers["location"], "redirects to")
+        if reply.status in (307, 308) and redirects < MAX_REDIRECTS:
             return target
         raise MCPConfigError(
-            f"{self.address(response.request.url)} redirects (HTTP {response.status_code}) to "
+            f"{self.address(reply.url)} redirects (HTTP {reply.status}) to "
             f"{self.address(target)}. Only 307 and 308 are followed, "
             f"{MAX_REDIRECTS} times at most. If that is the MCP server, put its URL in the connection."
         )

@@ -7,6 +7,7 @@ import socket
 import ssl
 import urllib.request
 
+import httpcore
 import httpx
 
 from airflow_provider_mcp import __version__
@@ -19,15 +20,20 @@ from airflow_provider_mcp.exceptions import (
 )
 
 USER_AGENT = f"airflow-provider-mcp/{__version__}"
-# anyio lets some TLS errors, which are OSErrors, pass through httpx.
-NETWORK_ERRORS = (httpx.HTTPError, OSError)
-_BEFORE_SENDING = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.UnsupportedProtocol)
+NETWORK_ERRORS = (
+    httpcore.NetworkError,
+    httpcore.ProtocolError,
+    httpcore.ProxyError,
+    httpcore.TimeoutException,
+    OSError,  # anyio lets some TLS errors pass through httpcore.
+)
+_BEFORE_SENDING = (httpcore.ConnectError, httpcore.ConnectTimeout, httpcore.ProxyError)
 _PROXY_ADVICE = "Check the extra 'proxy', or the worker's HTTP_PROXY, HTTPS_PROXY and NO_PROXY."
 
 
 def tls_context(settings: Settings, url: httpx.URL) -> ssl.SSLContext:
     if url.scheme != "https":
-        # Never used, but httpx would otherwise spend some 20 ms on loading certificates.
+        # Never used, so the 20 ms of loading certificates are saved.
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     extra = "verify"
     try:
@@ -66,9 +72,9 @@ def network_fault(error: Exception, address: str, proxy: httpx.Proxy | None) -> 
     reason = _reason(error, cause)
     if proxy:
         name = proxy_name(proxy)
-        if isinstance(error, httpx.ProxyError):
+        if isinstance(error, httpcore.ProxyError):
             return MCPConnectionError(f"{name} refused to connect to {address}: {reason}. {_PROXY_ADVICE}")
-        if isinstance(error, httpx.ConnectError) and isinstance(
+        if isinstance(error, httpcore.ConnectError) and isinstance(
             cause, (ConnectionRefusedError, socket.gaierror)
         ):
             return MCPConnectionError(f"cannot connect to {name}: {reason}. {_PROXY_ADVICE}")
@@ -94,7 +100,7 @@ def _root_cause(error: BaseException) -> BaseException:
 
 
 def _reason(error: Exception, cause: BaseException) -> str:
-    if isinstance(error, (httpx.TimeoutException, TimeoutError)):
+    if isinstance(error, (httpcore.TimeoutException, TimeoutError)):
         return "timed out"
     if isinstance(cause, ConnectionError) and cause.errno:
         return os.strerror(cause.errno).lower()

@@ -5,8 +5,8 @@ from __future__ import annotations
 import zlib
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import cast
 
+import httpcore
 import httpx
 from httpx_sse import EventSource, ServerSentEvent
 
@@ -18,12 +18,12 @@ _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
 class Reply:
-    def __init__(self, response: httpx.Response, limit: int) -> None:
-        self.status = response.status_code
-        self.url = response.request.url
-        self.headers = response.headers
-        self.content_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-        self._stream = cast(httpx.AsyncByteStream, response.stream)
+    def __init__(self, url: httpx.URL, response: httpcore.Response, limit: int) -> None:
+        self.status = response.status
+        self.url = url
+        self.headers = httpx.Headers(response.headers)
+        self.content_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()
+        self._response = response
         self._limit = limit
         self._size = 0
 
@@ -50,11 +50,14 @@ class Reply:
                     self._size = 0  # The limit is for one message, and a stream may last for hours.
                     yield event
 
+    async def close(self) -> None:
+        await self._response.aclose()
+
     async def _chunks(self) -> AsyncGenerator[bytes]:
         # httpx would inflate each chunk whole, so a small reply could fill the memory before it is counted.
         is_packed = self.headers.get("content-encoding", "identity").lower() not in ("identity", "")
         inflater = zlib.decompressobj(_GZIP_OR_ZLIB) if is_packed else None
-        async for chunk in self._stream:
+        async for chunk in self._response.aiter_stream():
             if inflater:
                 try:
                     chunk = inflater.decompress(chunk, self._limit - self._size + 1)

@@ -27,10 +27,9 @@ _BARE = r"""\s*+(?: \[(?:error|fatal)\] | error(?:\.?$ | \ -\ | :(?=\ *+\n[^\n:=
         | gateway\ timeout | (?:request|connection|query)\ (?:timed\ out|refused|failed)
       )(?:$ | [.,!] | \ [-(] | \ (?:for|to|after)\ ))"""
 # A field that is not one of those which databases and APIs add to an error.
-_OTHER_FIELD = re.compile(
-    r"\n(?!(?:line \d++|hint|details?|context|code|message|reason|caused by|sqlstate|stack):)"
-    r"[^\s:=][^\n:=]*+[:=]",
-    re.IGNORECASE,
+_OTHER_FIELD = (
+    r"(?i)\n(?!(?:line \d++|hint|details?|context|code|message|reason|caused by|sqlstate|stack):)"
+    r"[^\s:=][^\n:=]*+[:=]"
 )
 
 
@@ -50,7 +49,7 @@ def has_error_line(text: str) -> bool:
 def is_only_an_error(text: str) -> bool:
     """Tell an error and its details from a record whose first field is named ``Error``."""
     opening = _opening(text)
-    return bool(opening and ("Traceback" in opening[0] or not _OTHER_FIELD.search(text, opening.end())))
+    return bool(opening and ("Traceback" in opening[0] or not re.search(_OTHER_FIELD, text[opening.end() :])))
 
 
 def _opening(text: str) -> re.Match[str] | None:

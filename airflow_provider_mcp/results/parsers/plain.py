@@ -28,7 +28,7 @@ class Lines(Parser):
         option, a text that is only an error is refused.
     """
 
-    gives_list = True
+    gives_list = takes_errors_for_lines = True
 
     def __init__(
         self,
