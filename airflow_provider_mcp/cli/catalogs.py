@@ -39,8 +39,8 @@ def write_catalog(
 
 def lock(options: argparse.Namespace, out: TextIO) -> None:
     hook = hook_for(options)
-    path = options.output or Path()
-    if path.is_dir():
+    path = Path(options.output)
+    if path.is_dir() or options.output.endswith("/"):
         path /= f"{valid_id(hook.mcp_conn_id)}.mcp.json"
     write_catalog(hook, path, out, stubs=options.stubs, is_connection=hook.mcp_conn_id == options.conn)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import json
 import logging
+import shutil
+from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -33,8 +35,21 @@ def freeze(options: argparse.Namespace, out: TextIO) -> None:
             write_file(path, catalog_text(tools_without_secrets(hook)))
             log.info("Wrote the catalog %s.", path)
     dag_id = valid_id(options.dag_id or options.output.stem)
-    write_file(options.output, FrozenDag(record, catalogs).source(dag_id))
+    source = FrozenDag(record, catalogs).source(dag_id)
+    if options.output.is_file() and options.output.read_bytes() != source.encode(errors="backslashreplace"):
+        write_text(out, f"The file that was there is kept as {_back_up(options.output)}.")
+    write_file(options.output, source)
     write_text(out, f"Wrote DAG {dag_id!r} to {options.output}. Read its comments before you run it.")
+
+
+def _back_up(path: Path) -> Path:
+    """A frozen DAG is meant to be edited."""
+    backup = next(name for number in count(1) if not (name := Path(f"{path}.{number}.bak")).exists())
+    try:
+        shutil.copy(path, backup)
+    except OSError as error:
+        raise MCPConfigError(f"{backup} cannot be written: {error.strerror}.") from None
+    return backup
 
 
 def _from_file(path: Path) -> Any:

@@ -41,7 +41,7 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
 
     lock = command("lock", "catalogs:lock", "Write a server's tools to a catalog file.")
     lock.add_argument(
-        "-o", "--output", metavar="PATH", type=Path, help="a file, or a folder for CONN.mcp.json"
+        "-o", "--output", metavar="PATH", default="", help="a file, or a folder for CONN.mcp.json"
     )
     lock.add_argument("--stubs", action="store_true", help="also write a typed module for DAGs to import")
 

@@ -221,7 +221,7 @@ class MCPCallOperator(MCPBaseOperator):
     def _row_file(self, context: Context, stack: ExitStack) -> RowFile | None:
         if self.output_path is None:
             return None
-        return stack.enter_context(RowFile(self.output_path, context["ti"]))
+        return stack.enter_context(RowFile(self.output_path, context.get("ti")))
 
     def _shaping(self) -> Shaping:
         return Shaping(self.parser, self.select, self.fail_if, self.parse_from, self.retry_if)

@@ -224,7 +224,7 @@ class MCPBatchOperator(MCPCallOperator):
 
 def _push_beside_error(context: Context, key: str, value: Any) -> None:
     try:
-        if value is not None:
+        if value is not None and context:
             context["ti"].xcom_push(key, value)
     except Exception:  # It must not take the place of the batch's own error.
         log.exception("The XCom %s cannot be stored.", key)

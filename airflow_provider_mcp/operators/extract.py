@@ -149,6 +149,10 @@ class MCPExtractOperator(MCPCallOperator):
             file = self._row_file(context, stack)
             watermark = window = None
             if self.incremental:
+                if not context:
+                    raise MCPConfigError(
+                        "incremental keeps its watermark in Airflow. Test it with dag.test()."
+                    )
                 watermark = Watermark(context, self.incremental, self.mcp_conn_id, self.tool, arguments)
                 window = watermark.open_window()
                 record.given_arguments = arguments = _with_since(arguments, self.incremental, window)

@@ -96,10 +96,12 @@ class RowFile:
             raise ValueError("object stores take *, ? and [ for patterns")
         if self._fs.isdir(self._target):  # The draft would be moved into it.
             raise IsADirectoryError("it is a folder")
-        owner = hashlib.sha256(f"{ti.dag_id} {ti.task_id} {ti.run_id} {ti.map_index} {name}".encode())
+        # A unit test calls execute() with no context.
+        task = f"{ti.dag_id} {ti.task_id} {ti.run_id} {ti.map_index}" if ti else os.getpid()
+        owner, own = hashlib.sha256(f"{task} {name}".encode()), ti.try_number if ti else 1
         *earlier, self._draft = (
             f"{folder}/.{owner.hexdigest()[:16]}.{number}.part"
-            for number in range(max(ti.try_number - 3, min(ti.try_number, 1)), ti.try_number + 1)
+            for number in range(max(own - 3, min(own, 1)), own + 1)
         )
         self._fs.pipe_file(self._draft, b"")  # An object store hears nothing of open().
         for draft in earlier:  # A try that was killed has left its own.
@@ -175,6 +177,6 @@ def rows_in(value: Any) -> list[Any]:
 def tell_outlets(context: Context, *, uri: str | None, rows: int) -> None:
     from airflow.sdk import Asset  # The command uses this file without Airflow.
 
-    for outlet in context["task"].outlets:
+    for outlet in context["task"].outlets if context else ():
         if isinstance(outlet, Asset):
             context["outlet_events"][outlet].extra.update({"uri": uri, "rows": rows})

@@ -143,9 +143,14 @@ class CallRecord:
 
     def _questions(self) -> list[dict[str, Any]]:
         closed = [question for question in self._before.get("questions", ()) if question["action"]]
+        undelivered = "The reply did not reach the tool." if self.call.questions.responses else None
         for one in self.call.questions.history:
             answer = Preview(one.answer, with_secret_arguments(self.secrets, one.answer), characters=1000)
-            texts = {"message": one.message, "by": one.by, "problem": one.problem}
+            texts = {
+                "message": one.message,
+                "by": one.by,
+                "problem": one.problem or (one.action and undelivered),
+            }
             masked = {name: text and self._masked(text, MAX_TEXT) for name, text in texts.items()}
             closed.append(masked | {"action": one.action, "answer": answer.value})
         return closed[-MAX_ATTEMPTS:]

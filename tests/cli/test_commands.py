@@ -78,6 +78,12 @@ def test_failed_lock_leaves_the_old_catalog(cli, tmp_path, quick_retries):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
+def test_lock_does_not_take_a_missing_folder_for_a_file(cli, conn, tmp_path):
+    code, _, err = cli("lock", conn, "-o", f"{tmp_path}/new/")
+    assert (code, list(tmp_path.iterdir())) == (2, [])
+    assert f"new/{conn}.mcp.json cannot be written: No such file or directory" in err
+
+
 def test_check_fails_only_for_breaking_changes(cli, conn, server, tmp_path):
     path = tmp_path / "c.json"
     cli("lock", conn, "-o", path)

@@ -60,3 +60,11 @@ def test_doubts_are_comments(frozen):
 
 def test_failed_run_is_refused(frozen):
     assert "Only a run that succeeded" in frozen("", step({}, 1), status="failed")[0]
+
+
+def test_edits_of_a_frozen_dag_outlast_the_next_freeze(frozen, tmp_path, conn):
+    for edit in ("# first", "# second"):
+        (tmp_path / f"frozen_{conn}.py").write_text(edit)
+        frozen("", step({}, 1))
+    frozen("", step({}, 1))
+    assert [path.read_text() for path in sorted(tmp_path.glob("*.bak"))] == ["# first", "# second"]

@@ -8,7 +8,7 @@ from airflow_provider_mcp import MCPHook
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from demo.processes import wait_for
 from tests.peers.programs import NODE_ENV, node_program
-from tests.servers.jobs import QUESTION
+from tests.servers.jobs import QUESTION, Jobs
 from tests.servers.scripted import ScriptedServer, structured
 
 READ_ONLY = {"readOnlyHint": True}
@@ -143,6 +143,26 @@ def test_person_answers_inside_a_task_of_a_session(airflow):
     run.answer("call", "Accept", interpretation="snake")
     assert run.wait() == "success"
     assert "python (snake)" in run.value("call")
+
+
+@pytest.mark.parametrize(("option", "state"), [("Accept", "completed"), ("Decline", "working")])
+def test_reply_that_comes_after_the_task_has_stopped_asking_fails(airflow, option, state):
+    with ScriptedServer() as server:
+        jobs = Jobs(server, "extension", polls=0)
+        jobs.end = "input_required"
+        conn = airflow.add_connection(f"late_{state}", server.url)
+        run = airflow.trigger("asking", conn=conn, tool="long", arguments={"a": 1})
+        run.wait_for_task("call", "awaiting_input", "deferred")
+        jobs.end = state
+        run.answer("call", option, n=1)
+        assert run.wait() == "failed"
+        assert "the person's reply came too late" in run.error("call")
+        (question,) = run.value("call", "mcp_call")["questions"]
+        assert question["problem"] == "The reply did not reach the tool."
+        assert (jobs.updates, jobs.cancelled) == ([], ["job-1"] * (state == "working"))
+        if state == "completed":
+            run.clear()
+            assert (run.wait(), run.value("call"), server.executions["long"]) == ("success", {"a": 1}, 1)
 
 
 def test_question_that_nobody_answers_fails_in_time(airflow):

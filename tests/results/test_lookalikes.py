@@ -69,6 +69,19 @@ def test_repr_is_refused_with_the_parser_that_reads_it(parser, text):
     assert "Yaml" not in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    "text",
+    ['{"a": 1, "b": 2}', '[\n {\n  "a": 1\n }\n]', '{"a":1}\n{"a":2}', 'Found:\n```json\n{ "a": 1}\n```'],
+)
+def test_json_is_no_list_of_keys_and_values(text):
+    with pytest.raises(MCPOutputError, match=r"it is JSON\. Use Json\(\)"):
+        KeyValue(many=True)(text)
+
+
+def test_json_in_a_value_and_a_quoted_key_are_read():
+    assert KeyValue()('"a": 1\nbody: {"b": 2}') == {'"a"': "1", "body": '{"b": 2}'}
+
+
 @pytest.mark.parametrize(("text", "named"), [("kind: Pod", ["Yaml()"]), ('{"a": ', []), ("Hello", [])])
 def test_json_names_only_the_parser_that_fits(text, named):
     with pytest.raises(MCPOutputError) as caught:

@@ -8,7 +8,9 @@ from unittest.mock import Mock
 import pytest
 
 from airflow_provider_mcp import (
+    Incremental,
     MCPBatchOperator,
+    MCPExtractOperator,
     MCPHook,
     MCPToolOperator,
     MCPTools,
@@ -136,6 +138,26 @@ def test_operator_runs_with_no_dag_and_no_context(caplog):
         batch = MCPBatchOperator(task_id="b", mcp_conn_id="faked", tool="t", arguments=[{}, {}], select="a")
         assert batch.execute({}) == [1, 1]
     assert not [line for line in caplog.records if line.levelname == "ERROR"]
+
+
+@pytest.mark.parametrize(
+    ("operator", "options"),
+    [(MCPToolOperator, {}), (MCPBatchOperator, {"arguments": [{}]}), (MCPExtractOperator, {"paging": None})],
+)
+def test_rows_are_written_with_no_context(tmp_path, operator, options):
+    with testing.fake_server("faked", results={"t": [{"a": 1}]}):
+        operator(
+            task_id="t", mcp_conn_id="faked", tool="t", output_path=tmp_path / "a.jsonl", **options
+        ).execute({})
+    assert [file.read_text() for file in tmp_path.iterdir()] == ['{"a":1}\n']
+
+
+def test_extract_runs_with_no_context_unless_it_keeps_a_watermark():
+    options = {"task_id": "t", "mcp_conn_id": "faked", "tool": "t", "paging": None}
+    with testing.fake_server("faked", results={"t": [{"a": 1}]}):
+        assert MCPExtractOperator(**options).execute({}) == [{"a": 1}]
+        with pytest.raises(MCPConfigError, match=r"dag\.test\(\)"):
+            MCPExtractOperator(**options, incremental=Incremental("since", field="a", key="a")).execute({})
 
 
 @pytest.mark.parametrize("has_catalog", [True, False])

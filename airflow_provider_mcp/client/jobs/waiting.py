@@ -61,6 +61,8 @@ async def follow(job: Job, call: CallState, take: Callable[[Message | Answer], A
             raise JobUnreachable(f"the {handle} cannot be reached: {error}") from None
         raise
     call.handle = None
+    if call.questions.responses:  # Only now, so that a write's result is kept.
+        raise _too_late(handle, "ended")
 
 
 def suspension_for(session: Session, handle: Handle, need: NeedsPerson) -> Exception:
@@ -88,17 +90,25 @@ async def _begin(session: Session, call: CallState, handle: Handle) -> None:
 async def _wait(job: Job, call: CallState) -> Message | Answer:
     deadline = call.spec.deadline
     while True:
-        status = await job.poll(deadline, once=call.spec.may_defer and call.handle is not None)
+        has_reply = bool(call.questions.responses)
+        status = await job.poll(deadline, once=has_reply or (call.spec.may_defer and call.handle is not None))
         if status.state == "ended":
             return await job.outcome(status)
         if deadline is not None and time.time() >= deadline:
             raise Overdue(f"the task ran past its execution_timeout while it waited for the {job.handle}.")
         if status.state == "working":
-            raise Suspended(job.handle)
+            raise _too_late(job.handle, "gone on") if has_reply else Suspended(job.handle)
         try:
             await job.answer(status, call.questions)
         except NeedsPerson as need:
             raise suspension_for(job.session, job.handle, need) from None
+
+
+def _too_late(handle: Handle, state: str) -> Unanswered:
+    return Unanswered(
+        f"the person's reply came too late: the {handle} has stopped asking, and has {state} without it. "
+        "If the server does not wait long enough, give answers={...}."
+    )
 
 
 def _obstacle(session: Session, handle: Handle) -> str | None:

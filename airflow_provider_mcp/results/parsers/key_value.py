@@ -101,6 +101,8 @@ class KeyValue(Parser):
             return self._empty.no_match(f"no line has {wanted}.", text)
         if is_repr(cleaned):
             raise unreadable(USE_PYTHON, text)
+        if _opens_json_object(first.key, cleaned):
+            raise unreadable("it is JSON. Use Json().", text)
 
         records = list(self._records(first, fields, text))
         if self._types.converters and not self._keys:
@@ -177,3 +179,8 @@ class KeyValue(Parser):
         )
         where = f"on line {earlier} and again on line {found.number}"
         return f"the key {show(found.key, 100)} is {where}. {advice}"
+
+
+def _opens_json_object(key: str, text: str) -> bool:
+    name = key.rpartition("{")[2].strip()
+    return name.startswith('"') and bool(re.search(rf"\{{\s*+{re.escape(name)}\s*+:", text))

@@ -46,6 +46,8 @@ def create_app() -> FastAPI:
     try:
         digest("")
         listed_uris()
+        if not public_url():
+            raise ValueError("[api] base_url is not set.")
         routes = create_auth_routes(
             Provider(),
             AnyHttpUrl(public_url(ISSUER)),
