@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import select
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
 import httpcore
 import httpx
@@ -30,6 +33,7 @@ class Lane:
             ssl_context=tls,
             proxy=httpcore.Proxy(_core_url(proxy.url), proxy.raw_auth) if proxy else None,
             keepalive_expiry=_IDLE_SECONDS,
+            network_backend=_Backend(),
         )
         self._origin = _core_url(url).origin
         self._extensions = {"timeout": {"connect": connect_seconds}}
@@ -59,6 +63,45 @@ class Lane:
 
     async def close(self) -> None:
         await self._connection.aclose()
+
+
+class _Backend(httpcore.AnyIOBackend):
+    async def connect_tcp(self, *args: Any, **options: Any) -> httpcore.AsyncNetworkStream:
+        return _Stream(await super().connect_tcp(*args, **options))
+
+
+class _Stream(httpcore.AsyncNetworkStream):
+    """Sends a request's head and body in one piece, when its answer is first asked for."""
+
+    def __init__(self, stream: httpcore.AsyncNetworkStream) -> None:
+        self._stream = stream
+        self._socket = stream.get_extra_info("socket")
+        self._unsent: list[bytes] = []
+
+    async def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        self._unsent.append(buffer)
+
+    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        if self._unsent:
+            request, self._unsent = b"".join(self._unsent), []
+            with suppress(httpcore.WriteError):  # A server may refuse before it has read it all.
+                await self._stream.write(request, timeout)
+        return await self._stream.read(max_bytes, timeout)
+
+    async def start_tls(self, *args: Any, **options: Any) -> httpcore.AsyncNetworkStream:
+        return _Stream(await self._stream.start_tls(*args, **options))
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+    def get_extra_info(self, info: str) -> Any:
+        if info != "is_readable":
+            return self._stream.get_extra_info(info)
+        # This is asked before each request, and anyio would gather every fact about the socket for it.
+        if self._socket.fileno() < 0:
+            return True
+        (poll := select.poll()).register(self._socket, select.POLLIN)
+        return bool(poll.poll(0))
 
 
 def _core_url(url: httpx.URL) -> httpcore.URL:
