@@ -9,7 +9,6 @@ from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPArgumentError
 from airflow_provider_mcp.schema.checker import SchemaChecker
-from airflow_provider_mcp.schema.coercion import Coercion
 from airflow_provider_mcp.schema.findings import UNDECLARED, UNSENDABLE, Finding, Path, unfold
 from airflow_provider_mcp.schema.json_values import MAX_DEPTH, JsonConverter, TooDeepError
 from airflow_provider_mcp.schema.literals import read_container
@@ -83,6 +82,8 @@ class ArgumentPreparer:
         prepared = given
         validation = self._checker.start()
         if found := self._checker.findings(given, root, validation):
+            from airflow_provider_mcp.schema.coercion import Coercion  # Valid arguments never need it.
+
             try:
                 coercion = Coercion(self._checker.shapes, validation, converter.spelling)
                 prepared = coercion.coerce(given, (root,)).value

@@ -5,13 +5,16 @@ from __future__ import annotations
 import zlib
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import TYPE_CHECKING
 
 import httpcore
 import httpx
-from httpx_sse import EventSource, ServerSentEvent
 
 from airflow_provider_mcp.client.wire import too_large
 from airflow_provider_mcp.exceptions import MCPProtocolError
+
+if TYPE_CHECKING:
+    from httpx_sse import ServerSentEvent
 
 EVENT_STREAM = "text/event-stream"
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -41,6 +44,8 @@ class Reply:
         return body.decode("utf-8-sig", "replace")
 
     async def events(self) -> AsyncGenerator[ServerSentEvent]:
+        from httpx_sse import EventSource  # Many servers answer with JSON alone.
+
         async with aclosing(self._chunks()) as chunks:
             plain = httpx.Response(
                 200, headers={"content-type": EVENT_STREAM}, content=chunks, default_encoding="utf-8-sig"
