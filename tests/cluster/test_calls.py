@@ -93,7 +93,9 @@ def test_results_that_postgres_finds_awkward_reach_another_worker_and_the_pages(
 
     figures = {row["tool"]: (row["calls"], row["failures"]) for row in page("health")["tools"]}
     assert (figures["awkward"], figures["awkward_error"]) == ((3, 0), (2, 2))
-    assert [call["task_id"] for call in page("calls", status="failed")["calls"]] == ["refused"]
+    # The example's agent has failed steps, which this filter finds too.
+    failed = page("calls", status="failed", dag_id="awkward")["calls"]
+    assert [call["task_id"] for call in failed] == ["refused"]
     assert page("call", dag_id="awkward", run_id=run.run_id, task_id="call")["result"] == STORED
 
 
