@@ -106,6 +106,7 @@ class CallState(Struct, eq=False):
     handle: Handle | None = None
     # The wait has ended with an error of ours, and the job goes on.
     is_job_left: bool = False
+    is_job_cancelled: bool = False
     # The vendor's job that its status tool does not know, which a wrong JobPolling can cause too.
     lost_job: str | None = None
     # The try that made the call, if it was not this one.

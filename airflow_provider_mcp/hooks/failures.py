@@ -108,7 +108,7 @@ class ErrorScope(Struct):
         is_refused = bool(calls) and all(map(_is_refused_on_retry, calls))
         cause = replace(cause, is_final=cause.is_final or is_refused or _has_hook_written())
         message = cause.text
-        if advice := self._advice(writes):
+        for advice in filter(None, (_on_cancelled_jobs(calls), self._advice(writes))):
             message += (
                 "\n" if "\n" in message else " " if message.endswith((".", "!", "?")) else ". "
             ) + advice
@@ -152,6 +152,12 @@ def fault_class_of(error: exceptions.MCPError) -> type[exceptions.MCPError]:
     """What went wrong, for an error whose own class says whether the tool ran."""
     cause: _Cause = vars(error)["_cause"]
     return cause.fault
+
+
+def _on_cancelled_jobs(calls: Sequence[CallState]) -> str | None:
+    if not (count := sum(call.is_job_cancelled for call in calls)):
+        return None
+    return "The job was cancelled." if len(calls) == 1 else f"Jobs that were cancelled: {count}."
 
 
 def _is_refused_on_retry(call: CallState) -> bool:

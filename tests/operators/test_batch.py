@@ -15,6 +15,7 @@ from airflow_provider_mcp.runtime import journal
 from tests.conftest import SERVERS
 from tests.dag_runs import new_dag
 from tests.servers.faults import AFTER_RUNNING
+from tests.servers.jobs import Jobs
 from tests.servers.scripted import structured, text
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -116,6 +117,13 @@ def test_write_in_flight_at_a_timeout_is_not_sent_again(batch, server):
     run = batch(retries=1, execution_timeout=timedelta(seconds=3))
     assert (run.state, run.tries("batch"), sent(server)) == ("failed", 2, list(range(12)))
     assert re.search("Item 5: .*try 1 of this task has already sent this call", run.error("batch"))
+
+
+def test_timeout_says_how_many_jobs_were_cancelled(batch, server):
+    jobs = Jobs(server, "extension", polls=10**6)
+    run = batch(tool="long", concurrency=3, execution_timeout=timedelta(seconds=3))
+    assert sorted(jobs.cancelled) == ["job-1", "job-2", "job-3"]
+    assert "Jobs that were cancelled: 3. Writes: 0 finished" in run.error("batch")
 
 
 def test_retry_with_other_arguments_sends_no_write(batch, server):

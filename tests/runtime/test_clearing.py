@@ -78,7 +78,9 @@ def test_job_that_cannot_be_cancelled_is_attached_to(run_dag, conn, server):
     jobs = Jobs(server, "vendor", polls=10**6)
     options = {"job": replace(POLLING, cancel_tool=None), "execution_timeout": timedelta(seconds=3)}
     dag, _ = dag_with(conn, tool="long", arguments={"a": 1}, **options)
-    assert "The job was not cancelled" in run_dag(dag).error("call")
+    error = run_dag(dag).error("call")
+    assert "The job was not cancelled" in error
+    assert "The job was cancelled" not in error
     jobs.polls = 0
     assert (clear_and_run(dag).value("call"), server.executions["long"]) == ({"a": 1}, 1)
 

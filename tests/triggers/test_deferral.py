@@ -50,6 +50,7 @@ def test_timeout_cancels_the_job(run_dag, conn, server, jobs, deferrable):
         long_dag(conn, jobs, deferrable=deferrable, execution_timeout=timedelta(seconds=2), retries=3)
     )
     assert "ran past its execution_timeout" in run.error("call")
+    assert run.error("call").count("The job was cancelled. The tool may have run") == 1
     # On a busy machine a try can time out before it sends, and is rightly retried. The one that sends is not.
     assert (jobs.cancelled, server.executions["long"], len(run.record("call")["attempts"])) == (
         ["job-1"],

@@ -40,7 +40,8 @@ async def follow(job: Job, call: CallState, take: Callable[[Message | Answer], A
             session.stays_open |= handle.peer is not None
             raise
         call.handle = call.answer = None
-        if not await job.cancel() and is_kept:
+        call.is_job_cancelled = await job.cancel()
+        if is_kept and not call.is_job_cancelled:
             (call.handle, call.answer), call.is_job_left = named, True
             session.stays_open |= handle.peer is not None
         raise
@@ -56,7 +57,7 @@ async def follow(job: Job, call: CallState, take: Callable[[Message | Answer], A
         if call.is_job_left or is_out_of_reach:
             session.stays_open |= handle.peer is not None
         else:
-            await job.cancel()  # Nobody could ever attach to it.
+            call.is_job_cancelled = await job.cancel()  # Nobody could ever attach to it.
         if is_out_of_reach and not isinstance(error, JobUnreachable):
             raise JobUnreachable(f"the {handle} cannot be reached: {error}") from None
         raise
