@@ -179,6 +179,12 @@ def delete_variable(key: str) -> None:
     ask_supervisor("DeleteVariable", {"key": key})
 
 
+def check_try_exists(ti: Any) -> None:
+    """Raise a 404 for a replaced try. Before Airflow 3.3 no other request that changes nothing does so."""
+    if _has_supervisor():
+        ask_supervisor("ValidateInletsAndOutlets", {"ti_id": ti.id})
+
+
 def post_form(**fields: Any) -> Any:
     """Put a form under Required Actions, and return the one that the task has there."""
     return ask_supervisor("CreateHITLDetailPayload", fields)

@@ -4,7 +4,10 @@ import ast
 import os
 import signal
 import time
+from types import SimpleNamespace
+from uuid import uuid4
 
+import httpx
 import pytest
 from airflow.models.taskinstance import clear_task_instances
 from airflow.sdk import Variable, XComArg, get_current_context, task
@@ -145,6 +148,16 @@ def test_variables_and_their_errors(in_task):
     assert in_task(probe).value("probe") == [True, "one", None]
     assert private.variables().get("probe", None) is None
     assert private.variables() is not Variable
+
+
+def test_id_that_no_try_has_gets_a_404(in_task):
+    def probe(ti):
+        private.check_try_exists(ti)
+        with pytest.raises(httpx.HTTPStatusError) as caught:
+            private.check_try_exists(SimpleNamespace(id=uuid4()))
+        return caught.value.response.status_code
+
+    assert in_task(probe).value("probe") == 404
 
 
 def test_form_is_posted_and_the_first_one_stays(in_task):

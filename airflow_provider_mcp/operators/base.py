@@ -115,11 +115,15 @@ class MCPBaseOperator(TypedRendering):
                     if record.ledger:
                         record.ledger.close()
                 (finished,) = ends
+                if record.is_replaced:
+                    self.do_xcom_push = False
                 # A unit test calls execute() with no context.
                 if self.do_xcom_push and not finished.is_waiting and context:
                     self._store(context, finished)
         except (Exception, AirflowTaskTimeout) as error:
-            push_record(context, record, error=error)
+            # Airflow stops a try that it has replaced, at times only after the next one has ended.
+            if not ((task := TaskTry.current()) and task.ledger.ask_if_replaced()):
+                push_record(context, record, error=error)
             raise
         result = finished.value if self.do_xcom_push else None
         push_record(context, record, result=result, is_waiting=finished.is_waiting)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Literal
 
 from airflow_provider_mcp.client.call import CallState, Outcome
-from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError
+from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPError
 from airflow_provider_mcp.hooks.failures import reworded
 from airflow_provider_mcp.hooks.mcp import positive
 from airflow_provider_mcp.hooks.sessions import AsyncSession
@@ -124,6 +124,8 @@ class MCPBatchOperator(MCPCallOperator):
                 elif ledger:
                     ledger.recall(self.mcp_conn_id, None)
             except BaseException:
+                if ledger and ledger.ask_if_replaced():
+                    raise
                 if run.finished and self.do_xcom_push:
                     _push_beside_error(context, PARTIAL_KEY, make_storable(run.values())[0])
                 _push_beside_error(context, FAILURES_KEY, self._report(record, run))
@@ -163,6 +165,10 @@ class MCPBatchOperator(MCPCallOperator):
             raise reworded(
                 run.failures[run.stopped_by], f"Item {run.stopped_by} stopped the batch; {counts}. "
             )
+        if run.ledger:
+            await run.ledger.flush()
+        if record.is_replaced:
+            raise MCPError(f"Airflow has given the task to a later try, so this one stores nothing; {counts}")
         if run.failures and self.on_error == "fail":
             raise reworded(run.failures[first := min(run.failures)], f"{counts}. Item {first}: ")
 

@@ -19,6 +19,7 @@ The rest of the package relies on this:
 4. An UNKNOWN call whose job goes on is not refused: a retry attaches to the job.
 5. An operator's calls are told apart by connection, tool, arguments and shared session. Other calls, made
    through the hook, are known by their tool alone, and are refused on a retry but never replayed.
+6. The notes of a try that Airflow has replaced fail, even once the next has ended, so it sends no write.
 """
 
 from __future__ import annotations
@@ -273,6 +274,12 @@ class Ledger:
     def is_replaced(self) -> bool:
         return self._state.is_replaced
 
+    def ask_if_replaced(self) -> bool:
+        """``is_replaced`` knows only what the last note has shown."""
+        with airflow_channel, suppress(Exception):
+            self._state.check_ownership()
+        return self.is_replaced
+
     async def _was_reset(self) -> bool:
         with suppress(Exception):
             return await ask_airflow(self._state.was_reset)
@@ -287,7 +294,7 @@ class Ledger:
             return
         try:
             if self._try > 1:
-                self._journal.keys |= dict.fromkeys(self._state.claim())
+                self._journal.keys |= dict.fromkeys(self._state.probe())
             if self._unreadable and self.calls:
                 raise self._unreadable  # Its calls have been recalled from nothing.
             if self._try > 1 or (has_retries(self._ti) and self._is_resumed):

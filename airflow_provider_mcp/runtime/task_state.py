@@ -10,12 +10,12 @@ from typing import Any
 
 from airflow.sdk.exceptions import AirflowRuntimeError
 
-from airflow_provider_mcp.airflow_private import delete_variable, get_variable, put_variable
+from airflow_provider_mcp.airflow_private import check_try_exists, delete_variable, get_variable, put_variable
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, NEVER_EXPIRE, conf
 
 # Even if every character is escaped, a page fits the state store's 64 KB.
 PAGE_CHARACTERS = 30_000
-_CLAIM_KEY = "mcp_ledger_claim"
+_PROBE_KEY = "mcp_ledger_probe"
 
 
 class TaskState:
@@ -60,8 +60,8 @@ class TaskState:
             for name in (key, *(f"{key}_{head['digest']}_{number}" for number in range(1, head["pages"]))):
                 self.delete(name)
 
-    def claim(self) -> list[str]:
-        """Make ``set`` fail for an earlier try that is still alive, as Airflow does. Return the keys used."""
+    def probe(self) -> list[str]:
+        """Raise if values could be there that ``get`` does not find. Return the keys used."""
         return []
 
     def is_task_in(self, *states: str) -> bool:
@@ -74,19 +74,20 @@ class TaskState:
         if self.is_task_in("restarting", "failed", "success", "skipped"):
             return False
         with suppress(Exception):
-            self._check_ownership()
+            self.check_ownership()
         return self.is_replaced or not self.is_task_in("running")
 
-    def _check_ownership(self) -> Any:
+    def check_ownership(self) -> None:
+        """Raise if Airflow has given the task to a later try."""
         with self._noticing_replacement():
-            self._store.delete(_CLAIM_KEY)
+            check_try_exists(self._ti)
 
     @contextmanager
     def _noticing_replacement(self) -> Iterator[None]:
         try:
             yield
         except AirflowRuntimeError as error:
-            # The store is reached by the try's id, which Airflow has replaced.
+            # The request names the try's id, which Airflow replaces before it starts the next try.
             self.is_replaced |= (error.error.detail or {}).get("status_code") == 404
             raise
 
@@ -100,36 +101,28 @@ class VariableState(TaskState):
         self._ti = ti = context["ti"]
         self._owner = f"{ti.dag_id} {ti.task_id} {run_id or ti.run_id} {ti.map_index}"
         self._suffix = hashlib.sha256(self._owner.encode()).hexdigest()[:32]
-        self._claim: list[Any] = [ti.try_number, str(ti.id)]
         self.where = f"the Variables whose names end in {self._suffix}"
 
     def get(self, key: str) -> Any:
         text = get_variable(f"{key}_{self._suffix}")
-        if text is None and self._claim[0] > 1:
+        if text is None and self._ti.try_number > 1:
             # The API server reports a passing fault of its database as "not found".
             text = get_variable(f"{key}_{self._suffix}")
         return json.loads(text or "null")
 
     def set(self, key: str, value: Any) -> None:
         put_variable(f"{key}_{self._suffix}", json.dumps(value), f"The MCP state of {self._owner}")
-        # A later try claims and then reads; this one writes and then looks. One of them sees the other.
-        if self._check_ownership() != self._claim and key == _CLAIM_KEY:
-            raise RuntimeError("a Variable that was just written cannot be read")
+        # If this try still has the task afterwards, any later one will read the value.
+        self.check_ownership()
 
     def delete(self, key: str) -> None:
         delete_variable(f"{key}_{self._suffix}")
 
-    def claim(self) -> list[str]:
-        self.set(_CLAIM_KEY, self._claim)
-        return [_CLAIM_KEY]
-
-    def _check_ownership(self) -> Any:
-        claim = json.loads(get_variable(f"{_CLAIM_KEY}_{self._suffix}") or "null")
-        # Ids grow with time, which tells a later try from one of a deleted run.
-        if claim and claim[0] > self._claim[0] and claim[1] >= self._claim[1]:
-            self.is_replaced = True
-            raise RuntimeError(f"try {claim[0]} has taken the task over")
-        return claim
+    def probe(self) -> list[str]:
+        self.set(_PROBE_KEY, self._ti.try_number)
+        if self.get(_PROBE_KEY) is None:
+            raise RuntimeError("a Variable that was just written cannot be read")
+        return [_PROBE_KEY]
 
 
 def task_state(context: Any) -> TaskState:

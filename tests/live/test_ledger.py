@@ -219,43 +219,57 @@ def processes_of(run):
     return [psutil.Process(run.instance(task_id)["pid"]) for task_id in run.states()]
 
 
+def xcom_keys(run, task_id):
+    return [entry["key"] for entry in run.get(f"/taskInstances/{task_id}/xcomEntries")["xcom_entries"]]
+
+
+def wait_for_new_batch_to_end(run):
+    wait_for(lambda: run.states()["batch"] == "success", "the new try to succeed")
+    pid = run.instance("batch")["pid"]
+    wait_for(lambda: not psutil.pid_exists(pid), "the new try to delete its ledger")
+
+
 def test_killed_scheduler_makes_no_write_run_twice_though_retries_is_0(live, writes):
-    """Airflow resets the orphans. Their old tries are dead, are stopped, or live on beside the new ones."""
+    """Airflow resets the orphans. Their old tries die, are stopped, live beside the new or outlive them."""
 
     def has_new_batch(label):
         return BATCH[6] in writes.of(label) or 2 in writes.of(label).values()
 
     # With heartbeats this rare, the test decides when an old try learns that it was replaced.
-    settings = {"AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "200", "AIRFLOW__CORE__PARALLELISM": "9"}
+    settings = {"AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "200", "AIRFLOW__CORE__PARALLELISM": "12"}
     kill(live.replace_scheduler(**settings))
     with contextlib.ExitStack() as cleanup:
         try:
-            runs = {
-                label: live.trigger("ledger_orphaned", label=label) for label in ("dead", "stopped", "alive")
-            }
+            labels = "dead", "stopped", "alive", "outliving"
+            runs = {label: live.trigger("ledger_orphaned", label=label) for label in labels}
             for label in runs:
                 wait_until_calls_hang(writes, label)
-            dead, stopped, alive = map(processes_of, runs.values())
+            dead, stopped, alive, outliving = map(processes_of, runs.values())
         finally:
             cleanup.callback(kill, live.replace_scheduler())
         kill([*(task.parent() for task in dead), *dead])
         writes.released["dead"].set()
-        wait_for(lambda: runs["stopped"].instance("job")["try_number"] == 2, "Airflow to reset the tasks")
+        wait_for(lambda: has_new_batch("alive"), "a new try beside the old one")
+        assert all(map(is_alive, alive))
+        writes.released["alive"].set()
+        wait_for_new_batch_to_end(runs["stopped"])
         for task in stopped:
             task.terminate()
         wait_for(lambda: not any(map(is_alive, stopped)), "the old tries to stop")
         writes.released["stopped"].set()
-        wait_for(lambda: has_new_batch("alive"), "a new try beside the old one")
-        assert all(map(is_alive, alive))
-        writes.released["alive"].set()
-        wait_for(lambda: not any(map(is_alive, alive)), "the old tries to end")
+        wait_for_new_batch_to_end(runs["outliving"])
+        assert all(map(is_alive, outliving))
+        writes.released["outliving"].set()
+        wait_for(lambda: not any(map(is_alive, [*alive, *outliving])), "the old tries to end")
 
     for label, run in runs.items():
         run.wait()
         assert writes.of(label) == dict.fromkeys(["write held", "job started", *BATCH], 1)
         assert {run.instance(task_id)["try_number"] for task_id in run.states()} == {2}
         assert (run.states()["batch"], run.value("batch")[:4]) == ("success", results(1, 1, 1, 1))
-    assert_second_tries_went_on(runs["dead"], writes, "dead")
-    for run in (runs["stopped"], runs["alive"]):
         assert (run.states()["job"], run.value("job")) == ("success", "execution 1")
-    assert {runs["alive"].value(task_id, "mcp_call")["try_number"] for task_id in run.states()} == {2}
+        assert {run.value(task_id, "mcp_call")["try_number"] for task_id in run.states()} == {2}
+        if label != "alive":  # There the old try may note its results in time for the new one.
+            assert_second_tries_went_on(run, writes, label)
+            assert "return_value" not in xcom_keys(run, "write")
+            assert "mcp_partial" not in xcom_keys(run, "batch")
