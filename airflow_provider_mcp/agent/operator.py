@@ -14,6 +14,7 @@ from airflow_provider_mcp.airflow_private import execute_as
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID
 from airflow_provider_mcp.operators.link import MCPCallLink
+from airflow_provider_mcp.runtime.running import fail_if_replaced, is_replaced
 from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.version_compat import AirflowTaskTimeout
 
@@ -73,8 +74,10 @@ class MCPAgentOperator(AgentOperator):
         try:
             with scope.failures():
                 answer = loop()
+                fail_if_replaced()
         except (Exception, AirflowTaskTimeout) as error:
-            steps.push(error=error)
+            if not is_replaced():
+                steps.push(error=error)
             raise
         steps.push(result=to_jsonable_python(answer, fallback=str))
         return answer

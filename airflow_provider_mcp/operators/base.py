@@ -26,6 +26,7 @@ from airflow_provider_mcp.results.storable import field_keys
 from airflow_provider_mcp.runtime.ledger import Ledger
 from airflow_provider_mcp.runtime.loop_thread import LoopThread
 from airflow_provider_mcp.runtime.record import RECORD_KEY, CallRecord, push_record
+from airflow_provider_mcp.runtime.running import fail_if_replaced, is_replaced
 from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, AirflowTaskTimeout, conf
@@ -115,14 +116,12 @@ class MCPBaseOperator(TypedRendering):
                     if record.ledger:
                         record.ledger.close()
                 (finished,) = ends
-                if record.is_replaced:
-                    self.do_xcom_push = False
+                fail_if_replaced()
                 # A unit test calls execute() with no context.
                 if self.do_xcom_push and not finished.is_waiting and context:
                     self._store(context, finished)
         except (Exception, AirflowTaskTimeout) as error:
-            # Airflow stops a try that it has replaced, at times only after the next one has ended.
-            if not ((task := TaskTry.current()) and task.ledger.ask_if_replaced()):
+            if not is_replaced():
                 push_record(context, record, error=error)
             raise
         result = finished.value if self.do_xcom_push else None

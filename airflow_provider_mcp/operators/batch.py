@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Literal
 
 from airflow_provider_mcp.client.call import CallState, Outcome
-from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPError
+from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError
 from airflow_provider_mcp.hooks.failures import reworded
 from airflow_provider_mcp.hooks.mcp import positive
 from airflow_provider_mcp.hooks.sessions import AsyncSession
@@ -21,6 +21,7 @@ from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.runtime.masking import Preview, masked_text
 from airflow_provider_mcp.runtime.record import CallRecord
+from airflow_provider_mcp.runtime.running import fail_if_replaced, is_replaced
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg
@@ -124,13 +125,14 @@ class MCPBatchOperator(MCPCallOperator):
                 elif ledger:
                     ledger.recall(self.mcp_conn_id, None)
             except BaseException:
-                if ledger and ledger.ask_if_replaced():
+                if is_replaced():
                     raise
                 if run.finished and self.do_xcom_push:
                     _push_beside_error(context, PARTIAL_KEY, make_storable(run.values())[0])
                 _push_beside_error(context, FAILURES_KEY, self._report(record, run))
                 raise
             if (failures := self._report(record, run)) is not None and context:
+                fail_if_replaced()
                 context["ti"].xcom_push(FAILURES_KEY, failures)
             files = [{"index": n, **entry} for n in sorted(run.finished) for entry in run.finished[n].files]
             value: Any = run.values()
@@ -165,10 +167,6 @@ class MCPBatchOperator(MCPCallOperator):
             raise reworded(
                 run.failures[run.stopped_by], f"Item {run.stopped_by} stopped the batch; {counts}. "
             )
-        if run.ledger:
-            await run.ledger.flush()
-        if record.is_replaced:
-            raise MCPError(f"Airflow has given the task to a later try, so this one stores nothing; {counts}")
         if run.failures and self.on_error == "fail":
             raise reworded(run.failures[first := min(run.failures)], f"{counts}. Item {first}: ")
 

@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, Any, Protocol
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.json_text import to_json_lines
-from airflow_provider_mcp.runtime.running import current_try
+from airflow_provider_mcp.runtime.running import current_try, fail_if_replaced
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
@@ -73,6 +73,7 @@ class RowFile:
             self._writer.finish()
             size = self._file.tell()
             self._file.close()
+            fail_if_replaced()
             self._fs.mv(self._draft, self._target)
         self._is_published = True
         if task := current_try():

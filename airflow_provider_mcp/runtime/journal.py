@@ -75,6 +75,7 @@ class Journal:
         for number, page in enumerate(pages, self._number):
             self.keys[key := f"mcp_ledger_{self._ti.try_number}_{number}"] = None
             self._state.set(key, head | {"value": page})
+        self._state.confirm()
         self._cost = len(pages[-1]) + (self._cost if len(pages) == 1 else 0)
         self._number, self._page = self._number + len(pages) - 1, pages[-1]
         self._written += len(lines)

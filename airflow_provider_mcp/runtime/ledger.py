@@ -276,8 +276,9 @@ class Ledger:
 
     def ask_if_replaced(self) -> bool:
         """``is_replaced`` knows only what the last note has shown."""
-        with airflow_channel, suppress(Exception):
-            self._state.check_ownership()
+        if not self.is_replaced:
+            with airflow_channel, suppress(Exception):
+                self._state.check_ownership()
         return self.is_replaced
 
     async def _was_reset(self) -> bool:

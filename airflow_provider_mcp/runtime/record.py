@@ -61,11 +61,6 @@ class CallRecord:
         for name in ("server", "protocol", "listed", "idempotent", "outcome", "attempts", "masked"):
             setattr(self.call, name, getattr(summary, name))
 
-    @property
-    def is_replaced(self) -> bool:
-        """Whether the task's XComs are a later try's now. Airflow would let this one overwrite them."""
-        return bool(self.ledger and self.ledger.is_replaced)
-
     def warn(self, warning: str) -> None:
         log.warning("%s", warning)
         self.warnings.append(warning)
@@ -264,8 +259,8 @@ def step_of(
 def push_record(context: Any, record: CallRecord, **ending: Any) -> None:
     if not context:
         return
-    if record.is_replaced:
-        return
+    if record.ledger and record.ledger.is_replaced:
+        return  # The XCom is the later try's now.
     try:
         fields = record.to_json(context["ti"].try_number, **ending)
         own = record.figures(fields)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.runtime.presence import is_airflow_loaded
 
 if TYPE_CHECKING:
@@ -16,6 +17,18 @@ def current_try() -> TaskTry | None:
     from airflow_provider_mcp.runtime.task_try import TaskTry
 
     return TaskTry.current()
+
+
+def is_replaced() -> bool:
+    """Whether Airflow has given the task to a later try. This one may live on, even past that one's end."""
+    task = current_try()
+    return bool(task and task.ledger.ask_if_replaced())
+
+
+def fail_if_replaced() -> None:
+    """Call this before publishing a result: Airflow would let it overwrite that of the later try."""
+    if is_replaced():
+        raise MCPError("Airflow has given the task to a later try, so this one publishes no result.")
 
 
 def task_timeouts() -> tuple[type[BaseException], ...]:

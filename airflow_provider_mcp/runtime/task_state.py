@@ -45,9 +45,11 @@ class TaskState:
         text = json.dumps(value)
         pages = [text[start : start + PAGE_CHARACTERS] for start in range(0, len(text), PAGE_CHARACTERS)]
         digest = hashlib.sha256(text.encode()).hexdigest()[:8]
+        self.confirm()  # The key is shared with later tries.
         for number, page in enumerate(pages[1:], 1):
             self.set(f"{key}_{digest}_{number}", page)
         self.set(key, {"digest": digest, "pages": len(pages), "first": pages[0]})
+        self.confirm()
 
     def get_large(self, key: str) -> Any:
         if (head := self.get(key)) is None:
@@ -59,6 +61,9 @@ class TaskState:
         if head := self.get(key):
             for name in (key, *(f"{key}_{head['digest']}_{number}" for number in range(1, head["pages"]))):
                 self.delete(name)
+
+    def confirm(self) -> None:
+        """Raise unless every later try will read what was set so far. Here ``set`` itself has seen to it."""
 
     def probe(self) -> list[str]:
         """Raise if values could be there that ``get`` does not find. Return the keys used."""
@@ -112,7 +117,8 @@ class VariableState(TaskState):
 
     def set(self, key: str, value: Any) -> None:
         put_variable(f"{key}_{self._suffix}", json.dumps(value), f"The MCP state of {self._owner}")
-        # If this try still has the task afterwards, any later one will read the value.
+
+    def confirm(self) -> None:
         self.check_ownership()
 
     def delete(self, key: str) -> None:
