@@ -163,7 +163,7 @@ def test_one_429_pauses_every_lane(batch, server, monkeypatch):
 
 def test_lanes_share_the_writes_of_their_notes():
     writes = []
-    state = SimpleNamespace(set=lambda key, page: writes.append(page["value"]))
+    state = SimpleNamespace(set=lambda key, page: writes.append(page["value"]), confirm=lambda: None)
     notes = journal.Journal(state, SimpleNamespace(id="id", try_number=1, max_tries=0))
 
     async def lane(number):
