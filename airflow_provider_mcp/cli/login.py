@@ -69,7 +69,8 @@ async def _sign_in(settings: Settings, store: VariableGrantStore, options: argpa
         if not options.no_browser:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         try:
-            return await asyncio.wait_for(replies.get(), options.timeout)
+            async with asyncio.timeout(options.timeout):
+                return await replies.get()
         except TimeoutError:
             raise MCPAuthError(f"nobody signed in within {options.timeout:g} s.") from None
 

@@ -85,7 +85,8 @@ class _Watcher:
                         subscriptions.renew(watched.subject)
                     await asyncio.sleep(min(MIN_PAUSE_SECONDS, self._interval / 2))
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(updated.wait(), started + self._interval - time.monotonic())
+                        async with asyncio.timeout(started + self._interval - time.monotonic()):
+                            await updated.wait()
 
     async def back_off(self, error: Exception) -> None:
         self._faults += 1

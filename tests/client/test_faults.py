@@ -12,6 +12,7 @@ from email.utils import formatdate
 import pytest
 
 from airflow_provider_mcp import MCPHook
+from airflow_provider_mcp.client.transports.streamable_http import StreamableHttpTransport
 from airflow_provider_mcp.exceptions import (
     MCPAuthError,
     MCPConfigError,
@@ -277,6 +278,25 @@ def test_servers_own_word_on_a_lost_session_is_proof(conn, server, status, body)
     server.script("tools/call", lambda request: request.reply(status, body))
     MCPHook(conn).call_tool("write")
     assert (len(server.seen("tools/call")), server.executions["write"]) == (2, 1)
+
+
+def test_cancellation_is_not_lost_when_it_comes_as_the_stream_opens(conn, server, monkeypatch):
+    """A trigger that missed it would poll for ever, and a stopped task would send its write."""
+    read_on = StreamableHttpTransport._read_on
+
+    async def stop_at_that_moment():
+        async def cancelling(transport, *arguments):
+            transport._listening.set()
+            await asyncio.sleep(0)
+            call.cancel()
+            return await read_on(transport, *arguments)
+
+        monkeypatch.setattr(StreamableHttpTransport, "_read_on", cancelling)
+        async with MCPHook(conn).async_session() as session:
+            await asyncio.wait([call := asyncio.create_task(session.call_tool("write", {}))])
+        return call.cancelled()
+
+    assert (asyncio.run(stop_at_that_moment()), server.executions["write"]) == (True, 0)
 
 
 def test_request_cancelled_while_it_connects_does_not_block_the_next(conn, server):

@@ -55,7 +55,8 @@ class ProcessGroup:
 
     async def _wait(self) -> None:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._exited.wait(), GRACE_SECONDS)
+            async with asyncio.timeout(GRACE_SECONDS):
+                await self._exited.wait()
 
     def _signal(self, number: signal.Signals) -> None:
         if self._watchdog.returncode is None:

@@ -73,7 +73,8 @@ class StreamableHttpTransport(Transport):
             self._listener = asyncio.create_task(self._keep_listening())
             # Some servers hold the reply's headers back until they have something to say.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._listening.wait(), _LISTEN_SECONDS)
+                async with asyncio.timeout(_LISTEN_SECONDS):
+                    await self._listening.wait()
 
     async def close(self, *, end_session: bool = True) -> None:
         if self._listener:
