@@ -11,7 +11,7 @@ from unittest import mock
 from airflow.sdk import DAG
 from airflow.sdk.execution_time import supervisor
 
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_2_PLUS
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_2_PLUS
 from demo.local_airflow import AIRFLOW
 
 _dag_numbers = itertools.count()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from airflow_provider_mcp.airflow_private import option_of
+from airflow_provider_mcp.compat.private import option_of
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.operators.output import FILES_KEY, RETURN_KEY, MCPOutput
 from airflow_provider_mcp.runtime.record import RECORD_KEY

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from airflow.sdk import Param
 
-from airflow_provider_mcp.airflow_private import PlainXComArg
+from airflow_provider_mcp.compat.private import PlainXComArg
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.schema.geojson import MEDIA_TYPE, read_feature_collection

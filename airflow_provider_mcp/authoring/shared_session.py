@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 from msgspec.structs import asdict
 
-from airflow_provider_mcp.airflow_private import current_dag, get_unique_task_id
 from airflow_provider_mcp.client.channel import Peer
+from airflow_provider_mcp.compat.private import current_dag, get_unique_task_id
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.hooks.failures import ErrorScope

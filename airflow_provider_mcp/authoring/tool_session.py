@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_mcp.airflow_private import current_dag
 from airflow_provider_mcp.authoring.tool_task import ToolTask, expectation_of
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.questions import Questions
+from airflow_provider_mcp.compat.private import current_dag
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.mcp import MCPHook
 from airflow_provider_mcp.hooks.sessions import BlockingSession

@@ -9,12 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import XComArg
 
-from airflow_provider_mcp.airflow_private import (
-    current_dag,
-    expand_any_names,
-    get_unique_task_id,
-    is_mappable,
-)
 from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.authoring.literals import LiteralChecker
 from airflow_provider_mcp.authoring.operators import (
@@ -24,6 +18,12 @@ from airflow_provider_mcp.authoring.operators import (
     CatalogToolOperator,
 )
 from airflow_provider_mcp.authoring.output import CatalogOutput
+from airflow_provider_mcp.compat.private import (
+    current_dag,
+    expand_any_names,
+    get_unique_task_id,
+    is_mappable,
+)
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.pages import NOT_KNOWN_AS_SAFE
 from airflow_provider_mcp.results.expressions import Expression

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 from airflow.sdk import Asset, AssetWatcher
 
-from airflow_provider_mcp.airflow_private import current_dag
 from airflow_provider_mcp.authoring.literals import is_literal
+from airflow_provider_mcp.compat.private import current_dag
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
 from airflow_provider_mcp.hooks.mcp import positive
 from airflow_provider_mcp.hooks.watched import Watched, paging_as_json

@@ -37,7 +37,7 @@ class DirectHook(ServerHook):
 
 
 def open_airflow() -> None:
-    from airflow_provider_mcp.airflow_private import use_the_database
+    from airflow_provider_mcp.compat.private import use_the_database
 
     use_the_database()
 

@@ -176,7 +176,7 @@ def _users_own(cause: BaseException | None) -> BaseException | None:
 
 
 def _final(name: str) -> type[exceptions.MCPError]:
-    from airflow_provider_mcp.version_compat import AirflowFailException
+    from airflow_provider_mcp.compat.version import AirflowFailException
 
     bases = getattr(exceptions, name), AirflowFailException
     return _FINAL.get(name) or _FINAL.setdefault(name, type(name, bases, {"__module__": __name__}))

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import XComArg
 
-from airflow_provider_mcp.airflow_private import is_xcom_reference, partial_of
 from airflow_provider_mcp.client.call import Answer, CallSpec, CallState
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.compat.private import is_xcom_reference, partial_of
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS, AirflowTaskTimeout, conf
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive
@@ -29,7 +30,6 @@ from airflow_provider_mcp.runtime.record import RECORD_KEY, CallRecord, push_rec
 from airflow_provider_mcp.runtime.running import fail_if_replaced, is_replaced
 from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.schema.drift import Expectation
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, AirflowTaskTimeout, conf
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.client.call import CallSpec, CallState
+from airflow_provider_mcp.compat.version import AirflowSkipException, conf
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.hooks.watched import Watched
@@ -20,7 +21,6 @@ from airflow_provider_mcp.runtime.record import CallRecord
 from airflow_provider_mcp.runtime.task_state import VariableState, lasting_task_state
 from airflow_provider_mcp.runtime.watch_state import Baseline, Status, WatchState, packed, unpacked
 from airflow_provider_mcp.schema.drift import Expectation
-from airflow_provider_mcp.version_compat import AirflowSkipException, conf
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from airflow_provider_mcp.compat.version import AirflowSkipException
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.hooks.mcp import positive
 from airflow_provider_mcp.hooks.pages import Pages, as_object
@@ -26,7 +27,6 @@ from airflow_provider_mcp.runtime.masking import Preview
 from airflow_provider_mcp.runtime.record import CallRecord
 from airflow_provider_mcp.runtime.watermark import Watermark
 from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument
-from airflow_provider_mcp.version_compat import AirflowSkipException
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg

@@ -6,13 +6,13 @@ import time
 from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn
 
-from airflow_provider_mcp.airflow_private import post_form
 from airflow_provider_mcp.client.questions import Asked, Questions, Unanswered, fields_of, secret_fields
 from airflow_provider_mcp.client.wire import Message, as_object
+from airflow_provider_mcp.compat.private import post_form
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.operators.form import is_bare_switch, param_of, without_blank_end
 from airflow_provider_mcp.operators.markup import escape_markdown, plain_text
 from airflow_provider_mcp.schema.outline import Field, outline
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 
 # The protocol's three actions.
 OPTIONS = ["Accept", "Decline", "Cancel"]

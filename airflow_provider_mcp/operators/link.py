@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from airflow.sdk import BaseOperatorLink
 
+from airflow_provider_mcp.compat.version import conf
 from airflow_provider_mcp.provider_info import CALL_TAB_ROUTE
-from airflow_provider_mcp.version_compat import conf
 
 
 def instance_page(dag_id: str, run_id: str, task_id: str, map_index: int | None) -> str:

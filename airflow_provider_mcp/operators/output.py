@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_provider_mcp.airflow_private import PlainXComArg, literal, mapped_over
+from airflow_provider_mcp.compat.private import PlainXComArg, literal, mapped_over
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.results.storable import field_keys
 from airflow_provider_mcp.runtime.record import RECORD_KEY

@@ -11,6 +11,7 @@ from airflow_provider_mcp.client.call import CallState, Outcome
 from airflow_provider_mcp.client.jobs.handle import Handle, Suspended
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.questions import Asked, Questions, Unanswered
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS, AirflowFailException, conf
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.operators import human
 from airflow_provider_mcp.operators.base import MCPCallOperator
@@ -24,7 +25,6 @@ from airflow_provider_mcp.triggers.base import (
     write_payload,
 )
 from airflow_provider_mcp.triggers.job import MCPJobTrigger
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, AirflowFailException, conf
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from airflow_provider_mcp.client.call import Answer, ListedTool, Outcome
 from airflow_provider_mcp.client.jobs.handle import Handle
+from airflow_provider_mcp.compat.version import serde
 from airflow_provider_mcp.runtime.journal import Journal, lines_in
 from airflow_provider_mcp.runtime.task_state import TaskState
 from airflow_provider_mcp.schema.tool import Tool
-from airflow_provider_mcp.version_compat import serde
 
 MAX_KEPT_CHARACTERS = 32 * 1024 * 1024
 

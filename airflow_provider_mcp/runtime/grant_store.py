@@ -7,8 +7,8 @@ from dataclasses import asdict
 
 from airflow.sdk.log import mask_secret
 
-from airflow_provider_mcp.airflow_private import variables
 from airflow_provider_mcp.client.auth.grant import Grant, StoreUnreadable
+from airflow_provider_mcp.compat.private import variables
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.runtime.loop_thread import ask_airflow

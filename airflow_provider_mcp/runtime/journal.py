@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from airflow_provider_mcp.airflow_private import clear_mark
+from airflow_provider_mcp.compat.private import clear_mark
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.runtime.loop_thread import ask_airflow
 from airflow_provider_mcp.runtime.task_state import PAGE_CHARACTERS, TaskState

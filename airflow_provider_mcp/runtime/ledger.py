@@ -34,13 +34,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from airflow_provider_mcp.airflow_private import (
+from airflow_provider_mcp.client.call import Answer, CallState, ListedTool, Outcome
+from airflow_provider_mcp.compat.private import (
     call_at_end,
     clear_mark,
     has_retries,
     tries_left,
 )
-from airflow_provider_mcp.client.call import Answer, CallState, ListedTool, Outcome
 from airflow_provider_mcp.exceptions import (
     MCPArgumentError,
     MCPError,

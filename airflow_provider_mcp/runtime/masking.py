@@ -88,7 +88,7 @@ def masked_text(text: str, secrets: Secrets, arguments: Any = None) -> str:
     text = with_secret_arguments(secrets, arguments).scrub(text)
     if not is_airflow_loaded():
         return text
-    from airflow_provider_mcp.airflow_private import redact
+    from airflow_provider_mcp.compat.private import redact
 
     return str(redact(text))
 
@@ -114,7 +114,7 @@ def _is_secret(key: object, value: Any) -> bool:
 def _judged(name: str, has_airflow: bool) -> tuple[bool, bool]:
     if not has_airflow:
         return names_a_secret(name), bool(_SENSITIVE.search(name))
-    from airflow_provider_mcp.airflow_private import should_hide_value_for_key
+    from airflow_provider_mcp.compat.private import should_hide_value_for_key
 
     return names_a_secret(name), should_hide_value_for_key(name)
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import msgspec
 
-from airflow_provider_mcp.airflow_private import call_at_end
 from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
 from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.compat.private import call_at_end
+from airflow_provider_mcp.compat.version import AirflowFailException
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.results.storable import make_storable
@@ -29,7 +30,6 @@ from airflow_provider_mcp.runtime.masking import (
 from airflow_provider_mcp.runtime.summary import Figures, figures, figures_of, summary_of
 from airflow_provider_mcp.runtime.tries import note_try
 from airflow_provider_mcp.runtime.verdicts import has_run
-from airflow_provider_mcp.version_compat import AirflowFailException
 
 log = logging.getLogger(__name__)
 

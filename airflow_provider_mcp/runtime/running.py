@@ -35,6 +35,6 @@ def task_timeouts() -> tuple[type[BaseException], ...]:
     """What Airflow raises in a task that has run out of time."""
     if not is_airflow_loaded():
         return ()
-    from airflow_provider_mcp.version_compat import AirflowTaskTimeout
+    from airflow_provider_mcp.compat.version import AirflowTaskTimeout
 
     return (AirflowTaskTimeout,)

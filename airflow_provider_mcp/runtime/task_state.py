@@ -10,8 +10,8 @@ from typing import Any
 
 from airflow.sdk.exceptions import AirflowRuntimeError
 
-from airflow_provider_mcp.airflow_private import check_try_exists, delete_variable, get_variable, put_variable
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS, NEVER_EXPIRE, conf
+from airflow_provider_mcp.compat.private import check_try_exists, delete_variable, get_variable, put_variable
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS, NEVER_EXPIRE, conf
 
 # Even if every character is escaped, a page fits the state store's 64 KB.
 PAGE_CHARACTERS = 30_000

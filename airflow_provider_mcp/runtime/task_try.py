@@ -10,12 +10,12 @@ from typing import Any, ClassVar
 
 from airflow.sdk import get_current_context
 
-from airflow_provider_mcp.airflow_private import call_on_kill, has_retries
 from airflow_provider_mcp.client.call import CallState
+from airflow_provider_mcp.compat.private import call_on_kill, has_retries
+from airflow_provider_mcp.compat.version import LINEAGE_MODULE
 from airflow_provider_mcp.runtime.ledger import Ledger
 from airflow_provider_mcp.runtime.loop_thread import LoopThread
 from airflow_provider_mcp.runtime.record import HookRecord
-from airflow_provider_mcp.version_compat import LINEAGE_MODULE
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.client.faults import public_class
 from airflow_provider_mcp.client.jobs.handle import Suspended
-from airflow_provider_mcp.version_compat import Stats, conf
+from airflow_provider_mcp.compat.version import Stats, conf
 
 # Not the configured propagator, which would also hand the server the task's baggage.
 _propagator = TraceContextTextMapPropagator()

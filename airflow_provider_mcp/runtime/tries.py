@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.runtime.summary import Figures
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import hashlib
 import json
 from typing import Any
 
-from airflow_provider_mcp.airflow_private import get_variable, put_variable, should_hide_value_for_key
+from airflow_provider_mcp.compat.private import get_variable, put_variable, should_hide_value_for_key
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.formats import Format
 

@@ -13,7 +13,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_provider_mcp.airflow_private import call_at_end
+from airflow_provider_mcp.compat.private import call_at_end
 from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.results.increments import (

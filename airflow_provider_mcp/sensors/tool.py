@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator, PokeReturnValue
 
-from airflow_provider_mcp.airflow_private import execute_as
 from airflow_provider_mcp.client.call import CallState
+from airflow_provider_mcp.compat.private import execute_as
+from airflow_provider_mcp.compat.version import AirflowSensorTimeout, conf
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.operators.base import MCPCallOperator
@@ -24,7 +25,6 @@ from airflow_provider_mcp.triggers.base import (
     write_payload,
 )
 from airflow_provider_mcp.triggers.sensor import MCPSensorTrigger, digest_of
-from airflow_provider_mcp.version_compat import AirflowSensorTimeout, conf
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg

@@ -27,9 +27,9 @@ from msgspec.structs import asdict
 from sqlalchemy import Text, and_, cast, delete, exists, func, insert, select, update
 
 from airflow_provider_mcp.client.connection import ConnectionFields
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.runtime.tries import TRIES_KEY
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 
 IS_SQLITE = str(settings.SQL_ALCHEMY_CONN).startswith("sqlite")
 

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_2_PLUS
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_2_PLUS
 from demo.local_airflow import AIRFLOW
 
 from_3_2 = pytest.mark.skipif(not AIRFLOW_V_3_2_PLUS, reason="Providers add commands from Airflow 3.2")

@@ -13,6 +13,7 @@ import pytest
 
 from airflow_provider_mcp import MCPHook
 from airflow_provider_mcp.client.transports.streamable_http import StreamableHttpTransport
+from airflow_provider_mcp.compat.version import AirflowFailException
 from airflow_provider_mcp.exceptions import (
     MCPAuthError,
     MCPConfigError,
@@ -20,7 +21,6 @@ from airflow_provider_mcp.exceptions import (
     MCPOutcomeUnknownError,
     MCPProtocolError,
 )
-from airflow_provider_mcp.version_compat import AirflowFailException
 from demo.processes import free_port, wait_for
 from tests.servers.faults import AFTER_RUNNING, BEFORE_RUNNING, drip
 from tests.servers.scripted import ScriptedServer

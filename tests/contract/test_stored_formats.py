@@ -33,10 +33,10 @@ from airflow_provider_mcp import (
 )
 from airflow_provider_mcp.authoring.shared_session import OpenSessionOperator
 from airflow_provider_mcp.cli.stub_files import StubFiles
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
 from airflow_provider_mcp.runtime.task_state import task_state
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.records import summary_in

@@ -13,7 +13,7 @@ from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
 from airflow.sdk.execution_time import comms, task_runner
 from airflow.sdk.execution_time.context import set_current_context
 
-from airflow_provider_mcp.version_compat import AirflowFailException, AirflowTaskTimeout
+from airflow_provider_mcp.compat.version import AirflowFailException, AirflowTaskTimeout
 
 TROUBLES = ("get", "set", "set that lands", "delete", "xcom", "kill")
 

@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from demo.processes import wait_for
 
 

@@ -5,12 +5,12 @@ import pytest
 from airflow.sdk import task
 
 from airflow_provider_mcp import MCPWatch, parsers
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError
 from airflow_provider_mcp.operators import changes as changes_module
 from airflow_provider_mcp.results import changes as comparing
 from airflow_provider_mcp.results.parsers.recipe import parser_from, recipe_of
 from airflow_provider_mcp.runtime.watch_state import WatchState
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from tests.dag_runs import clear_and_run, new_dag, serialized
 from tests.servers.issues import BY_CURSOR, Issues
 from tests.servers.scripted import structured, text

@@ -6,8 +6,8 @@ import pytest
 from airflow.sdk import task
 
 from airflow_provider_mcp import MCPHook, MCPToolOperator, parsers
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_2_PLUS
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_2_PLUS
 from tests.conftest import ERAS
 from tests.dag_runs import new_dag
 

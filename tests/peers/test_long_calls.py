@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from airflow_provider_mcp import MCPHook
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from demo.processes import wait_for
 from tests.peers.programs import NODE_ENV, node_program
 from tests.servers.jobs import QUESTION, Jobs

@@ -5,7 +5,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from demo.processes import free_port, wait_for
 from tests.peers.screens import photograph, task_tab
 from tests.servers.scripted import structured

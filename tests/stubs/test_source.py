@@ -17,10 +17,10 @@ from airflow_provider_mcp import (
     MCPWatch,
     jinja,
 )
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.schema.tool import read_tools
 from airflow_provider_mcp.stubs.module import names_for, origin_of, sources
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from demo.processes import ROOT
 from tests.contract.test_public_names import parameters_of
 from tests.schema.helpers import object_of

@@ -21,8 +21,8 @@ from airflow_provider_mcp import (
     MCPToolSensor,
     paging,
 )
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.runtime.summary import Summary, figures
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.pages import routes
 from airflow_provider_mcp.web.pages.health import Health

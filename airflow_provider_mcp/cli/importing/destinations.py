@@ -31,8 +31,8 @@ def _variable(conn_id: str) -> str:
 
 def _stored_type(conn_id: str) -> str | None:
     open_airflow()
+    from airflow_provider_mcp.compat.version import AirflowNotFoundException
     from airflow_provider_mcp.hooks.mcp import MCPHook
-    from airflow_provider_mcp.version_compat import AirflowNotFoundException
 
     try:
         return MCPHook.get_connection(conn_id).conn_type or "generic"
@@ -61,7 +61,7 @@ class Database:
     def __init__(self, out: TextIO) -> None:
         self._out = out
         open_airflow()
-        from airflow_provider_mcp.version_compat import conf
+        from airflow_provider_mcp.compat.version import conf
         from airflow_provider_mcp.web import airflow_db
 
         self._db = airflow_db

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from airflow_provider_mcp.client.call import Outcome
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.runtime.advice import on_clear_after_kill
 from airflow_provider_mcp.runtime.entries import Entries
 from airflow_provider_mcp.runtime.journal import Journal
 from airflow_provider_mcp.runtime.task_state import VariableState
-from airflow_provider_mcp.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.web import airflow_db
 
 

@@ -10,6 +10,7 @@ from airflow import sdk
 _VERSION = tuple(int(part) for part in airflow_version.split(".")[:2])
 AIRFLOW_V_3_2_PLUS = _VERSION >= (3, 2)
 AIRFLOW_V_3_3_PLUS = _VERSION >= (3, 3)
+AIRFLOW_V_3_4_PLUS = _VERSION >= (3, 4)
 
 if TYPE_CHECKING or AIRFLOW_V_3_2_PLUS:
     from airflow.sdk import conf, serde
@@ -39,6 +40,7 @@ LINEAGE_MODULE = "airflow.sdk.lineage" if AIRFLOW_V_3_2_PLUS else "airflow.linea
 __all__ = [
     "AIRFLOW_V_3_2_PLUS",
     "AIRFLOW_V_3_3_PLUS",
+    "AIRFLOW_V_3_4_PLUS",
     "LINEAGE_MODULE",
     "NEVER_EXPIRE",
     "AirflowFailException",

@@ -1,4 +1,4 @@
-"""Each test fails when Airflow changes a private part that ``airflow_private.py`` relies on."""
+"""Each test fails when Airflow changes a private part that ``compat/private.py`` relies on."""
 
 import ast
 import os
@@ -15,7 +15,7 @@ from airflow.sdk.exceptions import AirflowRuntimeError
 from airflow.sdk.log import mask_secret
 from airflow.utils.session import create_session
 
-from airflow_provider_mcp import airflow_private as private
+from airflow_provider_mcp.compat import private
 from demo.processes import ROOT
 from tests.dag_runs import new_dag
 
@@ -60,7 +60,7 @@ def test_only_one_file_imports_the_private_parts():
         return [module for module in modules if module.startswith((*inner, "airflow.models"))]
 
     users = {path.name for path in (ROOT / "airflow_provider_mcp").rglob("*.py") if private_imports(path)}
-    assert users == {"airflow_private.py", "airflow_db.py"}
+    assert users == {"private.py", "airflow_db.py"}
 
 
 def test_dag_and_task_ids():

@@ -1,7 +1,7 @@
 """
 Every private part of Airflow that tasks and DAG files use. ``web/airflow_db.py`` has the server's.
 
-``tests/test_airflow_private.py`` has a test for each, which fails when Airflow changes it.
+``tests/compat/test_private.py`` has a test for each, which fails when Airflow changes it.
 """
 
 from __future__ import annotations

@@ -1,0 +1,1 @@
+"""Every test of Airflow's version, and every private part of Airflow. ``tests/compat`` pins each."""
