@@ -3,11 +3,13 @@ VENV ?= .venv
 # Requirements to try in place of the tested versions, such as PINS="apache-airflow==3.2.*".
 PINS ?=
 CONSTRAINTS ?= $(if $(PINS),/dev/null,constraints/default.txt)
+OVERRIDES ?= $(wildcard $(CONSTRAINTS:.txt=.overrides))
 WRITES ?= 200
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
-	--constraints $(CONSTRAINTS) --build-constraints $(CONSTRAINTS) --editable '.[agent,parquet,server]' $(PINS:%='%')
+	--constraints $(CONSTRAINTS) --build-constraints $(CONSTRAINTS) $(OVERRIDES:%=--overrides %) \
+	--editable '.[agent,parquet,server]' $(PINS:%='%')
 
 .PHONY: demo ui test test-faults test-peers test-installed test-cluster test-model bench lint constraints
 

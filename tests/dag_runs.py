@@ -11,7 +11,7 @@ from unittest import mock
 from airflow.sdk import DAG
 from airflow.sdk.execution_time import supervisor
 
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_2_PLUS
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_2_PLUS, AIRFLOW_V_3_4_PLUS
 from demo.local_airflow import AIRFLOW
 
 _dag_numbers = itertools.count()
@@ -33,6 +33,8 @@ def create_database():
 
 @dataclass
 class Run:
+    """For a task in a loop, ``map_index`` is the number of the pass, from 1."""
+
     state: str
     instances: dict
     xcoms: dict
@@ -83,21 +85,40 @@ def run(dag, **conf):
     xcoms = {}
     with create_session() as session:
         instances = {(ti.task_id, ti.map_index): ti for ti in dag_run.get_task_instances(session=session)}
-        for row in session.query(XComModel).filter_by(dag_id=dag.dag_id, run_id=dag_run.run_id):
+        rows = session.query(XComModel).filter_by(dag_id=dag.dag_id, run_id=dag_run.run_id)
+        if AIRFLOW_V_3_4_PLUS:  # Earlier tries keep their XComs.
+            rows = rows.filter(XComModel.task_instance_id.in_([ti.id for ti in instances.values()]))
+        for row in rows:
             xcoms.setdefault((row.task_id, row.map_index), {})[row.key] = row.value
     return Run(dag_run.state, instances, xcoms)
 
 
-def clear_and_run(dag, earlier=None):
+def clear(instances, session, keep_task_state=False):
+    """Do what the route clearTaskInstances does. From Airflow 3.4 that empties the task state store."""
+    from airflow.models import taskinstance
+
+    if not AIRFLOW_V_3_4_PLUS:
+        taskinstance.clear_task_instances(instances, session, dag_run_state="running")
+        return
+    from airflow.api_fastapi.core_api.services.public.task_instances import _discard_task_state_store
+
+    whole = {(ti.dag_id, ti.run_id, ti.task_id) for ti in instances}
+    taskinstance.clear_task_instances_for_runs(
+        instances, session=session, dag_run_state="running", whole_task_keys=whole
+    )
+    if not keep_task_state:
+        _discard_task_state_store(instances, session, event="Discarded task state on clear")
+
+
+def clear_and_run(dag, earlier=None, *, keep_task_state=False):
     """Clear an earlier run, or the only one, as a person does, and run its tasks as they are written now."""
     from airflow.models.dagrun import DagRun
-    from airflow.models.taskinstance import clear_task_instances
 
     which = {"run_id": next(iter(earlier.instances.values())).run_id} if earlier else {}
 
     def cleared_run(*, dag, session, **_):
         dag_run = session.query(DagRun).filter_by(dag_id=dag.dag_id, **which).one()
-        clear_task_instances(dag_run.get_task_instances(session=session), session, dag_run_state="running")
+        clear(dag_run.get_task_instances(session=session), session, keep_task_state)
         dag_run.dag = dag
         session.commit()
         return dag_run

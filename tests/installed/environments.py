@@ -9,7 +9,7 @@ from demo.processes import ROOT
 
 UV = Path(sys.executable).with_name("uv")
 # Copied into the folder, since uv splits these paths at spaces.
-CONSTRAINTS = "constraints.txt"
+CONSTRAINTS, OVERRIDES = "constraints.txt", "overrides.txt"
 
 
 def run(*command, cwd):
@@ -18,16 +18,23 @@ def run(*command, cwd):
     return done.stdout
 
 
-def new_environment(home):
+def new_environment(home, versions="default"):
     """Return its Python."""
     run(UV, "venv", "--python", sys.executable, "venv", cwd=home)
-    shutil.copy(ROOT / "constraints/default.txt", home / CONSTRAINTS)
+    use_versions(home, versions)
     return home / "venv/bin/python"
+
+
+def use_versions(home, name):
+    """From now on install the versions of this file in constraints/, such as "airflow-3.3"."""
+    shutil.copy(ROOT / f"constraints/{name}.txt", home / CONSTRAINTS)
+    overrides = ROOT / f"constraints/{name}.overrides"
+    (home / OVERRIDES).write_text(overrides.read_text() if overrides.exists() else "")
 
 
 def install(home, *requirement):
     options = ("--compile-bytecode", "--constraints", CONSTRAINTS, "--build-constraints", CONSTRAINTS)
-    run(UV, "pip", "install", *options, "--python", "venv", *requirement, cwd=home)
+    run(UV, "pip", "install", *options, "--overrides", OVERRIDES, "--python", "venv", *requirement, cwd=home)
 
 
 def wheel(folder):

@@ -16,6 +16,7 @@ from urllib.parse import quote
 import httpx
 import psutil
 
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS
 from demo.local_airflow import EXAMPLES, LocalAirflow, demo_server
 from demo.processes import wait_for
 from tests.servers.scripted import ScriptedServer
@@ -90,8 +91,10 @@ class LiveRun:
     def set_state(self, task_id, state):
         self.api.patch(f"{self.path}/taskInstances/{task_id}", json={"new_state": state}).raise_for_status()
 
-    def clear(self, only_failed=False):
+    def clear(self, only_failed=False, keep_task_state=False):
         body = {"dry_run": False, "dag_run_id": self.run_id, "only_failed": only_failed}
+        if keep_task_state and AIRFLOW_V_3_4_PLUS:  # Earlier versions always keep it.
+            body["keep_task_state"] = True
         self.api.post(f"/dags/{self.dag_id}/clearTaskInstances", json=body).raise_for_status()
 
 
