@@ -66,16 +66,19 @@ def _from_file(path: Path) -> Any:
 def _from_database(options: argparse.Namespace) -> Any:
     from sqlalchemy.exc import SQLAlchemyError
 
-    from airflow_provider_mcp.web import airflow_db
+    from airflow_provider_mcp.compat import database
+    from airflow_provider_mcp.runtime.record import RECORD_KEY
 
     try:
-        row = airflow_db.record_row(
-            options.source, options.run_id or None, options.task_id, options.map_index
-        )
+        if options.run_id:
+            ti = database.task_instance(options.source, options.run_id, options.task_id, options.map_index)
+        else:
+            ti = database.last_success(options.source, options.task_id, options.map_index, RECORD_KEY)
+        row = ti and database.xcom_row(ti, RECORD_KEY)
     except SQLAlchemyError as error:
         raise MCPConfigError(
             f"Airflow's database cannot be read ({type(error).__name__}). Give a file."
         ) from None
     if row is None:
         raise MCPConfigError(f"Task {options.task_id!r} of DAG {options.source!r} has no such run.")
-    return airflow_db.xcom_value(row)
+    return database.xcom_value(row)

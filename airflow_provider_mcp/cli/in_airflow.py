@@ -6,20 +6,13 @@ import argparse
 import os
 import sys
 from contextlib import redirect_stdout
+from typing import Any
 
-from airflow.cli.cli_config import ActionCommand, Arg
-
-
-class _AllWords(Arg):
-    def add_to_parser(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("words", nargs=argparse.REMAINDER)
-        # No word starts with NUL, so --help and --version reach our own parser too.
-        parser.prefix_chars = "\0"
+from airflow_provider_mcp.compat.commands import command_of_words
 
 
-def commands() -> list[ActionCommand]:
-    words = _AllWords(("words",))  # type: ignore[no-untyped-call]
-    return [ActionCommand("mcp", "Try MCP tools, and keep their catalogs", _run, [words])]
+def commands() -> list[Any]:
+    return [command_of_words("mcp", "Try MCP tools, and keep their catalogs", _run)]
 
 
 def _run(options: argparse.Namespace) -> None:

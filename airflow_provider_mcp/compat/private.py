@@ -1,5 +1,5 @@
 """
-Every private part of Airflow that tasks and DAG files use. ``web/airflow_db.py`` has the server's.
+Every private part of Airflow that tasks and DAG files use. ``database.py`` has the server's.
 
 ``tests/compat/test_private.py`` has a test for each, which fails when Airflow changes it.
 """
@@ -105,6 +105,12 @@ def has_retries(ti: Any) -> bool:
     return bool(ti.max_tries)
 
 
+def region_of(ti: Any) -> dict[str, Any]:
+    """What tells the passes of a loop apart in an address, from Airflow 3.4. Empty for a plain task."""
+    region_id = getattr(ti, "region_id", None)
+    return {"region_id": region_id, "region_index": ti.region_index} if region_id and region_id.int else {}
+
+
 def option_of(operator: Any, name: str) -> Any:
     """An argument of an operator's constructor, also if the task is mapped."""
     return operator.partial_kwargs.get(name) if operator.is_mapped else getattr(operator, name)
@@ -183,11 +189,6 @@ def check_try_exists(ti: Any) -> None:
     """Raise a 404 for a replaced try. Before Airflow 3.3 no other request that changes nothing does so."""
     if _has_supervisor():
         ask_supervisor("ValidateInletsAndOutlets", {"ti_id": ti.id})
-
-
-def post_form(**fields: Any) -> Any:
-    """Put a form under Required Actions, and return the one that the task has there."""
-    return ask_supervisor("CreateHITLDetailPayload", fields)
 
 
 def is_xcom_reference(text: str) -> bool:

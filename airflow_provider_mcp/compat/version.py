@@ -1,4 +1,4 @@
-"""Airflow's version, and the imports that differ with it."""
+"""Airflow's version, and what differs with it. Outside ``compat``, code asks for a capability by its name."""
 
 from __future__ import annotations
 
@@ -11,6 +11,11 @@ _VERSION = tuple(int(part) for part in airflow_version.split(".")[:2])
 AIRFLOW_V_3_2_PLUS = _VERSION >= (3, 2)
 AIRFLOW_V_3_3_PLUS = _VERSION >= (3, 3)
 AIRFLOW_V_3_4_PLUS = _VERSION >= (3, 4)
+
+READS_FORM_FROM_PROVIDER_INFO = AIRFLOW_V_3_2_PLUS
+HAS_TASK_STATE_STORE = AIRFLOW_V_3_3_PLUS
+TELLS_TRIGGER_OF_KILL = AIRFLOW_V_3_3_PLUS
+CAN_SCOPE_TABS = AIRFLOW_V_3_4_PLUS
 
 if TYPE_CHECKING or AIRFLOW_V_3_2_PLUS:
     from airflow.sdk import conf, serde
@@ -41,8 +46,12 @@ __all__ = [
     "AIRFLOW_V_3_2_PLUS",
     "AIRFLOW_V_3_3_PLUS",
     "AIRFLOW_V_3_4_PLUS",
+    "CAN_SCOPE_TABS",
+    "HAS_TASK_STATE_STORE",
     "LINEAGE_MODULE",
     "NEVER_EXPIRE",
+    "READS_FORM_FROM_PROVIDER_INFO",
+    "TELLS_TRIGGER_OF_KILL",
     "AirflowFailException",
     "AirflowNotFoundException",
     "AirflowSensorTimeout",

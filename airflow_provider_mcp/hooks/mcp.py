@@ -18,7 +18,7 @@ from airflow_provider_mcp.client.connection import ConnectionFields
 from airflow_provider_mcp.client.faults import NotDefined
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.settings import Settings
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_2_PLUS, AirflowNotFoundException
+from airflow_provider_mcp.compat.version import READS_FORM_FROM_PROVIDER_INFO, AirflowNotFoundException
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.hooks.base import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, ServerHook, positive
 from airflow_provider_mcp.hooks.sessions import AsyncSession
@@ -86,7 +86,7 @@ class MCPHook(ServerHook, BaseHook):
             return False, str(error).replace(f" {self.mcp_conn_id!r}", "")
 
     # Later versions read the form from the provider's info, and warn of these methods.
-    if not AIRFLOW_V_3_2_PLUS:
+    if not READS_FORM_FROM_PROVIDER_INFO:
 
         @classmethod
         def get_connection_form_widgets(cls) -> dict[str, Any]:

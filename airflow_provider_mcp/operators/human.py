@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import time
-from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn
 
 from airflow_provider_mcp.client.questions import Asked, Questions, Unanswered, fields_of, secret_fields
 from airflow_provider_mcp.client.wire import Message, as_object
-from airflow_provider_mcp.compat.private import post_form
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
+from airflow_provider_mcp.compat.forms import post_form, wait_for_form
 from airflow_provider_mcp.operators.form import is_bare_switch, param_of, without_blank_end
 from airflow_provider_mcp.operators.markup import escape_markdown, plain_text
 from airflow_provider_mcp.schema.outline import Field, outline
@@ -30,7 +27,7 @@ def ask(ti: Any, conn_id: str, tool: str, asked: dict[str, Message]) -> None:
         for field in outline(schema):
             params[_name(asked, key, field.name)] = _param(field, schema)
     body = "\n\n".join(escape_markdown(str(question.get("message", ""))) for question in asked.values())
-    # Airflow cannot change a task's form, so this has to be said beforehand.
+    # Before 3.4 Airflow cannot change a task's form, so this has to be said beforehand.
     body += "\n\n*If an answer does not fit, this form opens again, empty. The tab MCP call then says why.*"
     shown = post_form(
         ti_id=ti.id,
@@ -40,12 +37,12 @@ def ask(ti: Any, conn_id: str, tool: str, asked: dict[str, Message]) -> None:
         assigned_users=[],
         params=params,
     )
-    # Airflow keeps a task's first form. A person must not approve one question while reading another.
+    # Before 3.4 the first form stays. A person must not approve one question while reading another.
     if (shown.body or "", set(shown.params or ())) != (body, set(params)):
         messages = "; ".join(repr(question.get("message")) for question in asked.values())
         raise Unanswered(
-            f"the tool asks {messages}, but Airflow keeps one form for a task, and this one has had another "
-            "question. Give answers={...}, or start a new run."
+            f"the tool asks {messages}, but before 3.4 Airflow keeps one form for a task, and this one has "
+            "had another question. Give answers={...}, or start a new run."
         )
 
 
@@ -59,18 +56,7 @@ def _param(field: Field, schema: Message) -> dict[str, Any]:
 
 
 def wait_for_reply(task: Any, ti: Any, method_name: str, payload: str, deadline: float | None) -> NoReturn:
-    resumption: dict[str, Any] = {"method_name": method_name, "kwargs": {"payload": payload}}
-    if AIRFLOW_V_3_3_PLUS:
-        from airflow.sdk.exceptions import TaskAwaitingInput
-
-        left = None if deadline is None else timedelta(seconds=max(1, deadline - time.time()))
-        raise TaskAwaitingInput(**resumption, timeout=left)
-    from airflow.providers.standard.triggers.hitl import HITLTrigger
-
-    end = None if deadline is None else datetime.fromtimestamp(deadline, UTC)
-    trigger = HITLTrigger(ti_id=ti.id, options=OPTIONS, params={}, timeout_datetime=end)
-    task.defer(trigger=trigger, **resumption)
-    raise AssertionError
+    wait_for_form(task, ti, OPTIONS, deadline, method_name=method_name, kwargs={"payload": payload})
 
 
 def responses_in(event: dict[str, Any], asked: dict[str, Message], history: list[Asked]) -> Message | None:

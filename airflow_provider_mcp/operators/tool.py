@@ -11,7 +11,7 @@ from airflow_provider_mcp.client.call import CallState, Outcome
 from airflow_provider_mcp.client.jobs.handle import Handle, Suspended
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.questions import Asked, Questions, Unanswered
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS, AirflowFailException, conf
+from airflow_provider_mcp.compat.version import TELLS_TRIGGER_OF_KILL, AirflowFailException, conf
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.operators import human
 from airflow_provider_mcp.operators.base import MCPCallOperator
@@ -186,7 +186,7 @@ class MCPToolOperator(MCPCallOperator):
         record.call.questions.history += [Asked(str(one.get("message", ""))) for one in handle.asked.values()]
         push_record(context, record, is_waiting=True)
         if not handle.asked:
-            if not AIRFLOW_V_3_3_PLUS:
+            if not TELLS_TRIGGER_OF_KILL:
                 self.log.info("Cancelling the job when a person stops a deferred task needs Airflow 3.3.")
             self.defer(trigger=MCPJobTrigger(payload), method_name="execute_complete")
         with self._cancelling_on_error(record.call, handle):

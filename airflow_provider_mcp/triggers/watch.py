@@ -34,7 +34,7 @@ GIVE_UP_SECONDS = 7 * 24 * 3600.0
 
 class MCPWatchTrigger(BaseEventTrigger):
     def __init__(self, payload: str) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.payload = payload
 
     def serialize(self) -> tuple[str, dict[str, Any]]:

@@ -1,26 +1,24 @@
 """Who is asking, and what Airflow lets them do."""
 
 import asyncio
-import math
-import time
 from functools import partial
 from typing import Annotated, Any
 from urllib.parse import unquote
 
 import httpx
-import jwt
-from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import (
-    DagAccessEntity,
-    DagDetails,
-    VariableDetails,
-)
-from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
-from airflow.api_fastapi.core_api.security import GetUserDep
 from airflow.configuration import conf
 from fastapi import Depends, HTTPException, Request
 
-from airflow_provider_mcp.web import ROOT_APP, airflow_db
+from airflow_provider_mcp.compat import database
+from airflow_provider_mcp.compat.auth import (
+    DagAccessEntity,
+    DagDetails,
+    GetUserDep,
+    VariableDetails,
+    get_auth_manager,
+    has_stale_inner_token,
+)
+from airflow_provider_mcp.web import ROOT_APP
 
 # Names the DAG under test. A page of another site cannot send it without the browser asking first.
 CONSOLE_HEADER = "x-mcp-console"
@@ -36,7 +34,7 @@ class Visitor:
     """Its checks read the database, so async code runs them in a thread."""
 
     def __init__(self, request: Request, user: GetUserDep) -> None:
-        if user is None or _has_stale_inner_token(user):
+        if user is None or has_stale_inner_token(user):
             raise HTTPException(401, "The identity provider's token is missing, or has expired.")
         self.request = request
         self.user = user
@@ -48,7 +46,7 @@ class Visitor:
 
     def refusal(self, dag_id: str, rights: Rights) -> str | None:
         """Name the rights that the visitor lacks, if any."""
-        details = DagDetails(id=dag_id, team_name=airflow_db.team_of(dag_id))
+        details = DagDetails(id=dag_id, team_name=database.team_of(dag_id))
         may = partial(get_auth_manager().is_authorized_dag, details=details, user=self.user)
         missing = [name for name, (how, what) in rights.items() if not may(method=how, access_entity=what)]
         if not missing:
@@ -91,47 +89,3 @@ class Visitor:
 
 
 CurrentVisitor = Annotated[Visitor, Depends(Visitor)]
-
-
-def token_for(user: Any, seconds: int) -> str:
-    manager = get_auth_manager()
-    # Keycloak's manager leaves its own tokens out of the other kind, which is for a cookie.
-    return str(
-        getattr(manager, "generate_api_jwt", manager.generate_jwt)(user, expiration_time_in_seconds=seconds)
-    )
-
-
-async def user_of(token: str) -> Any:
-    """Return None if the auth manager no longer knows the user, as they were."""
-    try:
-        user = await get_auth_manager().get_user_from_token(token)
-    except jwt.InvalidTokenError:
-        return None
-    # This manager believes the role in a token.
-    if isinstance(user, SimpleAuthManagerUser) and not conf.getboolean(
-        "core", "simple_auth_manager_all_admins"
-    ):
-        entries = (entry.split(":") for entry in conf.getlist("core", "simple_auth_manager_users"))
-        now = [(name, role.lower(), "".join(teams)) for name, role, *teams in entries]
-        then = user.username, str(user.role).lower(), "|".join(getattr(user, "teams", None) or ())
-        return user if then in now else None
-    return user
-
-
-def renewed(user: Any) -> Any:
-    """Let the auth manager renew what it holds for the user. None means that they must log in again."""
-    try:
-        return get_auth_manager().refresh_user(user=user) or user
-    except Exception as error:  # Airflow 3.1.6 does not have the class.
-        if type(error).__name__ != "AuthManagerRefreshTokenExpiredException":
-            raise
-    return None
-
-
-def _has_stale_inner_token(user: Any) -> bool:
-    """Keycloak's manager takes such a user for one with no rights at all."""
-    try:
-        claims = jwt.decode(getattr(user, "access_token", ""), options={"verify_signature": False})
-    except jwt.InvalidTokenError:
-        return False
-    return bool(claims.get("exp", math.inf) < int(time.time()))

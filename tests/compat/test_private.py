@@ -1,6 +1,5 @@
 """Each test fails when Airflow changes a private part that ``compat/private.py`` relies on."""
 
-import ast
 import os
 import signal
 import time
@@ -16,7 +15,6 @@ from airflow.sdk.log import mask_secret
 from airflow.utils.session import create_session
 
 from airflow_provider_mcp.compat import private
-from demo.processes import ROOT
 from tests.dag_runs import new_dag
 
 
@@ -44,23 +42,6 @@ def in_task(run_dag):
         return run_dag(dag)
 
     return run
-
-
-def test_only_one_file_imports_the_private_parts():
-    def private_imports(path):
-        modules = [
-            node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
-        ]
-        inner = (
-            "airflow.sdk._",
-            "airflow.sdk.bases",
-            "airflow.sdk.definitions",
-            "airflow.sdk.execution_time",
-        )
-        return [module for module in modules if module.startswith((*inner, "airflow.models"))]
-
-    users = {path.name for path in (ROOT / "airflow_provider_mcp").rglob("*.py") if private_imports(path)}
-    assert users == {"private.py", "airflow_db.py"}
 
 
 def test_dag_and_task_ids():
@@ -158,14 +139,6 @@ def test_id_that_no_try_has_gets_a_404(in_task):
         return caught.value.response.status_code
 
     assert in_task(probe).value("probe") == 404
-
-
-def test_form_is_posted_and_the_first_one_stays(in_task):
-    def probe(ti):
-        fields = {"ti_id": ti.id, "options": ["Yes"], "subject": "Asks", "assigned_users": [], "params": {}}
-        return [private.post_form(**fields, body=body).body for body in ("first", "second")]
-
-    assert in_task(probe).value("probe") == ["first", "first"]
 
 
 def test_object_storage_backend_says_what_it_takes_for_a_reference(monkeypatch, tmp_path):

@@ -33,11 +33,11 @@ from airflow_provider_mcp import (
 )
 from airflow_provider_mcp.authoring.shared_session import OpenSessionOperator
 from airflow_provider_mcp.cli.stub_files import StubFiles
+from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
 from airflow_provider_mcp.runtime.task_state import task_state
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
-from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.records import summary_in
 from airflow_provider_mcp.web.serving.published import PublishedDag
@@ -121,7 +121,7 @@ def test_clients_sign_in_and_what_the_client_holds_still_open(run_dag, monkeypat
     for name, value in sample["settings"].items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(seals, "_signing_key", seals._signing_key.__wrapped__)
-    airflow_db.add_sealed_variable(*sample["variable"], "")
+    database.add_sealed_variable(*sample["variable"], "")
     client = asyncio.run(Provider().get_client(sample["client_id"]))
     assert asyncio.run(Provider().load_refresh_token(client, sample["refresh_token"])).scopes == ["any"]
     assert asdict(grants.find(seals.unseal("refresh", sample["refresh_token"])["grant"])) == sample["grant"]

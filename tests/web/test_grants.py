@@ -16,8 +16,9 @@ from mcp.server.auth.provider import TokenError
 from starlette.responses import HTMLResponse
 from starlette.testclient import TestClient
 
+from airflow_provider_mcp.compat import auth, database
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.web import access, airflow_db
+from airflow_provider_mcp.web import access
 from airflow_provider_mcp.web.sign_in import grants, routes
 from airflow_provider_mcp.web.sign_in.addresses import may_get_codes
 from airflow_provider_mcp.web.sign_in.discovery import DiscoveryMiddleware
@@ -43,7 +44,7 @@ def new_grant(user_id="ada", user_name="ada"):
         id=uuid.uuid4().hex,
         user_id=user_id,
         user_name=user_name,
-        airflow_token=access.token_for(SimpleAuthManagerUser(username="ada", role="admin"), 3600),
+        airflow_token=auth.token_for(SimpleAuthManagerUser(username="ada", role="admin"), 3600),
         client_name="Test",
         redirect_uri="http://127.0.0.1/",
         created_at=time.time(),
@@ -70,7 +71,7 @@ def test_grant_has_a_maximum_age_and_an_unused_one_a_short_one(later):
     later(31 * 86400)
     assert grants.advance(used.id, 2, "") is None
     newest = new_grant()
-    stored = {key for key, _ in airflow_db.sealed_variables("mcp_grant.")}
+    stored = {key for key, _ in database.sealed_variables("mcp_grant.")}
     assert stored & {unused.key, used.key, newest.key} == {newest.key}
     grants.end(newest, "the test is over")
 
@@ -90,7 +91,7 @@ def test_users_oldest_grant_makes_room(monkeypatch):
 
 def test_grant_that_is_copied_over_another_is_void():
     own, other = new_grant(), new_grant("root")
-    assert airflow_db.swap_sealed_variable(own.key, *map(airflow_db.sealed_variable, (own.key, other.key)))
+    assert database.swap_sealed_variable(own.key, *map(database.sealed_variable, (own.key, other.key)))
     assert grants.find(own.id) is None
 
 

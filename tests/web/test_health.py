@@ -7,11 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 from airflow.models import TaskInstance
-from airflow.models.taskinstance import clear_task_instances
-from airflow.models.xcom import XComModel
 from airflow.sdk import task
 from airflow.utils.session import create_session
-from sqlalchemy import update
 
 from airflow_provider_mcp import (
     MCPBatchOperator,
@@ -21,15 +18,16 @@ from airflow_provider_mcp import (
     MCPToolSensor,
     paging,
 )
+from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.runtime.summary import Summary, figures
-from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.pages import routes
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.recent import Filters
 from airflow_provider_mcp.web.pages.records import shown_status
-from tests.dag_runs import clear_and_run, new_dag
+from tests.dag_runs import clear, clear_and_run, new_dag
 from tests.servers.scripted import structured, text
+from tests.stored_rows import change_instances, change_records
 
 keeps_tries = pytest.mark.skipif(not AIRFLOW_V_3_3_PLUS, reason="Earlier tries wait in the task state store.")
 
@@ -60,11 +58,6 @@ def counts(dag, **query):
 def listed(dag, **filters):
     calls = routes.calls(reader_of(dag), Filters(**filters))["calls"]
     return {call["task_id"]: call["status"] for call in calls}
-
-
-def change(model, dag, *conditions, **values):
-    with create_session() as session:
-        session.execute(update(model).where(model.dag_id == dag.dag_id, *conditions).values(**values))
 
 
 def test_percentiles_weigh_each_call_alike():
@@ -109,10 +102,9 @@ def test_clear_keeps_the_failure(dag, run_dag, server):
     MCPToolOperator(task_id="call", tool="look_up", arguments={"fail": True})
     assert run_dag(dag).state == "failed"
     with create_session() as session:
-        clear_task_instances(session.query(TaskInstance).filter_by(dag_id=dag.dag_id).all(), session, False)
+        clear(session.query(TaskInstance).filter_by(dag_id=dag.dag_id).all(), session)
     assert (counts(dag), listed(dag)) == ({"look_up": (1, 1)}, {"call": "cleared"})
-    with create_session() as session:  # As when the next try starts.
-        session.query(XComModel).filter_by(dag_id=dag.dag_id).delete()
+    change_records(dag, key="gone")  # As when the next try starts.
     assert counts(dag) == {"look_up": (1, 1)}
     server.handlers["look_up"] = structured
     assert clear_and_run(dag).state == "success"
@@ -151,8 +143,8 @@ def test_task_without_a_record_is_listed(dag, run_dag):
     MCPToolOperator(task_id="failed_before", tool="look_up", arguments={"fail": True})
     task(lambda: None, task_id="not_ours")()
     run_dag(dag)
-    change(TaskInstance, dag, state="failed")
-    change(XComModel, dag, XComModel.key == "mcp_call", key="gone")
+    change_instances(dag, state="failed")
+    change_records(dag, key="gone")
     calls = routes.calls(reader_of(dag), Filters())["calls"]
     assert sorted(call["task_id"] for call in calls) == ["call", "failed_before"]
     assert routes.health(reader_of(dag))["unrecorded"] == 2
@@ -163,8 +155,8 @@ def test_period_and_rights_bound_what_is_counted(dag, run_dag):
         MCPToolOperator(task_id=name, tool="look_up")
     run_dag(dag)
     before = datetime.now(UTC) - timedelta(hours=30)
-    change(TaskInstance, dag, TaskInstance.task_id == "old", last_heartbeat_at=before)
-    change(XComModel, dag, XComModel.task_id == "old", timestamp=before)
+    change_instances(dag, "old", last_heartbeat_at=before)
+    change_records(dag, "old", timestamp=before)
     assert (counts(dag), counts(dag, hours=48)) == ({"look_up": (1, 0)}, {"look_up": (2, 0)})
     stranger = SimpleNamespace(readable_dag_ids=lambda: {dag.dag_id}, may_see_results=lambda _: False)
     assert routes.health(stranger)["tools"] == []
@@ -180,9 +172,9 @@ def test_no_record_is_dropped_silently(dag, run_dag, monkeypatch):
         "foreign": [1],
     }
     for name, value in stored.items():
-        change(XComModel, dag, XComModel.task_id == name, XComModel.key == "mcp_call", value=value)
+        change_records(dag, name, value=value)
     store = {"file:///store/1": run.record("elsewhere")}
-    monkeypatch.setattr(airflow_db, "xcom_value", lambda row: json.loads(json.dumps(store[row.value])))
+    monkeypatch.setattr(database, "xcom_value", lambda row: json.loads(json.dumps(store[row.value])))
     assert (counts(dag), routes.health(reader_of(dag))["unreadable"]) == ({"look_up": (3, 2)}, 1)
     assert listed(dag)["foreign"] == "unreadable"
 

@@ -19,8 +19,8 @@ from sqlalchemy import event, insert, update
 from sqlalchemy.exc import OperationalError
 
 from airflow_provider_mcp import publish_as_tool
+from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPToolError
-from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.serving import jobs, runs
 from airflow_provider_mcp.web.serving.definitions import definition_of
 from airflow_provider_mcp.web.serving.published import PublishedDag
@@ -134,7 +134,7 @@ def test_poll_looks_up_its_own_rows_of_the_audit_log():
     event.listen(settings.engine, "before_cursor_execute", note := lambda *given: sent.append(given[2:4]))
     assert jobs.callers_of("busy", "run7").called == {"t"}
     event.remove(settings.engine, "before_cursor_execute", note)
-    explain = "EXPLAIN QUERY PLAN" if airflow_db.IS_SQLITE else "EXPLAIN"
+    explain = "EXPLAIN QUERY PLAN" if database.IS_SQLITE else "EXPLAIN"
     with settings.engine.connect() as connection:
         plan = connection.exec_driver_sql(f"{explain} {sent[-1][0]}", sent[-1][1]).all()
     words = {"sqlite": "run_id=?", "postgresql": "Index Cond: .*run_id", "mysql": "const,const,const"}

@@ -61,13 +61,13 @@ class Database:
     def __init__(self, out: TextIO) -> None:
         self._out = out
         open_airflow()
+        from airflow_provider_mcp.compat import database
         from airflow_provider_mcp.compat.version import conf
-        from airflow_provider_mcp.web import airflow_db
 
-        self._db = airflow_db
+        self._db = database
         self._is_encrypted = bool(conf.get("core", "fernet_key", fallback=""))
         with _worded():  # Fails now, and not after a person has typed the inputs.
-            airflow_db.connection_type("")
+            database.connection_type("")
 
     def type_of(self, conn_id: str) -> str | None:
         with _worded():

@@ -85,7 +85,7 @@ class Health:
 
 def _error(figures: Figures, row: Row) -> dict[str, Any]:
     error = {"type": figures.error_type, "message": figures.error or ""}
-    return error | {"at": figures.at, "page": call_tab(*row[:4])}
+    return error | {"at": figures.at, "page": call_tab(row)}
 
 
 def _percentile(counts: dict[float, float], rank: int) -> float | None:

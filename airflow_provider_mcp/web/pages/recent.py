@@ -52,7 +52,7 @@ def matching(summaries: Iterable[tuple[Row, Summary | None]], filters: Filters) 
             "dag_id": dag_id,
             "task_id": task_id,
             "map_index": map_index,
-            "page": call_tab(*row[:4]),
+            "page": call_tab(row),
             "kind": summary.kind,
             "status": status,
             "started_at": summary.started_at,

@@ -12,9 +12,10 @@ from typing import Any
 
 import msgspec
 
+from airflow_provider_mcp.compat import database
+from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.runtime.summary import Figures, Summary, summary_of
-from airflow_provider_mcp.runtime.tries import read_tries
-from airflow_provider_mcp.web import airflow_db
+from airflow_provider_mcp.runtime.tries import TRIES_KEY, read_tries
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +29,14 @@ _decode = msgspec.json.Decoder(Summary).decode
 def summaries(since: datetime, may_see: Callable[[str], bool]) -> Generator[tuple[Row, Summary | None]]:
     """Tasks that have lost their records come first, and then the newest. None cannot be read."""
     may_see = cache(may_see)
-    killed = {row[:4]: row for row in airflow_db.failures_without_record(since)}
+    killed = {row.id: row for row in database.failures_without_record(since, RECORD_KEY)}
     sources: list[tuple[Iterable[Row], Callable[[Row], Summary]]] = [
-        (airflow_db.tries_without_record(since), lambda row: _of_tries(row[5], killed.pop(row[:4], None))),
+        (
+            database.tries_without_record(since, RECORD_KEY, TRIES_KEY),
+            lambda row: _of_tries(row[5], killed.pop(row.id, None)),
+        ),
         (killed.values(), lambda row: _of_kill(row, [])),
-        (airflow_db.record_summaries(since), _of_record),
+        (database.record_summaries(since, RECORD_KEY), _of_record),
     ]
     for rows, read in sources:
         for row in rows:
@@ -67,7 +71,7 @@ def _of_record(row: Row) -> Summary:
     except msgspec.ValidationError:
         record = json.loads(row[5])
     return summary_in(
-        record if isinstance(record, dict) else airflow_db.xcom_value(SimpleNamespace(value=record))
+        record if isinstance(record, dict) else database.xcom_value(SimpleNamespace(value=record))
     )
 
 

@@ -7,13 +7,15 @@ from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
+from uuid import UUID
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import FileResponse
 
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
+from airflow_provider_mcp.compat import database
+from airflow_provider_mcp.compat.version import HAS_TASK_STATE_STORE
 from airflow_provider_mcp.operators.link import instance_page
-from airflow_provider_mcp.web import airflow_db
+from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.web.access import TO_READ, TO_RUN, CurrentVisitor, Visitor
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.recent import Filters, matching
@@ -47,28 +49,37 @@ def _guard(visitor: CurrentVisitor, response: Response) -> None:
 router = APIRouter(prefix="/ui", dependencies=[Depends(_guard)])
 
 
-@router.get("/api/call")
-def call(visitor: CurrentVisitor, dag_id: str, run_id: str, task_id: str, map_index: int = -1) -> Any:
-    return task(visitor, dag_id, run_id, task_id, map_index).get("record")
-
-
 @router.get("/api/task")
-def task(visitor: CurrentVisitor, dag_id: str, run_id: str, task_id: str, map_index: int = -1) -> Any:
+def task(
+    visitor: CurrentVisitor,
+    dag_id: str,
+    run_id: str,
+    task_id: str,
+    map_index: int = -1,
+    region_id: UUID | None = None,
+    region_index: int = -1,
+) -> Any:
     if refusal := visitor.refusal(dag_id, TO_READ):
         raise HTTPException(403, refusal)
-    instance = dag_id, run_id, task_id, map_index
-    if (ti := airflow_db.task_instance(*instance)) is None:
+    region = (region_id, region_index) if region_id else None
+    if (ti := database.task_instance(dag_id, run_id, task_id, map_index, region)) is None:
         return {}
-    shown = {"state": ti.state, "try": ti.try_number, "is_ours": ti.is_ours, "page": instance_page(*instance)}
-    row = airflow_db.record_row(*instance)
+    shown = {"state": ti.state, "try": ti.try_number, "is_ours": ti.is_ours, "page": instance_page(ti)}
+    shown["questions_page"] = instance_page(ti, "/required_actions")
+    row = database.xcom_row(ti, RECORD_KEY)
     try:
         if row is None:
             return shown | {"ledger": noted_writes(ti) if ti.state in ("failed", "up_for_retry") else None}
-        record = airflow_db.xcom_value(row)
+        record = database.xcom_value(row)
         return shown | {"record": record, "status": shown_status(summary_in(record).status, ti.state)}
     except Exception as error:  # Each backend has its own errors.
         what = "XCom mcp_call" if row else "ledger"
         raise HTTPException(422, f"The task's {what} cannot be read ({type(error).__name__}).") from None
+
+
+@router.get("/api/call")
+def call(shown: Annotated[Any, Depends(task)]) -> Any:
+    return shown.get("record")
 
 
 @router.get("/api/health")
@@ -82,7 +93,7 @@ def health(visitor: CurrentVisitor, hours: Hours = 24) -> Any:
         "unreadable": figures.unreadable,
         "unrecorded": figures.unrecorded,
         "watches": list(watches_for(visitor)),
-        "counts_earlier_tries": AIRFLOW_V_3_3_PLUS,
+        "counts_earlier_tries": HAS_TASK_STATE_STORE,
     }
 
 

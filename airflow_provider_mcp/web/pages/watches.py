@@ -7,19 +7,19 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
+from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.runtime.watch_state import ASSET_SCHEME, Status, WatchState, status_from
-from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.access import Visitor
 
 
 def watches_for(visitor: Visitor) -> Iterator[dict[str, Any]]:
     readable, dags = visitor.readable_dag_ids(), defaultdict(list)
-    for row in airflow_db.scheduled_assets(ASSET_SCHEME):
+    for row in database.scheduled_assets(ASSET_SCHEME):
         if row.dag_id in readable:
             dags[row.name].append(row)
     variables = {name: WatchState(name).status_variable for name in dags}
-    texts = airflow_db.variable_texts([variable.name for variable in variables.values()])
+    texts = database.variable_texts([variable.name for variable in variables.values()])
     for name, rows in sorted(dags.items()):
         if not any(visitor.may_see_results(row.dag_id) for row in rows):
             continue

@@ -8,18 +8,18 @@ from types import SimpleNamespace
 from typing import Any
 
 from airflow_provider_mcp.client.call import Outcome
+from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.runtime.advice import on_clear_after_kill
 from airflow_provider_mcp.runtime.entries import Entries
 from airflow_provider_mcp.runtime.journal import Journal
 from airflow_provider_mcp.runtime.task_state import VariableState
-from airflow_provider_mcp.web import airflow_db
 
 
 def noted_writes(instance: Any) -> dict[str, Any] | None:
     def get(key: str) -> Any:
         if AIRFLOW_V_3_3_PLUS:
-            return json.loads(airflow_db.task_state_value(instance, key) or "null")
+            return json.loads(database.task_state_value(instance, key) or "null")
         return VariableState({"ti": instance}).get(key)
 
     state: Any = SimpleNamespace(get=get, outlives_its_run=False)

@@ -22,9 +22,9 @@ import httpx
 from airflow import configuration
 from sqlalchemy.exc import SQLAlchemyError
 
+from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPToolError
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
-from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.access import TO_STOP, Visitor
 from airflow_provider_mcp.web.serving.published import PublishedDag
 
@@ -37,7 +37,7 @@ _JOB_ID = re.compile(r"([^/]+)/(mcp__[0-9a-f]{32}(?:__\d+)?)/([0-9a-f]{32})")
 _MAX_RACES = 5
 _MAX_ATTEMPTS, _PAUSE_SECONDS = 3, 0.5
 # On SQLite, two writes through the REST API at once lock the database until other components give up.
-_write_lock = asyncio.Lock() if airflow_db.IS_SQLITE else nullcontext()
+_write_lock = asyncio.Lock() if database.IS_SQLITE else nullcontext()
 
 
 @dataclass(frozen=True)
@@ -109,14 +109,14 @@ async def cancel(visitor: Visitor, claim: RunClaim) -> None:
 
 def callers_of(dag_id: str, run_id: str) -> Callers:
     callers = Callers()
-    for event, extra in airflow_db.events_of(dag_id, run_id, (CALLED, CANCELLED)):
+    for event, extra in database.events_of(dag_id, run_id, (CALLED, CANCELLED)):
         (callers.called if event == CALLED else callers.cancelled).add(json.loads(extra)["ticket"])
         callers.have_stopped_it |= event == CANCELLED and callers.called <= callers.cancelled
     return callers
 
 
 def recent_claim(ticket: str) -> RunClaim | None:
-    row = airflow_db.find_event(CALLED, _extra(ticket), datetime.now(UTC) - timedelta(days=1))
+    row = database.find_event(CALLED, _extra(ticket), datetime.now(UTC) - timedelta(days=1))
     return RunClaim(row.dag_id, row.run_id, ticket) if row else None
 
 
@@ -136,14 +136,14 @@ def _claim(visitor: Visitor, dag: PublishedDag, conf: dict[str, Any], ticket: st
 
 def _may_exist(claim: RunClaim) -> bool:
     with suppress(SQLAlchemyError):
-        return airflow_db.find_run(claim.dag_id, claim.run_id) is not None
+        return database.find_run(claim.dag_id, claim.run_id) is not None
     return True
 
 
 def _forget(claim: RunClaim) -> None:
     """A later run may get this id, and would wait for this caller before it could be cancelled."""
     with suppress(SQLAlchemyError):
-        airflow_db.delete_event(CALLED, claim.dag_id, claim.run_id, _extra(claim.ticket))
+        database.delete_event(CALLED, claim.dag_id, claim.run_id, _extra(claim.ticket))
 
 
 def _choose_run(dag: PublishedDag, conf: dict[str, Any]) -> tuple[str, bool]:
@@ -152,7 +152,7 @@ def _choose_run(dag: PublishedDag, conf: dict[str, Any]) -> tuple[str, bool]:
         return f"mcp__{uuid.uuid4().hex}", False
     canonical = _canonical(conf)
     prefix = f"mcp__{hashlib.sha256((dag.version + canonical).encode()).hexdigest()[:32]}__"
-    last = airflow_db.last_run(dag.dag_id, prefix)
+    last = database.last_run(dag.dag_id, prefix)
     number = int(text) if last and (text := last.run_id.removeprefix(prefix)).isdecimal() else 0
     if number and _is_usable(dag, last) and _canonical(last.conf) == canonical:
         return last.run_id, True
@@ -166,13 +166,13 @@ def _is_usable(dag: PublishedDag, run: Any) -> bool:
         return False
     if run.state != "success":
         return run.state in UNFINISHED
-    tasks = airflow_db.task_states(dag.dag_id, run.run_id)
+    tasks = database.task_states(dag.dag_id, run.run_id)
     is_fresh = datetime.now(UTC) - run.end_date <= timedelta(seconds=dag.settings.reuse_seconds or 0)
     return is_fresh and dag.has_answer({state for task, state, _ in tasks if task == dag.settings.task_id})
 
 
 def _check_room(dag: PublishedDag) -> None:
-    waiting = airflow_db.count_queued_runs(dag.dag_id)
+    waiting = database.count_queued_runs(dag.dag_id)
     if waiting >= configuration.conf.getint(CONFIG_SECTION, "max_queued_runs"):
         raise MCPToolError(
             f"it is busy: {waiting} runs are waiting to start. Nothing was started. Try later."
@@ -189,7 +189,7 @@ def _canonical(conf: Any) -> str:
 def _withdraw(visitor: Visitor, claim: RunClaim) -> bool:
     if refusal := visitor.refusal(claim.dag_id, TO_STOP):
         raise MCPAuthError(refusal)
-    run = airflow_db.find_run(claim.dag_id, claim.run_id)
+    run = database.find_run(claim.dag_id, claim.run_id)
     if run is None or run.state not in UNFINISHED:
         return False
     _note(CANCELLED, claim, visitor)
@@ -198,7 +198,7 @@ def _withdraw(visitor: Visitor, claim: RunClaim) -> bool:
 
 def _note(event: str, claim: RunClaim, visitor: Visitor) -> None:
     extra = _extra(claim.ticket)
-    airflow_db.add_event(event, claim.dag_id, claim.run_id, owner=visitor.name, extra=extra)
+    database.add_event(event, claim.dag_id, claim.run_id, owner=visitor.name, extra=extra)
 
 
 def _extra(ticket: str) -> str:

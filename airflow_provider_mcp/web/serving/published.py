@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from airflow_provider_mcp.authoring.publishing import SETTINGS_KEY, PublishedSettings
+from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutputError
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.checker import SchemaChecker
 from airflow_provider_mcp.schema.geojson import MEDIA_TYPE, read_feature_collection
 from airflow_provider_mcp.schema.tool import Tool
-from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.serving import listing
 
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
@@ -32,10 +32,10 @@ class PublishedDag:
 
     @classmethod
     def from_serialized(cls, dag: dict[str, Any], version: str) -> PublishedDag:
-        settings = PublishedSettings.from_text(dag["default_args"]["__var"][SETTINGS_KEY])
+        settings = PublishedSettings.from_text(database.default_arg_in(dag, SETTINGS_KEY))
         properties, defaults = {}, {}
-        for name, param in dag.get("params", ()):
-            described, default = _property_of(param)
+        for name, schema, value, description in database.params_in(dag):
+            described, default = _property_of(schema, value, description)
             properties[name] = _moved(described, name)
             if default is not _REQUIRED:
                 defaults[name] = default
@@ -119,11 +119,10 @@ class PublishedDag:
         return SchemaChecker(self.output_schema, label=f"output_schema of DAG {self.dag_id!r}")
 
 
-def _property_of(param: dict[str, Any]) -> tuple[dict[str, Any], Any]:
-    given, default = (airflow_db.deserialized(param[part]) for part in ("schema", "default"))
+def _property_of(given: dict[str, Any], default: Any, description: str | None) -> tuple[dict[str, Any], Any]:
     default = list(default) if isinstance(default, tuple) else default
     schema = {keyword: value for keyword, value in given.items() if keyword not in _FORM_KEYWORDS}
-    if description := param.get("description") or given.get("description_md"):
+    if description := description or given.get("description_md"):
         schema["description"] = description
     if default is None:
         default = None if SchemaChecker(schema, label="Param").is_valid(None) else _REQUIRED

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from airflow_provider_mcp.authoring.publishing import TAG
+from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.access import Visitor
 from airflow_provider_mcp.web.serving.published import PublishedDag
 
@@ -27,7 +27,7 @@ class Offer:
 
 def offers_to(visitor: Visitor) -> list[Offer]:
     """Return the published DAGs that the visitor may read, disabled ones too."""
-    rows = airflow_db.tagged_dags(TAG)
+    rows = database.tagged_dags(TAG)
     found = [(dag, row) for row in rows if (dag := _read(row.id, f"{row.dag_hash} {row.bundle_version}"))]
     uses = Counter(dag.listed_name for dag, _ in found if dag.settings.enabled)
     readable, offers = visitor.readable_dag_ids(), []
@@ -47,7 +47,7 @@ def offers_to(visitor: Visitor) -> list[Offer]:
 
 @lru_cache(maxsize=4096)
 def _read(row_id: object, content: str) -> PublishedDag | None:
-    if (serialized := airflow_db.serialized_dag(row_id)) is None:
+    if (serialized := database.serialized_dag(row_id)) is None:
         return None
     dag_id, version_id, data = serialized
     try:

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from airflow.utils.state import State
 from pydantic_core import to_jsonable_python
 
+from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPOutputError, MCPToolError
 from airflow_provider_mcp.operators.link import instance_page
 from airflow_provider_mcp.operators.output import RETURN_KEY
 from airflow_provider_mcp.runtime.record import RECORD_KEY
-from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.serving.jobs import UNFINISHED, Callers, RunClaim, callers_of
 from airflow_provider_mcp.web.serving.published import PublishedDag
 
@@ -34,7 +33,7 @@ class Progress:
 
     @property
     def finished(self) -> list[tuple[str, str | None, int]]:
-        return [row for row in self.tasks if row[1] in State.finished]
+        return [row for row in self.tasks if row[1] in database.FINISHED_STATES]
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -47,9 +46,9 @@ class Progress:
 
 def progress_of(claim: RunClaim) -> Progress | None:
     # The run first: once it has ended, the tasks that are read after it are final.
-    if (run := airflow_db.find_run(claim.dag_id, claim.run_id)) is None:
+    if (run := database.find_run(claim.dag_id, claim.run_id)) is None:
         return None
-    tasks, is_paused = airflow_db.task_states(claim.dag_id, claim.run_id), airflow_db.is_paused(claim.dag_id)
+    tasks, is_paused = database.task_states(claim.dag_id, claim.run_id), database.is_paused(claim.dag_id)
     callers = callers_of(claim.dag_id, claim.run_id)
     # The scheduler may mark a run as a success just after its tasks were stopped.
     state = "failed" if callers.have_stopped_it and run.state == "success" else run.state
@@ -73,13 +72,13 @@ def answer_of(dag: PublishedDag, claim: RunClaim, progress: Progress) -> dict[st
             raise MCPOutputError(f"task {settings.task_id!r} left no value under {settings.key!r}.")
     if not settings.is_mapped:
         return dag.answer_of(values.get(-1))
-    indexes = airflow_db.successful_map_indexes(claim.dag_id, claim.run_id, settings.task_id)
+    indexes = database.successful_map_indexes(claim.dag_id, claim.run_id, settings.task_id)
     return dag.answer_of([values.get(index) for index in indexes])
 
 
 def page_of_failure(claim: RunClaim) -> str:
-    task = airflow_db.first_failed_task(claim.dag_id, claim.run_id)
-    return instance_page(claim.dag_id, claim.run_id, *task) if task else claim.page
+    task = database.first_failed_task(claim.dag_id, claim.run_id)
+    return instance_page(task) if task else claim.page
 
 
 def _failure(claim: RunClaim, progress: Progress) -> str:
@@ -88,18 +87,17 @@ def _failure(claim: RunClaim, progress: Progress) -> str:
     failed = [task_id for task_id, state, _ in progress.tasks if state == "failed"]
     if not failed:
         return "the run was stopped before a task failed."
-    errors = [
-        record["error"] for record in _xcoms(claim, failed[0], RECORD_KEY).values() if record.get("error")
-    ]
+    records = _xcoms(claim, failed[0], RECORD_KEY, "failed").values()
+    errors = [record["error"] for record in records if record.get("error")]
     cause = f" {errors[0]['message']}" if errors else ""
     return f"the run failed at task {', '.join(map(repr, failed[:10]))}.{cause}"
 
 
-def _xcoms(claim: RunClaim, task_id: str, key: str) -> dict[int, Any]:
-    rows = airflow_db.xcom_rows(claim.dag_id, claim.run_id, task_id, key)
+def _xcoms(claim: RunClaim, task_id: str, key: str, state: str | None = None) -> dict[int, Any]:
+    rows = database.xcom_rows(claim.dag_id, claim.run_id, task_id, key, state)
     try:
         return {
-            row.map_index: to_jsonable_python(airflow_db.xcom_value(row), inf_nan_mode="null") for row in rows
+            row.map_index: to_jsonable_python(database.xcom_value(row), inf_nan_mode="null") for row in rows
         }
     except Exception as error:  # Each XCom backend has its own errors.
         raise MCPOutputError(f"the value of task {task_id!r} cannot be read as JSON: {error}") from None

@@ -14,9 +14,9 @@ from dataclasses import asdict, dataclass, field, replace
 
 from airflow.configuration import conf
 
+from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
-from airflow_provider_mcp.web import airflow_db
 from airflow_provider_mcp.web.sign_in.seals import CODE_SECONDS, seal, unseal
 
 _KEY = "mcp_grant."
@@ -54,10 +54,8 @@ def add(grant: Grant) -> None:
     own = [other for other in _stored() if other.user_id == grant.user_id and other.ends_at > time.time()]
     for other in own[_MAX_PER_USER - 1 :]:
         end(other, "too many")
-    airflow_db.delete_variables([other.key for other in _stored() if other.ends_at <= time.time()])
-    airflow_db.add_sealed_variable(
-        grant.key, _sealed(grant), f"An MCP client's sign-in as {grant.user_name}."
-    )
+    database.delete_variables([other.key for other in _stored() if other.ends_at <= time.time()])
+    database.add_sealed_variable(grant.key, _sealed(grant), f"An MCP client's sign-in as {grant.user_name}.")
     _audit("mcp_signed_in", grant, grant.user_name)
 
 
@@ -74,25 +72,25 @@ def advance(grant_id: str, generation: int, airflow_token: str) -> Grant | None:
     if grant is None:
         return None
     moved = replace(grant, generation=generation + 1, airflow_token=airflow_token, renewed_at=time.time())
-    if grant.generation == generation and airflow_db.swap_sealed_variable(grant.key, stored, _sealed(moved)):
+    if grant.generation == generation and database.swap_sealed_variable(grant.key, stored, _sealed(moved)):
         return moved
     end(grant, "a token was used twice")
     return None
 
 
 def end(grant: Grant, reason: str, by: str | None = None) -> None:
-    airflow_db.delete_variables([grant.key])
+    database.delete_variables([grant.key])
     _audit("mcp_sign_in_ended", grant, by or grant.user_name, reason=reason)
 
 
 def _read(grant_id: str) -> tuple[Grant | None, str]:
-    stored = airflow_db.sealed_variable(_KEY + grant_id) or ""
+    stored = database.sealed_variable(_KEY + grant_id) or ""
     grant = _opened(_KEY + grant_id, stored)
     return grant if grant and grant.ends_at > time.time() else None, stored
 
 
 def _stored() -> list[Grant]:
-    found = filter(None, (_opened(*row) for row in airflow_db.sealed_variables(_KEY)))
+    found = filter(None, (_opened(*row) for row in database.sealed_variables(_KEY)))
     return sorted(found, key=lambda grant: -grant.created_at)
 
 
@@ -110,4 +108,4 @@ def _opened(key: str, stored: str | None) -> Grant | None:
 
 def _audit(event: str, grant: Grant, owner: str, **more: str) -> None:
     extra = {"grant": grant.id, "user": grant.user_name, "client": grant.client_name, **more}
-    airflow_db.add_event(event, None, None, owner=owner, extra=json.dumps(extra))
+    database.add_event(event, None, None, owner=owner, extra=json.dumps(extra))

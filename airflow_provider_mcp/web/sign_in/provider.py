@@ -21,8 +21,8 @@ from mcp.server.auth.provider import (
 from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
 from pydantic import AnyUrl
 
+from airflow_provider_mcp.compat import auth
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
-from airflow_provider_mcp.web import access
 from airflow_provider_mcp.web.sign_in import grants
 from airflow_provider_mcp.web.sign_in.addresses import (
     ENDPOINT,
@@ -133,7 +133,7 @@ async def airflow_token_for(access_token: str) -> str | None:
 async def _grant_and_user(token: dict[str, Any] | None) -> tuple[grants.Grant | None, Any]:
     if not token or not (grant := await asyncio.to_thread(grants.find, token["grant"])):
         return None, None
-    user = await access.user_of(grant.airflow_token)
+    user = await auth.user_of(grant.airflow_token)
     # A database may give a deleted user's id to the next.
     if user is None or user.get_name() != grant.user_name:
         await asyncio.to_thread(grants.end, grant, "its user has changed, or is gone")
@@ -146,10 +146,10 @@ async def _exchange(client: OAuthClientInformationFull, used: dict[str, Any] | N
     grant, user = await _grant_and_user(used)
     if not (used and grant):
         raise ended
-    if grant.generation == used["generation"] and not (user := await asyncio.to_thread(access.renewed, user)):
+    if grant.generation == used["generation"] and not (user := await asyncio.to_thread(auth.renewed, user)):
         await asyncio.to_thread(grants.end, grant, "the identity provider's session has ended")
         raise ended
-    token = access.token_for(user, grants.max_age())
+    token = auth.token_for(user, grants.max_age())
     if not (moved := await asyncio.to_thread(grants.advance, grant.id, used["generation"], token)):
         raise ended
     names = {"grant": grant.id, "client": _mark_of(client), "scopes": used["scopes"]}

@@ -17,9 +17,10 @@ from mcp.server.auth.settings import ClientRegistrationOptions, RevocationOption
 from mcp.server.transport_security import RequestBodyLimitMiddleware
 from pydantic import AnyHttpUrl
 
+from airflow_provider_mcp.compat.auth import token_for
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
-from airflow_provider_mcp.web.access import CurrentVisitor, Visitor, token_for
+from airflow_provider_mcp.web.access import CurrentVisitor, Visitor
 from airflow_provider_mcp.web.sign_in import grants
 from airflow_provider_mcp.web.sign_in.addresses import (
     ISSUER,

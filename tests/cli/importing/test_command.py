@@ -9,7 +9,7 @@ import uuid
 
 import pytest
 
-from airflow_provider_mcp.web import airflow_db
+from airflow_provider_mcp.compat import database
 from tests.conftest import COMMAND, SERVERS
 from tests.dag_runs import new_dag
 from tests.servers.scripted import text
@@ -27,8 +27,8 @@ def odd(notes, *quirks, **env):
 
 
 def stored(conn_id):
-    with airflow_db.create_session() as session:
-        return session.query(airflow_db.Connection).filter_by(conn_id=conn_id).one()
+    with database.create_session() as session:
+        return session.query(database.Connection).filter_by(conn_id=conn_id).one()
 
 
 @pytest.fixture
@@ -70,8 +70,8 @@ def test_connection_is_replaced_only_when_asked(cli, config, name):
 
 
 def test_connection_of_another_type_is_never_replaced(cli, config, name):
-    with airflow_db.create_session() as session:
-        session.add(airflow_db.Connection(conn_id=name, conn_type="postgres"))
+    with database.create_session() as session:
+        session.add(database.Connection(conn_id=name, conn_type="postgres"))
     code, _, err = cli("import", config({"mcpServers": {name: {"command": "a"}}}), "--overwrite")
     assert (code, stored(name).conn_type) == (1, "postgres")
     assert "of the type 'postgres'. Add --prefix." in err

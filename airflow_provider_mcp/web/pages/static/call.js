@@ -30,9 +30,10 @@ function failurePart(title, cause, ...advice) {
 }
 
 /** Why the task is not plainly green. The record may be older than the task's state. */
-function endingPart({ record, status, page, try: number }) {
+function endingPart({ record, status, state, page, try: number }) {
   const log = airflowLink(page, "The task's log");
-  if (status === "cleared" || number > record.try_number) return notice("The task runs again", "This is the record of its last try.");
+  // Airflow 3.4 counts a try while it still waits for it.
+  if (status === "cleared" || (number > record.try_number && state !== "up_for_retry")) return notice("The task runs again", "This is the record of its last try.");
   if (record.error) return failurePart(record.error.type, record.error.message, WAYS_OUT[record.error.type], clearing(record));
   if (status === "failed" && record.status === "waiting") {
     return failurePart("The task failed while it waited", ["It timed out, or was stopped. ", log, " says which."], clearing(record));
@@ -55,8 +56,8 @@ function withoutRecord({ state, is_ours, ledger, page }) {
   return notice("No MCP call here", "A task has one if it is an MCP operator, or if it uses MCPHook.");
 }
 
-function questionsPart({ record, status, page }) {
-  const open = status === "waiting" ? airflowLink(`${page}/required_actions`, "Answer it under Required Actions") : "Nobody answered";
+function questionsPart({ record, status, questions_page }) {
+  const open = status === "waiting" ? airflowLink(questions_page, "Answer it under Required Actions") : "Nobody answered";
   const row = ({ message, action, answer, by, problem }) => [
     h("p", {}, message),
     action ? [ACTIONS[action], problem && h("small", { class: "bad" }, problem)] : open,
@@ -144,7 +145,9 @@ export function followCall(main, { dag_id, run_id, task_id, map_index }) {
   const query = { dag_id, run_id, task_id, map_index: Number.parseInt(map_index, 10) >= 0 ? map_index : -1 };
   let drawn;
   async function look() {
-    const reply = load("task", query);
+    // Only Airflow's own address says which pass of a loop is open.
+    const region = [...new URLSearchParams(parent.location.search)].filter(([name]) => name === "region_id" || name === "region_index");
+    const reply = load("task", { ...query, ...Object.fromEntries(region) });
     const text = await reply.then(JSON.stringify, () => drawn ?? null);
     if (text !== drawn) await show(main, async () => callView(await reply));
     drawn = text;

@@ -1,8 +1,8 @@
 """
 Every query of Airflow's database, and the private parts that decode its rows.
 
-None of this is Airflow's public interface, so check it at each release. Every function may block, and none
-checks who is asking: ``access.py`` does.
+None of this is Airflow's public interface, so ``tests/compat/test_database.py`` pins it. Every function may
+block, and none checks who is asking: ``web/access.py`` does.
 """
 
 from __future__ import annotations
@@ -11,34 +11,34 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from types import SimpleNamespace
 from typing import Any
+from uuid import UUID
 
 from airflow import settings
-from airflow.models import Connection, DagModel, DagRun, DagTag, Log, TaskInstance, Variable
+from airflow.models import Connection, DagModel, DagRun, DagTag, Log, Variable
 from airflow.models.asset import AssetModel, DagScheduleAssetReference
 from airflow.models.dag_version import DagVersion
 from airflow.models.serialized_dag import SerializedDagModel
-from airflow.models.xcom import XComModel
 from airflow.sdk.bases.xcom import BaseXCom
 from airflow.sdk.execution_time.xcom import XCom
 from airflow.serialization.serialized_objects import BaseSerialization
 from airflow.utils.retries import run_with_db_retries
 from airflow.utils.session import create_session
+from airflow.utils.state import State
 from msgspec.structs import asdict
-from sqlalchemy import Text, and_, cast, delete, exists, func, insert, select, update
+from sqlalchemy import Text, cast, delete, func, insert, select, update
 
 from airflow_provider_mcp.client.connection import ConnectionFields
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
-from airflow_provider_mcp.runtime.record import RECORD_KEY
-from airflow_provider_mcp.runtime.tries import TRIES_KEY
+from airflow_provider_mcp.compat import tables
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS, AIRFLOW_V_3_4_PLUS
 
 IS_SQLITE = str(settings.SQL_ALCHEMY_CONN).startswith("sqlite")
+FINISHED_STATES = State.finished
 
 _BETWEEN_HEARTBEATS = timedelta(minutes=10)
 
-_xcom = XComModel.__table__.c
 _variable: Any = Variable.__table__
-_ti = TaskInstance.__table__
-_INSTANCE = (_ti.c.dag_id, _ti.c.run_id, _ti.c.task_id, _ti.c.map_index, _ti.c.state)
+_ti = tables.instances
+_map_index = tables.map_index.label("map_index")
 _has_our_operator = _ti.c.operator.regexp_match("^(MCP|(Catalog(Tool|Batch|Extract)|FormTool)Operator$)")
 
 
@@ -98,9 +98,15 @@ def serialized_dag(row_id: object) -> tuple[str, str, dict[str, Any]] | None:
         return row.dag_id, str(row.dag_version_id), row.data
 
 
-def deserialized(part: Any) -> Any:
-    """Decode a part of a serialized DAG."""
-    return BaseSerialization.deserialize(part)
+def default_arg_in(serialized: dict[str, Any], name: str) -> Any:
+    return serialized["default_args"]["__var"][name]
+
+
+def params_in(serialized: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], Any, str | None]]:
+    """Yield the name, schema, default and description of each Param of a serialized DAG."""
+    for name, param in serialized.get("params", ()):
+        schema, default = (BaseSerialization.deserialize(param[part]) for part in ("schema", "default"))
+        yield name, schema, default, param.get("description")
 
 
 # Variables that we seal ourselves. They go past Airflow's cipher, so that the database can compare them.
@@ -173,22 +179,34 @@ def count_queued_runs(dag_id: str) -> int:
     return _scalar(select(func.count()).where(DagRun.dag_id == dag_id, DagRun.state == "queued")) or 0
 
 
+# Task instances
+
+
+def task_instance(
+    dag_id: str, run_id: str, task_id: str, map_index: int, region: tuple[UUID, int] | None = None
+) -> Any:
+    """A ``region`` names one pass of a loop. Without it, return the last."""
+    query = _instances(_has_our_operator.label("is_ours")).where(_is_in(dag_id, run_id, task_id))
+    if region and AIRFLOW_V_3_4_PLUS:
+        return _first(query.where(_ti.c.region_id == region[0], _ti.c.region_index == region[1]))
+    return _first(query.where(tables.map_index == map_index).order_by(tables.loop_pass.desc()).limit(1))
+
+
 def task_states(dag_id: str, run_id: str) -> list[tuple[str, str | None, int]]:
     """By task: the state and the number of its instances that have it."""
-    columns = (TaskInstance.task_id, TaskInstance.state)
-    query = select(*columns, func.count()).filter_by(dag_id=dag_id, run_id=run_id).group_by(*columns)
+    columns = (_ti.c.task_id, _ti.c.state)
+    query = select(*columns, func.count()).where(tables.is_current, _is_in(dag_id, run_id)).group_by(*columns)
     return [(task_id, state, count) for task_id, state, count in _rows(query)]
 
 
 def first_failed_task(dag_id: str, run_id: str) -> Any:
-    query = select(TaskInstance.task_id, TaskInstance.map_index).order_by(TaskInstance.end_date)
-    return _first(query.filter_by(dag_id=dag_id, run_id=run_id, state="failed").limit(1))
+    query = _instances().where(_is_in(dag_id, run_id), _ti.c.state == "failed")
+    return _first(query.order_by(_ti.c.end_date).limit(1))
 
 
 def successful_map_indexes(dag_id: str, run_id: str, task_id: str) -> list[int]:
-    query = select(TaskInstance.map_index).filter_by(
-        dag_id=dag_id, run_id=run_id, task_id=task_id, state="success"
-    )
+    """In a loop, those of the last pass."""
+    query = select(_map_index).where(_is_in_last_pass(dag_id, run_id, task_id), _ti.c.state == "success")
     return sorted(row.map_index for row in _rows(query))
 
 
@@ -243,70 +261,86 @@ def _without_own_classes(stored: Any) -> Any:
     return plain
 
 
-def xcom_rows(dag_id: str, run_id: str, task_id: str, key: str) -> Sequence[Any]:
-    query = select(XComModel.map_index, XComModel.value)
-    return _rows(query.filter_by(dag_id=dag_id, run_id=run_id, task_id=task_id, key=key))
+def xcom_rows(dag_id: str, run_id: str, task_id: str, key: str, state: str | None = None) -> Sequence[Any]:
+    """Return those of the task's instances in this ``state``, or else those of its last pass."""
+    if state:
+        which = tables.is_current & _is_in(dag_id, run_id, task_id) & (_ti.c.state == state)
+    else:
+        which = _is_in_last_pass(dag_id, run_id, task_id)
+    queries = (select(_map_index, each.xcom.value).where(each.link, which) for each in tables.xcoms(key))
+    return [row for query in queries for row in _rows(query)]
 
 
-# The XComs that are ``mcp_call`` records
+def xcom_row(instance: Any, key: str) -> Any:
+    queries = (
+        select(each.xcom.value).where(each.link, _ti.c.id == instance.id) for each in tables.xcoms(key)
+    )
+    return next(filter(None, map(_first, queries)), None)
 
 
-def record_row(dag_id: str, run_id: str | None, task_id: str, map_index: int) -> Any:
-    """With no ``run_id``, return the row of the task's last success."""
-    names = {"key": RECORD_KEY, "dag_id": dag_id, "task_id": task_id, "map_index": map_index}
-    if run_id is None:
-        last = select(XComModel.run_id).filter_by(**names).join(XComModel.task).filter_by(state="success")
-        run_id = _scalar(last.order_by(XComModel.timestamp.desc()).limit(1))
-    return _first(select(XComModel.value).filter_by(**names, run_id=run_id))
+def last_success(dag_id: str, task_id: str, map_index: int, key: str) -> Any:
+    """Return the task's instance that last pushed this XCom and succeeded."""
+    which = (_ti.c.dag_id == dag_id) & (_ti.c.task_id == task_id) & (tables.map_index == map_index)
+    queries = (
+        _instances().where(each.link, which, _ti.c.state == "success").order_by(each.xcom.timestamp.desc())
+        for each in tables.xcoms(key)
+    )
+    return next(filter(None, (_first(query.limit(1)) for query in queries)), None)
 
 
-def task_instance(dag_id: str, run_id: str, task_id: str, map_index: int) -> Any:
-    query = select(*_INSTANCE, _ti.c.id, _ti.c.try_number, _has_our_operator.label("is_ours"))
-    return _first(query.filter_by(dag_id=dag_id, run_id=run_id, task_id=task_id, map_index=map_index))
+# The XComs that are records of calls. ``key`` is theirs.
 
 
-def record_summaries(since: datetime) -> Iterator[Any]:
+def record_summaries(since: datetime, key: str) -> Iterator[Any]:
     """Yield a row for each task, with the JSON of its record's summary, or else of the XCom's whole value."""
-    # XComs have no index by time, but task instances have one by their last heartbeat.
-    query = select(*_INSTANCE, func.coalesce(_xcom.value["summary"].as_string(), cast(_xcom.value, Text)))
-    query = query.select_from(_ti).join(XComModel.__table__, _is_record_of_instance())
-    query = query.where(_ti.c.last_heartbeat_at >= since - _BETWEEN_HEARTBEATS, _xcom.timestamp >= since)
-    return _streamed(query.order_by(_ti.c.last_heartbeat_at.desc()))
+    for link, xcom, author in tables.xcoms(key):
+        query = _instances(func.coalesce(xcom.value["summary"].as_string(), cast(xcom.value, Text)))
+        # XComs have no index by time, but task instances have one by their last heartbeat.
+        query = query.where(link, author.last_heartbeat_at >= since - _BETWEEN_HEARTBEATS)
+        yield from _streamed(query.where(xcom.timestamp >= since).order_by(author.last_heartbeat_at.desc()))
 
 
-def tries_without_record(since: datetime) -> Iterator[Any]:
+def tries_without_record(since: datetime, key: str, tries_key: str) -> Iterator[Any]:
     """Yield a row for each task that has lost its record to a clear or a kill, with the JSON of its tries."""
     if not AIRFLOW_V_3_3_PLUS:
         return iter(())
     from airflow.models.task_state_store import TaskStateStoreModel
 
     state = TaskStateStoreModel.__table__
-    query = select(*_INSTANCE, state.c.value).select_from(state).join(_ti, _is_of_instance(state.c))
-    query = query.where(state.c.key == TRIES_KEY, state.c.updated_at >= since)
-    return _streamed(query.where(~exists().where(_is_record_of_instance())))
+    query = _instances(state.c.value).where(tables.is_of_instance(state), tables.lacks_xcom(key))
+    return _streamed(query.where(state.c.key == tries_key, state.c.updated_at >= since))
 
 
-def failures_without_record(since: datetime) -> Iterator[Any]:
+def failures_without_record(since: datetime, key: str) -> Iterator[Any]:
     """Yield a row for each task that was killed before it could store its record, with its start."""
-    query = select(*_INSTANCE, _ti.c.start_date).where(_ti.c.last_heartbeat_at >= since, _has_our_operator)
-    return _streamed(query.where(_ti.c.state == "failed", ~exists().where(_is_record_of_instance())))
+    query = _instances(_ti.c.start_date).where(_ti.c.last_heartbeat_at >= since, _has_our_operator)
+    return _streamed(query.where(_ti.c.state == "failed", tables.lacks_xcom(key)))
 
 
 def task_state_value(instance: Any, key: str) -> str | None:
     from airflow.models.task_state_store import TaskStateStoreModel
 
-    names = {name: getattr(instance, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
-    text: str | None = _scalar(select(TaskStateStoreModel.value).filter_by(**names, key=key))
+    state = TaskStateStoreModel.__table__
+    query = select(state.c.value).where(tables.is_of_instance(state), _ti.c.id == instance.id)
+    text: str | None = _scalar(query.where(state.c.key == key))
     return text
 
 
-def _is_of_instance(columns: Any) -> Any:
-    return and_(*(columns[name] == _ti.c[name] for name in ("dag_id", "run_id", "task_id", "map_index")))
+def _instances(*more: Any) -> Any:
+    """Each row starts with dag_id, run_id, task_id, map_index, state and ``more``."""
+    first = (_ti.c.dag_id, _ti.c.run_id, _ti.c.task_id, _map_index, _ti.c.state)
+    return select(*first, *more, _ti.c.id, _ti.c.try_number, *tables.region).where(tables.is_current)
 
 
-def _is_record_of_instance() -> Any:
-    # With the bare key, SQLite would walk through the key's index, which holds the records of all time.
-    return _is_of_instance(_xcom) & (_xcom.key.concat("") == RECORD_KEY)
+def _is_in(dag_id: str, run_id: str, task_id: str | None = None) -> Any:
+    is_in_run = (_ti.c.dag_id == dag_id) & (_ti.c.run_id == run_id)
+    return is_in_run if task_id is None else is_in_run & (_ti.c.task_id == task_id)
+
+
+def _is_in_last_pass(dag_id: str, run_id: str, task_id: str) -> Any:
+    is_task = tables.is_current & _is_in(dag_id, run_id, task_id)
+    last = _scalar(select(func.max(tables.loop_pass)).select_from(_ti).where(is_task))
+    return is_task & (tables.loop_pass == last)
 
 
 def _streamed(query: Any) -> Iterator[Any]:

@@ -1,0 +1,62 @@
+"""The API server's auth manager, and how each of them treats a user's token."""
+
+import math
+import time
+from typing import Any
+
+import jwt
+from airflow.api_fastapi.app import get_auth_manager
+from airflow.api_fastapi.auth.managers.models.resource_details import (
+    DagAccessEntity,
+    DagDetails,
+    VariableDetails,
+)
+from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
+from airflow.api_fastapi.core_api.security import GetUserDep
+from airflow.configuration import conf
+
+__all__ = ["DagAccessEntity", "DagDetails", "GetUserDep", "VariableDetails", "get_auth_manager"]
+
+
+def token_for(user: Any, seconds: int) -> str:
+    manager = get_auth_manager()
+    # Keycloak's manager leaves its own tokens out of the other kind, which is for a cookie.
+    return str(
+        getattr(manager, "generate_api_jwt", manager.generate_jwt)(user, expiration_time_in_seconds=seconds)
+    )
+
+
+async def user_of(token: str) -> Any:
+    """Return None if the auth manager no longer knows the user, as they were."""
+    try:
+        user = await get_auth_manager().get_user_from_token(token)
+    except jwt.InvalidTokenError:
+        return None
+    # This manager believes the role in a token.
+    if isinstance(user, SimpleAuthManagerUser) and not conf.getboolean(
+        "core", "simple_auth_manager_all_admins"
+    ):
+        entries = (entry.split(":") for entry in conf.getlist("core", "simple_auth_manager_users"))
+        now = [(name, role.lower(), "".join(teams)) for name, role, *teams in entries]
+        then = user.username, str(user.role).lower(), "|".join(getattr(user, "teams", None) or ())
+        return user if then in now else None
+    return user
+
+
+def renewed(user: Any) -> Any:
+    """Let the auth manager renew what it holds for the user. None means that they must log in again."""
+    try:
+        return get_auth_manager().refresh_user(user=user) or user
+    except Exception as error:  # Airflow 3.1.6 does not have the class.
+        if type(error).__name__ != "AuthManagerRefreshTokenExpiredException":
+            raise
+    return None
+
+
+def has_stale_inner_token(user: Any) -> bool:
+    """Keycloak's manager takes such a user for one with no rights at all."""
+    try:
+        claims = jwt.decode(getattr(user, "access_token", ""), options={"verify_signature": False})
+    except jwt.InvalidTokenError:
+        return False
+    return bool(claims.get("exp", math.inf) < int(time.time()))
