@@ -30,7 +30,7 @@ _SAVED_KEY = "mcp_changes"
 
 
 class MCPChangesOperator(MCPBaseOperator):
-    template_fields: Sequence[str] = ()
+    template_fields: Sequence[str] = ("mcp_conn_id",)  # Airflow shows our tab by it.
 
     def __init__(
         self, *, watch: str, watched: Watched, expectation: Expectation | None, **kwargs: Any

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
+from airflow_provider_mcp.compat.plugins import can_scope_tabs
 from airflow_provider_mcp.provider_info import CALL_TAB_ROUTE, URL_PREFIX
 from airflow_provider_mcp.web import ROOT_APP
 from airflow_provider_mcp.web.connection_test import MissingPortMiddleware
@@ -16,6 +18,12 @@ from airflow_provider_mcp.web.sign_in.discovery import DiscoveryMiddleware
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
+
+log = logging.getLogger(__name__)
+
+# Airflow cannot tell which tasks use the hook, so the tab is on those that may. A task is known by a template
+# field, which a subclass inherits: ours, an agent's, and that of every task that runs a Python function.
+_TASKS_WITH_TAB = {"task.template_fields": ["mcp_conn_id", "agent_params", "op_kwargs"]}
 
 
 class RootAppMiddleware:
@@ -57,11 +65,19 @@ class MCPPlugin(AirflowPlugin):
                 "url_route": CALL_TAB_ROUTE,
                 "href": f"{pages}?{task}",
                 **icons,
+                **({"applies_to": _TASKS_WITH_TAB} if can_scope_tabs() else {}),
             },
         ]
 
     @cached_property
     def fastapi_apps(self) -> list[Any]:  # type: ignore[override]
-        from airflow_provider_mcp.web.app import create_app
+        try:
+            from airflow_provider_mcp.web.app import create_app
 
-        return [{"name": "MCP", "app": create_app(), "url_prefix": URL_PREFIX}]
+            app = create_app()
+        except Exception:  # Airflow guards the import of a plugin, but not this.
+            log.exception("airflow-provider-mcp could not load, so its pages and its MCP endpoint are off.")
+            from airflow_provider_mcp.web import unavailable
+
+            app = unavailable.create_app()
+        return [{"name": "MCP", "app": app, "url_prefix": URL_PREFIX}]

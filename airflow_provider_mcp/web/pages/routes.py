@@ -110,9 +110,14 @@ def calls(
     return {"calls": newest_first, "has_more": len(listed) > PAGE_SIZE}
 
 
+@router.get("/api/endpoint")
+def endpoint(visitor: CurrentVisitor) -> Any:
+    return {"fault": _endpoint_fault(visitor)}
+
+
 @router.get("/api/published")
 def published(visitor: CurrentVisitor) -> Any:
-    missing = None if has_sdk() else SDK_MISSING
+    missing = _endpoint_fault(visitor) if has_sdk() else SDK_MISSING
     tools = [
         {name: getattr(offer.dag.settings, name) for name in ("name", "description", "mode", "enabled")}
         | {
@@ -128,6 +133,7 @@ def published(visitor: CurrentVisitor) -> Any:
 
 @router.get("/api/sign-ins")
 def sign_ins(visitor: CurrentVisitor) -> Any:
+    _require_endpoint(visitor)
     listed = [
         {
             "id": grant.id,
@@ -146,6 +152,7 @@ def sign_ins(visitor: CurrentVisitor) -> Any:
 
 @router.delete("/api/sign-ins/{grant_id}")
 def revoke(visitor: CurrentVisitor, grant_id: str) -> None:
+    _require_endpoint(visitor)
     if is_on() and (grant := grants.find(grant_id)) and _may_revoke(visitor, grant):
         grants.end(grant, "revoked", by=visitor.name)
 
@@ -156,6 +163,16 @@ def static_file(name: str = "index.html") -> Response:
     if name not in _FILES:
         raise HTTPException(404)
     return FileResponse(_FILES[name], headers=HEADERS, media_type=_TYPES[_FILES[name].suffix])
+
+
+def _endpoint_fault(visitor: Visitor) -> str | None:
+    fault: str | None = visitor.request.app.state.endpoint_fault
+    return fault
+
+
+def _require_endpoint(visitor: Visitor) -> None:
+    if fault := _endpoint_fault(visitor):
+        raise HTTPException(503, fault)
 
 
 def _access_of(visitor: Visitor) -> Callable[[str], bool]:

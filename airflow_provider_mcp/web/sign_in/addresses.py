@@ -14,7 +14,10 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 def is_on() -> bool:
-    return conf.getboolean(CONFIG_SECTION, "oauth")
+    try:
+        return conf.getboolean(CONFIG_SECTION, "oauth")
+    except Exception:  # web/settings.py has reported it, and switched off the endpoint.
+        return False
 
 
 def public_url(path: str = "") -> str:

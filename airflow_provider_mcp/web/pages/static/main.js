@@ -1,7 +1,7 @@
 import { follow, go } from "./address.js";
 import { followCall } from "./call.js";
 import { consoleView } from "./console.js";
-import { button, fill, h, show } from "./dom.js";
+import { button, failure, fill, h, load, show } from "./dom.js";
 import { healthView } from "./health.js";
 import { signInsView } from "./sign_ins.js";
 
@@ -42,3 +42,5 @@ const main = document.querySelector("main");
 const query = Object.fromEntries(new URLSearchParams(location.search.replaceAll("+", "%2B")));
 if (query.task_id) followCall(main, query);
 else fill(main, tabs([["Health", healthView, ""], ["Test console", consoleView, "console"], ["Sign-ins", signInsView, "sign-ins"]]));
+// Each view reports a failed load of its own.
+if (!query.task_id) load("endpoint").then(({ fault }) => fault && main.firstChild.after(failure(fault)), () => {});
