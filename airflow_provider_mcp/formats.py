@@ -9,7 +9,9 @@ from airflow_provider_mcp.exceptions import MCPConfigError
 
 class Format(Enum):
     CATALOG = "catalog", 1
-    FAILED_TRIES = "list of failed tries", 1
+    CHANGES = "run's changes", 2
+    DIRECTORY = "directory of tries", 1
+    FAILED_TRIES = "list of failed tries", 2
     GRANT = "client's sign-in", 1
     PUBLISHED_SETTINGS = "published DAG", 2
     RECORD = "record", 1
@@ -17,10 +19,11 @@ class Format(Enum):
     SHARED_SESSION = "shared session", 1
     SIGN_IN = "sign-in", 1
     STUBS = "generated module", 1
-    TASK_STATE = "task's ledger", 2
+    TASK_STATE = "task's ledger", 3
     TRIGGER = "deferred task", 1
     WATCH = "watch", 1
     WATERMARK = "watermark", 1
+    WINDOW = "run's window", 2
 
     def __init__(self, label: str, version: int) -> None:
         self.label, self.version = label, version

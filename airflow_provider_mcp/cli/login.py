@@ -21,7 +21,8 @@ from airflow_provider_mcp.client.auth.sign_in import sign_in
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError
 from airflow_provider_mcp.hooks.failures import ErrorScope
-from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
+from airflow_provider_mcp.state.sign_in import SignInStore
+from airflow_provider_mcp.state.store import read
 
 _PAGE = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nGo back to the terminal."
 
@@ -29,23 +30,23 @@ _PAGE = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r
 def login(options: argparse.Namespace, out: TextIO) -> None:
     open_airflow()
     hook = hook_for(options)
-    settings, store = hook.settings, VariableGrantStore(hook.mcp_conn_id)
+    settings, store = hook.settings, SignInStore(hook.mcp_conn_id)
     with ErrorScope(hook.mcp_conn_id, secrets=settings.secrets).failures():
         if settings.transport == "stdio" or settings.authorization:
             raise MCPConfigError("login is for an HTTP connection that has no token or password of its own.")
-        store.read()  # Fails now, and not after the person has signed in.
+        read(store.name)  # Fails now, and not after the person has signed in.
         grant = asyncio.run(_sign_in(settings, store, options))
         asyncio.run(store.save(grant))
-        if (grant.access_token or "") not in (store.read() or ""):
-            raise MCPConfigError(f"a secrets backend hides the Variable {store.key!r}. Remove it there.")
+        if (grant.access_token or "") not in (read(store.name) or ""):
+            raise MCPConfigError(f"a secrets backend hides the Variable {store.name!r}. Remove it there.")
     if not grant.refresh_token:
         print("Warning: the server gave no refresh token, so the sign-in will expire.", file=sys.stderr)
     if not conf.get("core", "fernet_key", fallback=""):
         print("Warning: Airflow has no [core] fernet_key, so the Variable is not encrypted.", file=sys.stderr)
-    write_text(out, f"Signed in at {grant.issuer}. The tokens are in the Variable {store.key!r}.")
+    write_text(out, f"Signed in at {grant.issuer}. The tokens are in the Variable {store.name!r}.")
 
 
-async def _sign_in(settings: Settings, store: VariableGrantStore, options: argparse.Namespace) -> Grant:
+async def _sign_in(settings: Settings, store: SignInStore, options: argparse.Namespace) -> Grant:
     loop = asyncio.get_running_loop()
     replies: asyncio.Queue[dict[str, str]] = asyncio.Queue()
 

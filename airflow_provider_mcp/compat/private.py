@@ -10,9 +10,9 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import BaseOperator, Variable, XComArg
+from airflow.sdk import BaseOperator, XComArg
 from airflow.sdk._shared.secrets_masker import redact, should_hide_value_for_key
 from airflow.sdk.definitions._internal.contextmanager import DagContext
 from airflow.sdk.definitions._internal.expandinput import DictOfListsExpandInput, is_mappable
@@ -101,6 +101,12 @@ def tries_left(ti: Any) -> int:
     return int(ti.max_tries + 1 - ti.try_number)
 
 
+def is_resumed(ti: Any) -> bool:
+    """Whether this try has run before, and was deferred or rescheduled."""
+    told = ti._ti_context_from_server
+    return bool(told and (told.next_method or told.task_reschedule_count))
+
+
 def has_retries(ti: Any) -> bool:
     return bool(ti.max_tries)
 
@@ -136,17 +142,8 @@ def call_at_end(
         setattr(task, name, [callback, *others] if is_first else [*others, callback])
 
 
-def _has_supervisor() -> bool:
+def has_supervisor() -> bool:
     return bool(getattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS", None))
-
-
-def variables() -> Any:
-    """Tasks and triggers go through their supervisor; the command and the API server have the database."""
-    if _has_supervisor():
-        return Variable
-    from airflow.models import Variable as StoredVariable
-
-    return StoredVariable
 
 
 def ask_supervisor(request: str, fields: Mapping[str, Any]) -> Any:
@@ -157,38 +154,6 @@ def ask_supervisor(request: str, fields: Mapping[str, Any]) -> Any:
     if isinstance(reply, comms.ErrorResponse):  # Under "airflow dags test" it is not raised.
         raise AirflowRuntimeError(reply)
     return reply
-
-
-# Variable's own methods log and swallow the API's errors, and ask every secrets backend first.
-def get_variable(key: str) -> str | None:
-    from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
-
-    if not _has_supervisor():
-        return cast("str | None", variables().get(key, None))
-    try:
-        text: str | None = ask_supervisor("GetVariable", {"key": key}).value
-    except AirflowRuntimeError as error:
-        if error.error.error != ErrorType.VARIABLE_NOT_FOUND:
-            raise
-        return None
-    return text
-
-
-def put_variable(key: str, value: str, description: str) -> None:
-    if _has_supervisor():
-        ask_supervisor("PutVariable", {"key": key, "value": value, "description": description})
-    else:
-        variables().set(key, value, description)
-
-
-def delete_variable(key: str) -> None:
-    ask_supervisor("DeleteVariable", {"key": key})
-
-
-def check_try_exists(ti: Any) -> None:
-    """Raise a 404 for a replaced try. Before Airflow 3.3 no other request that changes nothing does so."""
-    if _has_supervisor():
-        ask_supervisor("ValidateInletsAndOutlets", {"ti_id": ti.id})
 
 
 def is_xcom_reference(text: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from airflow import __version__ as airflow_version
-from airflow import sdk
 
 _VERSION = tuple(int(part) for part in airflow_version.split(".")[:2])
 AIRFLOW_V_3_2_PLUS = _VERSION >= (3, 2)
@@ -38,7 +37,6 @@ else:
     from airflow.serialization import serde
     from airflow.stats import Stats
 
-NEVER_EXPIRE = getattr(sdk, "NEVER_EXPIRE", None)
 LINEAGE_MODULE = "airflow.sdk.lineage" if AIRFLOW_V_3_2_PLUS else "airflow.lineage.hook"
 
 __all__ = [
@@ -47,7 +45,6 @@ __all__ = [
     "AIRFLOW_V_3_4_PLUS",
     "HAS_TASK_STATE_STORE",
     "LINEAGE_MODULE",
-    "NEVER_EXPIRE",
     "READS_FORM_FROM_PROVIDER_INFO",
     "TELLS_TRIGGER_OF_KILL",
     "AirflowFailException",

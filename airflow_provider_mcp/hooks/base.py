@@ -16,10 +16,10 @@ from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.connection import ConnectionFields, read_settings
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.settings import Settings
+from airflow_provider_mcp.compat.loop_thread import LoopThread
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.sessions import AsyncSession, BlockingCalls, BlockingSession, Work
-from airflow_provider_mcp.runtime.loop_thread import LoopThread
 from airflow_provider_mcp.runtime.running import current_try
 
 T = TypeVar("T")
@@ -92,9 +92,9 @@ class ServerHook(BlockingCalls):
     def _oauth(self) -> Credentials:
         # Imported here, like all that most calls never need: each task is a new process.
         from airflow_provider_mcp.client.auth.oauth import OAuth
-        from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
+        from airflow_provider_mcp.state.sign_in import SignInStore
 
-        return OAuth(self.settings, VariableGrantStore(self.mcp_conn_id))
+        return OAuth(self.settings, SignInStore(self.mcp_conn_id))
 
     def _credentials(self) -> Credentials:
         settings = self.settings

@@ -20,8 +20,8 @@ from airflow_provider_mcp.client.call import CallState, Outcome
 from airflow_provider_mcp.client.faults import NotDefined, SharedSessionLost, public_class
 from airflow_provider_mcp.client.questions import Unanswered
 from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.compat.loop_thread import Stopped
 from airflow_provider_mcp.runtime.advice import NOT_REPEATED, on_clear
-from airflow_provider_mcp.runtime.loop_thread import Stopped
 from airflow_provider_mcp.runtime.masking import MAX_MESSAGE, masked_text
 from airflow_provider_mcp.runtime.presence import is_airflow_loaded
 from airflow_provider_mcp.runtime.running import current_try, task_timeouts

@@ -15,12 +15,13 @@ from msgspec.structs import asdict
 from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
 from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.questions import Questions
+from airflow_provider_mcp.compat.loop_thread import LoopThread, ask_airflow
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.results.shaping import Shaping, surprises_in
 from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result, text_holder
-from airflow_provider_mcp.runtime.loop_thread import LoopThread, ask_airflow
 from airflow_provider_mcp.runtime.masking import Preview, masked_text, with_secret_arguments
 from airflow_provider_mcp.runtime.running import current_try
+from airflow_provider_mcp.runtime.verdicts import AlreadyDone
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool
 
@@ -201,7 +202,7 @@ class AsyncSession:
         is_own = call.save is not None and not is_one_of_many
         with self.scope(call).failures():
             if is_own:
-                self.recall()
+                await self.recall()
             elif self._ledger and call.save is None:
                 self._ledger.refuse_repeat(call, self.conn_id)
             if call.is_settled:
@@ -214,18 +215,19 @@ class AsyncSession:
             ):
                 await self.client.prepare(call)
                 if is_own and not call.handle:
-                    self.recall()
+                    await self.recall()
                 if call.is_settled:
                     return self._replay(call, is_quiet=False)
             return await self._send_noted(call, is_one_of_many)
 
-    def recall(self) -> None:
+    async def recall(self) -> None:
         """
         Give an operator's calls what its earlier tries have learnt.
 
         :meta private:
         """
         if self._ledger:
+            await self._ledger.open_for_writes()
             peer = self.client.session.shared_peer
             self._ledger.recall(self.conn_id, peer.session_id if peer else None)
 
@@ -242,6 +244,8 @@ class AsyncSession:
     def _replay(self, call: CallState, *, is_quiet: bool) -> ToolResult:
         assert self._ledger
         if call.answer is None:
+            if self._ledger.parsed_result(call):
+                raise AlreadyDone
             raise self._ledger.refusal(call)
         if not is_quiet:
             how = self._ledger.how_to_force if call.outcome is Outcome.FINISHED else ""
@@ -262,7 +266,7 @@ class AsyncSession:
         try:
             if is_new and not call.idempotent:
                 if ledger:
-                    await ledger.before_sending(call, self.conn_id)
+                    await ledger.before_sending(call, self.conn_id, self.secrets)
                 elif "AIRFLOW_CTX_TRY_NUMBER" in os.environ:
                     log.warning(
                         "Outside the task's own process there is no ledger: a retry repeats this write."

@@ -12,8 +12,9 @@ from airflow.sdk import XComArg
 from airflow_provider_mcp.client.call import Answer, CallSpec, CallState
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.compat.loop_thread import LoopThread
 from airflow_provider_mcp.compat.private import is_xcom_reference, partial_of
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS, AirflowTaskTimeout, conf
+from airflow_provider_mcp.compat.version import AirflowTaskTimeout
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive
@@ -25,7 +26,6 @@ from airflow_provider_mcp.operators.row_file import RowFile, check_output_path
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import field_keys
 from airflow_provider_mcp.runtime.ledger import Ledger
-from airflow_provider_mcp.runtime.loop_thread import LoopThread
 from airflow_provider_mcp.runtime.record import RECORD_KEY, CallRecord, push_record
 from airflow_provider_mcp.runtime.running import fail_if_replaced, is_replaced
 from airflow_provider_mcp.runtime.task_try import TaskTry
@@ -115,6 +115,8 @@ class MCPBaseOperator(TypedRendering):
                 finally:
                     if record.ledger:
                         record.ledger.close()
+                        if skipped := record.ledger.skipped_after_clear:
+                            record.warn(skipped)
                 (finished,) = ends
                 fail_if_replaced()
                 # A unit test calls execute() with no context.
@@ -203,20 +205,21 @@ class MCPCallOperator(MCPBaseOperator):
     def _new_record(self, kind: str) -> CallRecord:
         return CallRecord(kind, self.mcp_conn_id, CallState(self._spec(self.arguments)))
 
-    def _open_ledger(self, *, is_resumed: bool = False) -> Ledger | None:
-        """Before all else, so that no error claims that a write of an earlier try did not run."""
-        if (task := TaskTry.current()) is None:
-            return None
-        task.ledger.open(is_resumed=is_resumed)
-        return task.ledger
+    def _task_try(self, context: Context) -> TaskTry | None:
+        if (task := TaskTry.current()) and task.operator is self:
+            task.state.describe_call = lambda: [self.mcp_conn_id, self.tool, self._arguments(context)]
+        return task
 
-    @staticmethod
-    def _check_once(once: bool) -> None:
-        if once and AIRFLOW_V_3_3_PLUS and conf.getboolean("state_store", "clear_on_success"):
-            raise MCPConfigError(
-                "once=True keeps the result in the task's state store, which Airflow would empty at the "
-                "task's success. Turn [state_store] clear_on_success off."
-            )
+    def _open_ledger(self, context: Context) -> Ledger | None:
+        """Before all else, so that no error claims that a write of an earlier try did not run."""
+        if (task := self._task_try(context)) is None:
+            return None
+        # Code of the user's may use what execute returns, though XCom does not get it.
+        is_plain = task.operator is self and type(self).execute.__module__.startswith(__package__)
+        has_files = self.output_path is not None or getattr(self, "files_path", None) is not None
+        task.ledger.needs_results = self.do_xcom_push or has_files or not is_plain
+        task.ledger.open()
+        return task.ledger
 
     def _finisher(self, files_path: Any = None) -> Finisher:
         return Finisher(self._shaping(), files_path, gives_rows=self.output_path is not None)

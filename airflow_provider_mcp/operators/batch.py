@@ -104,9 +104,8 @@ class MCPBatchOperator(MCPCallOperator):
 
     def execute(self, context: Context) -> Any:
         record = self._new_record("batch")
-        record.ledger = ledger = self._open_ledger()
+        record.ledger = ledger = self._open_ledger(context)
         with self._recorded(context, record) as ends, ExitStack() as stack:
-            self._check_once(self.once)
             record.given_arguments = items = self._arguments(context)
             file = self._row_file(context, stack)
             run = BatchRun(

@@ -64,7 +64,7 @@ class BatchRun:
 
     async def recall(self, session: AsyncSession) -> None:
         """End the items that earlier tries have settled. Their failures stop no other item."""
-        session.recall()
+        await session.recall()
         for index in self.pending():
             call = self.calls[index]
             if self.ledger and (parsed := self.ledger.parsed_result(call)):

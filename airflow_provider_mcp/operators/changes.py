@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import uuid
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.client.call import CallSpec, CallState
+from airflow_provider_mcp.compat.storage import has_teams
 from airflow_provider_mcp.compat.version import AirflowSkipException, conf
-from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.hooks.watched import Watched
 from airflow_provider_mcp.operators.base import MCPBaseOperator
@@ -18,15 +19,16 @@ from airflow_provider_mcp.results.changes import Comparison
 from airflow_provider_mcp.results.json_text import from_json, to_json_lines
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.runtime.record import CallRecord
-from airflow_provider_mcp.runtime.task_state import VariableState, lasting_task_state
 from airflow_provider_mcp.runtime.watch_state import Baseline, Status, WatchState, packed, unpacked
 from airflow_provider_mcp.schema.drift import Expectation
+from airflow_provider_mcp.state.earlier import convert_for
+from airflow_provider_mcp.state.store import PRIVATE
+from airflow_provider_mcp.state.task import TaskState
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
 MAX_CLAIMS = 200
-_SAVED_KEY = "mcp_changes"
 
 
 class MCPChangesOperator(MCPBaseOperator):
@@ -60,14 +62,16 @@ class MCPChangesOperator(MCPBaseOperator):
         return WatchState(self.watch)
 
     def _rows(self, context: Context, record: CallRecord, summary: dict[str, Any]) -> list[Any]:
-        state, ti, own = self._state, context["ti"], lasting_task_state(context)
-        reader = f"{ti.dag_id}.{ti.task_id}"
+        state, own = self._state, TaskState(context)
+        reader = own.place
         state.enrol(reader)
         status, seen = state.status(), state.seen(reader)
-        if (saved := own.get_large(_SAVED_KEY)) and _is_claimed(saved, seen):
+        if reader.try_number > 1:
+            convert_for(own, "changes")
+        if saved := next((one for one in own.earlier("changes") if _is_claimed(one, seen)), None):
             self.log.info("Try %d has taken this run's rows, so it gets the same again.", saved["try_number"])
             summary["kept_from_try"] = saved["try_number"]
-            return list(saved["rows"])
+            return list(json.loads(saved[PRIVATE]))
         baseline = state.baseline()
         if baseline is None or baseline.source != self.watched.source:
             self._start_baseline(record, baseline, status)
@@ -78,15 +82,12 @@ class MCPChangesOperator(MCPBaseOperator):
         # As JSON, so that a later try gets the very same.
         rows: list[Any] = make_storable(from_json(to_json_lines([comparison.rows]).decode()))[0]
         if rows:
-            claim = {"id": uuid.uuid4().hex[:12], "run_id": ti.run_id}
-            fields = {"version": Format.WATCH.version, "try_number": ti.try_number, "rows": rows}
-            own.set_large(_SAVED_KEY, fields | {"claim": claim["id"], "number": seen["count"] + 1})
+            claim = {"id": uuid.uuid4().hex[:12], "run_id": reader.run_id}
+            fields: dict[str, Any] = {"try_number": reader.try_number, PRIVATE: json.dumps(rows)}
+            own.keep("changes", fields | {"claim": claim["id"], "number": seen["count"] + 1})
             claims = [*seen["claims"], claim]
             fields = {"baseline": baseline.id, "rows": packed(comparison.seen_after())}
             state.set_seen(reader, fields | {"claims": claims[-MAX_CLAIMS:], "count": seen["count"] + 1})
-            for old in claims[:-MAX_CLAIMS] if own.outlives_its_run else ():
-                VariableState(context, old["run_id"]).delete_large(_SAVED_KEY)
-        state.enrol(reader)
         state.set_receipt(reader, status.wake_up if status else None, has_more=bool(comparison.left_over))
         summary["left_over"] = len(comparison.left_over)
         self.log.info(
@@ -99,6 +100,9 @@ class MCPChangesOperator(MCPBaseOperator):
             record.warn(
                 "The watch has been edited, and the triggerer runs another version of it than this run."
             )
+            return
+        if has_teams():  # The triggerer could not read a baseline that this task had set.
+            record.warn("The triggerer has not looked since the watch was added or edited.")
             return
         self._look(record, comparison := self.watched.comparison({}))
         self._state.set_baseline(self.watched.source, comparison.listed)
@@ -121,6 +125,5 @@ class MCPChangesOperator(MCPBaseOperator):
 
 def _is_claimed(saved: dict[str, Any], seen: dict[str, Any]) -> bool:
     """A try that was killed between saving and claiming has left its rows to the other runs."""
-    Format.WATCH.check(saved["version"])
     is_too_old_to_tell = saved["number"] <= seen["count"] - len(seen["claims"])
     return is_too_old_to_tell or any(claim["id"] == saved["claim"] for claim in seen["claims"])

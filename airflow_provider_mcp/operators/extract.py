@@ -149,11 +149,11 @@ class MCPExtractOperator(MCPCallOperator):
             file = self._row_file(context, stack)
             watermark = window = None
             if self.incremental:
-                if not context:
+                if (task := self._task_try(context)) is None:
                     raise MCPConfigError(
                         "incremental keeps its watermark in Airflow. Test it with dag.test()."
                     )
-                watermark = Watermark(context, self.incremental, self.mcp_conn_id, self.tool, arguments)
+                watermark = Watermark(task.state, self.incremental, self.mcp_conn_id, self.tool, arguments)
                 window = watermark.open_window()
                 record.given_arguments = arguments = _with_since(arguments, self.incremental, window)
             output = _Output(file, window)
@@ -173,7 +173,7 @@ class MCPExtractOperator(MCPCallOperator):
                 if window.watermark is not None and is_in_future(window.watermark):
                     record.warn(
                         f"The watermark {window.watermark} lies in the future, and later runs leave out "
-                        f"every row below it. Correct that row, and lower the Variable {watermark.variable}."
+                        "every row below it. Correct that row, and run 'airflow-mcp state rewind'."
                     )
                 if window.has_forgotten:
                     record.warn(

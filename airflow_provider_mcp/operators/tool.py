@@ -15,8 +15,9 @@ from airflow_provider_mcp.compat.version import TELLS_TRIGGER_OF_KILL, AirflowFa
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.operators import human
 from airflow_provider_mcp.operators.base import MCPCallOperator
-from airflow_provider_mcp.operators.finish import more_rows_warning
+from airflow_provider_mcp.operators.finish import Finished, more_rows_warning
 from airflow_provider_mcp.runtime.record import CallRecord, push_record
+from airflow_provider_mcp.runtime.verdicts import AlreadyDone
 from airflow_provider_mcp.triggers.base import (
     can_poll_in_triggerer,
     is_stranded,
@@ -121,7 +122,7 @@ class MCPToolOperator(MCPCallOperator):
         only_reads: bool = False,
     ) -> Any:
         record = self._new_record("tool")
-        record.ledger = ledger = self._open_ledger(is_resumed=handle is not None)
+        record.ledger = ledger = self._open_ledger(context)
         call = record.call
         if handle:
             call.handle, call.outcome, call.idempotent = handle, Outcome.UNKNOWN, handle.idempotent
@@ -129,7 +130,6 @@ class MCPToolOperator(MCPCallOperator):
         if ledger:
             ledger.expect([call], lambda answer: self._finisher().is_failure(answer))
         with self._recorded(context, record) as ends, ExitStack() as stack:
-            self._check_once(self.once)
             record.given_arguments = arguments = self._arguments(context)
             may_defer = self.deferrable and can_poll_in_triggerer(self.hook)
             call.spec = self._spec(
@@ -147,11 +147,14 @@ class MCPToolOperator(MCPCallOperator):
                 result = self.hook.run(lambda session: session.send(call))
             except Suspended as suspended:
                 self._suspend(context, record, suspended.handle, deadline)
+            except AlreadyDone:
+                ends.append(Finished())
+                return None
             try:
                 ends.append(finished := finisher.finish(result, call))
             finally:
                 if ledger:
-                    ledger.note(call)
+                    ledger.note(call, is_accepted=bool(ends))
             if file:
                 finished.value = file.store(context, finished.value)
             if finished.more_rows:

@@ -79,10 +79,17 @@ class Window:
     The rows of one run: those from ``start`` on, which no earlier run has delivered.
 
     :param end: The watermark that this run reached before it was cleared. Later rows are another run's.
+    :param late: The rows up to ``start`` that it delivered then. The others there are another run's too.
     """
 
-    def __init__(self, incremental: Incremental, start: Mark, end: Any = None) -> None:
+    def __init__(
+        self, incremental: Incremental, start: Mark, end: Any = None, late: frozenset[bytes] | None = None
+    ) -> None:
         self.start = start
+        # These are few, where those that earlier runs have delivered may be many.
+        self.late: set[bytes] = set()
+        self._only_late = late
+        self._start = None if start.watermark is None else position_of(start.watermark)
         self.is_repeated = end is not None
         self.watermark = end if self.is_repeated else start.watermark
         self.known = self.older = self.later = 0
@@ -112,11 +119,16 @@ class Window:
                 self._highest, self.watermark = position, spelt(value)
             if type(value) is str and (finer := _BELOW_MICROSECONDS.search(value)):
                 key = [key, finer[1]]  # A datetime drops these digits, and an edit may change only them.
+            if self._start is not None and position <= self._start:  # type: ignore[operator]
+                is_known = (digest := _digest(position, key)) in self.start.delivered
+                if not is_known if self._only_late is None else digest in self._only_late:
+                    self.late.add(digest)
+                else:
+                    self._near += [(position, key)] * is_known
+                    self.known += 1
+                    continue
             self._near.append((position, key))
-            if self.start.delivered and _digest(position, key) in self.start.delivered:
-                self.known += 1
-            else:
-                new.append(row)
+            new.append(row)
         if len(self._near) > MAX_REMEMBERED * 3 // 2:
             self._prune()
         return new

@@ -46,7 +46,7 @@ def on_clear(ledger: Ledger, *, has_succeeded: bool = False) -> str | None:
     if len(ledger.calls) == writes.total() == 1 and (advice := _on_one_write(ledger)):
         return advice
     lost = (
-        f" Results that were too large to keep ({len(ledger.unkept)}) stay errors." if ledger.unkept else ""
+        f" Results that were {ledger.why_unkept} ({len(ledger.unkept)}) stay errors." if ledger.unkept else ""
     )
     keeps = "keeps the finished writes whose arguments are the same, and sends" if finished else "sends"
     return f"{counts}Clearing the task {keeps} {'the others' if finished else 'them all'}.{lost}{check}"
@@ -63,8 +63,10 @@ def _on_one_write(ledger: Ledger) -> str | None:
         is_by_fail_if = call.answer and not reports_error(call.answer.result)
         unless = ", unless fail_if no longer holds of its kept result" if is_by_fail_if else ""
         return f"Clearing the task sends the write again{unless}."
-    if call.outcome is Outcome.FINISHED and (ledger.unkept or not call.answer):
-        return f"The write has finished, but its result is too large to keep. {ledger.how_to_force}"
+    if call.outcome is Outcome.FINISHED and (
+        ledger.unkept or (call.earlier_try and not (call.answer or ledger.parsed_result(call)))
+    ):
+        return f"The write has finished, but its result was {ledger.why_unkept}. {ledger.how_to_force}"
     if call.outcome is Outcome.FINISHED:
         return "The write has finished. With the same arguments, a retry or a clear uses its kept result."
     return None

@@ -15,7 +15,7 @@ The rest of the package relies on this:
 1. A write leaves only after its entry is stored as UNKNOWN, and after all earlier tries have been read.
 2. An entry is never more hopeful than the truth. A line that is lost leaves UNKNOWN behind.
 3. Entries are deleted only once Airflow has confirmed the task's success, or if no write may have run.
-   A result that a successful batch could not read is still kept.
+   An UNKNOWN write, and a result that a successful batch could not read, are still kept.
 4. An UNKNOWN call whose job goes on is not refused: a retry attaches to the job.
 5. An operator's calls are told apart by connection, tool, arguments and shared session. Other calls, made
    through the hook, are known by their tool alone, and are refused on a retry but never replayed.
@@ -35,10 +35,12 @@ import msgspec
 from msgspec.structs import replace
 
 from airflow_provider_mcp.client.call import Answer, CallState, ListedTool, Outcome
+from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.compat.loop_thread import airflow_channel, ask_airflow
 from airflow_provider_mcp.compat.private import (
     call_at_end,
     clear_mark,
-    has_retries,
+    is_resumed,
     tries_left,
 )
 from airflow_provider_mcp.exceptions import (
@@ -48,9 +50,7 @@ from airflow_provider_mcp.exceptions import (
     MCPToolError,
 )
 from airflow_provider_mcp.runtime.entries import Entries, Entry
-from airflow_provider_mcp.runtime.journal import Journal
-from airflow_provider_mcp.runtime.loop_thread import airflow_channel, ask_airflow
-from airflow_provider_mcp.runtime.task_state import task_state
+from airflow_provider_mcp.runtime.masking import Preview, with_secret_arguments
 from airflow_provider_mcp.runtime.verdicts import (
     ArgumentsChanged,
     LedgerUnavailable,
@@ -58,27 +58,34 @@ from airflow_provider_mcp.runtime.verdicts import (
     Tally,
     has_run,
 )
+from airflow_provider_mcp.state.earlier import convert_for
+from airflow_provider_mcp.state.journal import Journal
+from airflow_provider_mcp.state.task import TaskState
 
 log = logging.getLogger(__name__)
 
+_SHOWN = 200
+
 
 class Ledger:
-    def __init__(self, context: Any) -> None:
-        self._task, self._ti = context["task"], context["ti"]
+    def __init__(self, state: TaskState) -> None:
+        self._task, self._ti = state.context["task"], state.context["ti"]
         self._series, self._try = clear_mark(self._ti), self._ti.try_number
-        self._state = task_state(context)
-        self._journal = Journal(self._state, self._ti)
-        self._entries = Entries(self._journal)
+        self.once = getattr(self._task, "once", False) is True
+        self._state, self._journal = state, Journal(state, outlasts_success=self.once)
+        self._entries = Entries(self._journal.add)
         self._is_read = False
         self._unreadable: Exception | None = None
         # An operator's calls, with their keys as soon as their arguments are known.
         self.calls: Sequence[CallState] = ()
         self._keys: dict[CallState, str] = {}
         self._taken: set[str] = set()
+        self._replayed: set[CallState] = set()
         self._seen: Counter[str] = Counter()
         self._digest: str | None = None
-        self._is_batch = self._is_resumed = False
-        self.once = getattr(self._task, "once", False) is True
+        self._is_batch, self._is_resumed = False, is_resumed(self._ti)
+        # Whether anything is made of a result. One that nobody is to see is not stored.
+        self.needs_results = True
         self._is_failure: Callable[[Answer], bool] = lambda answer: True
         self.keeps_results = bool(getattr(self._task, "pushes_mcp_record", False))
         self.is_in_shared_session = False
@@ -92,14 +99,31 @@ class Ledger:
 
     @property
     def how_to_force(self) -> str:
-        return f"To send a finished write again, delete {self._state.where} and clear the task."
+        return f"To send a finished write again, run '{self._state.place.forgetting}' and clear the task."
 
-    def open(self, *, is_resumed: bool = False) -> None:
+    def open(self) -> None:
         """Read the earlier tries. A fault holds back the task's writes, and not its reads."""
-        self._is_resumed |= is_resumed
-        if (self._try > 1 or is_resumed) and not self._unreadable:
+        if (self._try > 1 or self._is_resumed) and not self._unreadable:
             with airflow_channel, suppress(LedgerUnavailable):
                 self._read()
+
+    async def open_for_writes(self) -> None:
+        """Even a first try may have been given a write that another index has made."""
+        if (
+            self._state.can_move
+            and not self._is_read
+            and any(call.idempotent is False for call in self.calls)
+        ):
+            await ask_airflow(self._read)
+
+    @property
+    def skipped_after_clear(self) -> str | None:
+        """A ledger can outlive a success, so a clear that sends nothing always says so."""
+        entries = [self._entries.by_key[self._keys[call]] for call in self.calls if call in self._replayed]
+        if not entries:
+            return None
+        what = "The write was" if len(self.calls) == 1 else f"{len(entries)} of {len(self.calls)} writes were"
+        return f"{what} not sent again, having finished in try {entries[0].try_number}. {self.how_to_force}"
 
     def expect(
         self, calls: Sequence[CallState], is_failure: Callable[[Answer], bool], *, is_batch: bool = False
@@ -139,7 +163,7 @@ class Ledger:
             name = _digest([conn_id, call.spec.tool, call.arguments])[:20]
             seen[name] += 1  # A batch may hold the same call twice.
             keys = [f"{name}.{seen[name]}{session}", of_any_session.get(f"{name}.{seen[name]}", "")]
-            if self._digest == self._entries.old_input:
+            if self._digest == self._entries.indexed_input:
                 keys.append(f"item {index}")
             elif not self._is_batch:
                 keys.append(self._earlier_hook_calls.get(_hook_key(conn_id, call), ""))
@@ -149,9 +173,11 @@ class Ledger:
         self._refuse_changed_arguments()
 
     def parsed_result(self, call: CallState) -> tuple[Any, list[dict[str, Any]]] | None:
-        """The value and the files of an item that format version 1 has kept."""
+        """The value and the files of a call that has finished, if they are kept in place of its answer."""
         entry = self._entries.by_key.get(self._keys.get(call, ""))
-        return entry.parsed if entry and call.earlier_try is not None else None
+        if entry is None or call.earlier_try is None:
+            return None
+        return (None, []) if entry.is_accepted and not self.needs_results else entry.parsed
 
     def kept_tool(self, name: str) -> ListedTool | None:
         """The definition that was noted with a call. A retry that replays it lists no tools."""
@@ -162,12 +188,19 @@ class Ledger:
         earlier = f"try {call.earlier_try} of this task has already sent this call"
         if call.outcome is Outcome.FINISHED:
             return ResultNotKept(
-                f"{earlier}, and it finished, but its result was too large to keep. It is not sent again. "
+                f"{earlier}, and it finished, but its result was {self.why_unkept}. It is not sent again. "
                 "If the result is not needed, mark the task as a success."
             )
         if call.outcome is Outcome.FAILED:
             return MCPToolError(f"{earlier}, and the tool reported a failure.")
         return MCPOutcomeUnknownError(f"{earlier}.")
+
+    @property
+    def why_unkept(self) -> str:
+        is_private = not self.needs_results or any(
+            entry.is_accepted for entry in self._entries.by_key.values()
+        )
+        return "not kept, since do_xcom_push was off" if is_private else "too large to keep"
 
     def refuse_repeat(self, call: CallState, conn_id: str) -> None:
         """Raise if the hook is asked for a tool that an earlier try has written with."""
@@ -175,7 +208,7 @@ class Ledger:
             call.outcome, call.earlier_try = Outcome.UNKNOWN, self._entries.by_key[key].try_number
             raise self.refusal(call)
 
-    async def before_sending(self, call: CallState, conn_id: str) -> None:
+    async def before_sending(self, call: CallState, conn_id: str, secrets: Secrets) -> None:
         """Store the note of a write, or raise."""
         if not self._is_read:
             await ask_airflow(self._read)
@@ -184,9 +217,12 @@ class Ledger:
             key = self._hook_calls[call] = (
                 f"{_hook_key(conn_id, call)}#{self._try}.{len(self._entries.by_key)}"
             )
-        self._add(call, key, Entry(Outcome.UNKNOWN, self._try, self._series))
+        shown = Preview(
+            call.arguments, with_secret_arguments(secrets, call.arguments), characters=_SHOWN
+        ).value
+        self._add(call, key, Entry(Outcome.UNKNOWN, self._try, self._series), (call.spec.tool, shown))
         try:
-            await self._journal.flush()
+            await self._journal.flush(confirms=True)
         except Exception as error:
             raise LedgerUnavailable(
                 f"the write was not sent, since its note cannot be stored: {error}"
@@ -207,16 +243,18 @@ class Ledger:
         outcome, before = call.outcome, self._entries.by_key.get(key)
         is_unread = self._is_batch and outcome is Outcome.FINISHED and not (is_accepted or call.idempotent)
         (self.unread.add if is_unread else self.unread.discard)(key)
-        if call.idempotent and not (self._may_retry and (call.has_job or is_accepted)):
+        if call.idempotent and not (self._may_retry and (call.has_job or (is_accepted and self._is_batch))):
             outcome = Outcome.NOT_RUN
         if outcome is Outcome.NOT_RUN and not self._standing(key):
             return
-        if outcome is not Outcome.UNKNOWN and before and before.outcome is outcome:
+        is_done_with = is_accepted and not self.needs_results and not (before and before.is_accepted)
+        if outcome is not Outcome.UNKNOWN and before and before.outcome is outcome and not is_done_with:
             return
         # A vendor's job is found again from the answer that started it, by the JobPolling of that day.
         handle = call.handle if call.has_job and not call.answer else None
-        answer = None if outcome is Outcome.NOT_RUN else call.answer
-        fields = (not call.idempotent, answer, handle, call.is_job_left, call.lost_job)
+        is_kept = outcome is Outcome.UNKNOWN or (self.needs_results and outcome is not Outcome.NOT_RUN)
+        answer = call.answer if is_kept else None
+        fields = (not call.idempotent, answer, handle, call.is_job_left, call.lost_job, is_done_with)
         self._add(call, key, Entry(outcome, self._try, self._series, *fields))
 
     async def save(self, call: CallState) -> None:
@@ -278,7 +316,7 @@ class Ledger:
         """``is_replaced`` knows only what the last note has shown."""
         if not self.is_replaced:
             with airflow_channel, suppress(Exception):
-                self._state.check_ownership()
+                self._state.confirm()
         return self.is_replaced
 
     async def _was_reset(self) -> bool:
@@ -294,13 +332,11 @@ class Ledger:
         if self._is_read:
             return
         try:
-            if self._try > 1:
-                self._journal.keys |= dict.fromkeys(self._state.probe())
             if self._unreadable and self.calls:
                 raise self._unreadable  # Its calls have been recalled from nothing.
-            if self._try > 1 or (has_retries(self._ti) and self._is_resumed):
-                self._entries.read_version_1(self._state, max(self._try - 1, 1))
-            self._entries.read(outlasts_success=self.once)
+            if self._try > 1 or self._is_resumed:
+                convert_for(self._state, "ledger")
+            self._entries.read(self._journal.read(is_resumed=self._is_resumed), outlasts_success=self.once)
         except Exception as error:
             self._unreadable = error
             raise LedgerUnavailable(
@@ -338,19 +374,22 @@ class Ledger:
             if is_cleared:
                 return
             entry = replace(entry, answer=None)
-        # Format version 1 does not say which of its entries are reads.
+        # An entry that is kept as parsed may not say that it is a read.
         is_read = not entry.is_write or (
             call.idempotent and not entry.answer and entry.outcome is Outcome.FINISHED
         )
         if is_read or call.spec.idempotent:
             is_useful = entry.has_job or (
-                entry.outcome is Outcome.FINISHED and (entry.answer or entry.parsed)
+                entry.outcome is Outcome.FINISHED
+                and (entry.answer or entry.parsed or (entry.is_accepted and not self.needs_results))
             )
             if not is_useful or (is_cleared and not entry.answer):
                 return
         call.outcome, call.earlier_try = entry.outcome, entry.try_number
         call.answer, call.handle = entry.answer, call.handle or entry.handle
         call.idempotent = bool(is_read or call.spec.idempotent)
+        if is_cleared and entry.outcome is Outcome.FINISHED and not call.idempotent:
+            self._replayed.add(call)
 
     def _recall_job(self, call: CallState) -> bool:
         """Templates may render otherwise now, so a task's one job is found without its arguments."""
@@ -390,19 +429,21 @@ class Ledger:
                 "retries go on, use no template that differs between tries."
             )
 
-    def _add(self, call: CallState, key: str, entry: Entry) -> None:
+    def _add(self, call: CallState, key: str, entry: Entry, about: tuple[str, Any] | None = None) -> None:
         if call.listed and call.save:
             self._entries.add_tool(call.listed)
         if self._digest:
             self._entries.add_input(self._series, self._digest)
-        if not self._entries.add(key, entry) and entry.is_write:
-            self.unkept.add(key)
+        is_whole = self._entries.add(key, entry, about)
+        is_withheld = entry.outcome is Outcome.FINISHED and not (entry.answer or entry.is_accepted)
+        (self.unkept.add if entry.is_write and (is_withheld or not is_whole) else self.unkept.discard)(key)
 
     def _after_success(self, context: Any) -> None:
         # A try that Airflow has replaced may still get here, while the next one needs the entries.
-        if not self._journal.keys or not self._state.is_task_in("success"):
+        if not self._journal.pages or not self._state.is_task_in("success"):
             return
-        if self.unread or (self.once and has_run(self.writes())):
+        is_needed = self.unread or self._entries.has_unknown_write or self._journal.has_borrowed
+        if is_needed or (self.once and has_run(self.writes())):
             self._entries.add_success(self.unread)
             self._journal.write()
         else:

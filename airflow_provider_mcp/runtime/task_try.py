@@ -11,11 +11,12 @@ from typing import Any, ClassVar
 from airflow.sdk import get_current_context
 
 from airflow_provider_mcp.client.call import CallState
+from airflow_provider_mcp.compat.loop_thread import LoopThread
 from airflow_provider_mcp.compat.private import call_on_kill, has_retries
 from airflow_provider_mcp.compat.version import LINEAGE_MODULE
 from airflow_provider_mcp.runtime.ledger import Ledger
-from airflow_provider_mcp.runtime.loop_thread import LoopThread
 from airflow_provider_mcp.runtime.record import HookRecord
+from airflow_provider_mcp.state.task import TaskState
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,8 @@ class TaskTry:
         self.context = context
         self.ti, self.operator = context["ti"], context["task"]
         self.has_retries = has_retries(self.ti)
-        self.ledger = Ledger(context)
+        self.state = TaskState(context)
+        self.ledger = Ledger(self.state)
         self.has_own_record = getattr(self.operator, "pushes_mcp_record", False)
         # For lineage: whether each (connection, tool) was only read, and the written files by folder.
         self.tools: dict[tuple[str, str], bool] = {}

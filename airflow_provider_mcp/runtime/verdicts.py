@@ -26,5 +26,9 @@ class ResultNotKept(MCPOutputError):
     pass
 
 
+class AlreadyDone(Exception):
+    """An earlier try has finished the write and accepted its result, of which the task keeps nothing."""
+
+
 def has_run(writes: Tally) -> bool:
     return writes.total() > writes[Outcome.NOT_RUN]

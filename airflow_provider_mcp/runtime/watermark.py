@@ -1,5 +1,5 @@
 """
-An incremental task's watermark, in Airflow's Variables, and each run's window, in its task's state.
+An incremental task's watermark, and each run's window.
 
 No row is lost, because a watermark moves only after its task has succeeded, and only by a run whose window
 starts at or below it. Airflow cannot compare and set, so a race or a fault can leave it too low, which
@@ -10,7 +10,8 @@ from __future__ import annotations
 
 import base64
 import logging
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from airflow_provider_mcp.compat.private import call_at_end
@@ -25,63 +26,80 @@ from airflow_provider_mcp.results.increments import (
     position_of,
 )
 from airflow_provider_mcp.results.page_signs import is_page_size
-from airflow_provider_mcp.runtime.task_state import lasting_task_state
-from airflow_provider_mcp.runtime.variables import StoredValue
+from airflow_provider_mcp.state.earlier import convert_for
+from airflow_provider_mcp.state.store import Owner, Stored, digest, named
+from airflow_provider_mcp.state.task import TaskState
 
 log = logging.getLogger(__name__)
 
-_WINDOW_KEY = "mcp_window"
-_HOW_TO_MEND = (
-    'It must look like {"version": 1, "watermark": "2026-01-31T08:00:00Z"}. '
-    "Correct it, or delete it to read from the start."
-)
+MAX_QUIET_RUNS = 1000
 
 
 class Watermark:
     """There is one for each task and set of arguments: rows of another source say nothing of this one."""
 
     def __init__(
-        self, context: Any, incremental: Incremental, conn_id: str, tool: str, arguments: Mapping[str, Any]
+        self,
+        state: TaskState,
+        incremental: Incremental,
+        conn_id: str,
+        tool: str,
+        arguments: Mapping[str, Any],
     ) -> None:
-        self._incremental, self._task, self._ti = incremental, context["task"], context["ti"]
-        self._state = lasting_task_state(context)
-        task = f"{self._ti.dag_id}.{self._ti.task_id}"
+        self._incremental, self._state, place = incremental, state, state.place
+        task = f"{place.dag_id}.{place.task_id}"
         asked = {name: value for name, value in arguments.items() if not is_page_size(name)}
         source = [task, conn_id, tool, asked, incremental.field]
-        self._watermark = StoredValue(Format.WATERMARK, "mcp_watermark", task, source, _HOW_TO_MEND)
-        self._delivered = StoredValue(Format.WATERMARK, "mcp_delivered", task, source, "Delete it.")
+        whose = f"--dag {place.dag_id} --task {place.task_id}"
+        way_out = f"To read from the start, run: airflow-mcp state forget {whose} --only watermark"
+
+        def stored(kind: str) -> Stored:
+            owner = Owner(kind, place.dag_id, place.task_id, written_at=int(time.time()))
+            return Stored(Format.WATERMARK, named(f"mcp_{kind}", task, source), owner, way_out)
+
+        self._watermark, self._delivered = stored("watermark"), stored("delivered")
+        # A run without rows needs no value of its own. If a race drops it, a clear reads as a new run does.
+        self._quiet, self._run = stored("quiet"), digest([place.run_id, place.loop_pass])[:8]
         self.variable = self._watermark.name
 
     def open_window(self) -> Window:
-        if (saved := self._state.get_large(_WINDOW_KEY)) and saved["variable"] == self.variable:
-            Format.WATERMARK.check(saved["version"], self.variable)
+        mark, is_later_try = self._read(), self._state.place.try_number > 1
+        if is_later_try:
+            convert_for(self._state, "window")
+        saved = next((one for one in self._state.earlier("window") if one["variable"] == self.variable), None)
+        if saved:
             log.info("An earlier try has read this run's rows, so the same window is read again.")
-            return Window(self._incremental, _mark(saved["start"], saved["delivered"]), saved["end"])
-        mark = self._read()
+            if "late" in saved:
+                start, late = Mark(saved["start"], mark.delivered), _unpacked(saved["late"])
+            else:
+                start, late = Mark(saved["start"], _unpacked(saved["delivered"])), None
+            return Window(self._incremental, start, saved["end"], late)
         if mark.watermark is None:
             log.info("The task has no watermark for these arguments yet, so it reads from the start.")
+        elif is_later_try and self._run in (self._quiet.get() or {}).get("runs", ()):
+            log.info("An earlier try has found no rows for this run, so new ones are left to the next run.")
+            return Window(self._incremental, mark, mark.watermark, frozenset())
         return Window(self._incremental, mark)
 
     def close_window(self, window: Window, *, has_rows: bool) -> None:
         """Call this once the output is complete."""
         start, end = window.start, window.end()
-        # Variables stay for ever, so a quiet run leaves none.
-        if (
-            not window.is_repeated
-            and end.watermark is not None
-            and (has_rows or not self._state.outlives_its_run)
-        ):
-            saved = {"start": start.watermark, "delivered": _packed(start.delivered), "end": end.watermark}
+        if not window.is_repeated and end.watermark is not None:
             try:
-                self._state.set_large(
-                    _WINDOW_KEY, {"version": Format.WATERMARK.version, "variable": self.variable} | saved
-                )
+                self._keep_window(window, end) if has_rows else self._note_quiet_run()
             except Exception as error:
-                raise MCPOutputError(
-                    f"the run's window cannot be kept in {self._state.where}: {error}"
-                ) from None
+                raise MCPOutputError(f"the run's window cannot be kept: {error}") from None
         if has_rows:
-            call_at_end(self._task, ["success"], lambda _: self._advance(start, end), is_first=True)
+            task = self._state.context["task"]
+            call_at_end(task, ["success"], lambda _: self._advance(start, end), is_first=True)
+
+    def _keep_window(self, window: Window, end: Mark) -> None:
+        bounds = {"start": window.start.watermark, "end": end.watermark}
+        self._state.keep("window", {"variable": self.variable, **bounds, "late": _packed(window.late)})
+
+    def _note_quiet_run(self) -> None:
+        runs = (self._quiet.peek() or {}).get("runs", [])
+        self._quiet.set({"runs": [*runs, self._run][-MAX_QUIET_RUNS:]})
 
     def _advance(self, start: Mark, end: Mark) -> None:
         now = self._read()
@@ -95,12 +113,8 @@ class Watermark:
                 return
             end = Mark(now.watermark, now.delivered | end.delivered)
         delivered = {"watermark": end.watermark, "rows": _packed(end.delivered)}
-        self._delivered.set(delivered, f"The rows delivered near {self.variable}.")
-        self._watermark.set(
-            {"watermark": end.watermark},
-            f"The highest {self._incremental.field} that run {self._ti.run_id} has delivered. "
-            "Lower it to read rows again, or delete it to read from the start.",
-        )
+        self._delivered.set(delivered)
+        self._watermark.set({"watermark": end.watermark})
         log.info("The watermark is now %s.", end.watermark)
 
     def _read(self) -> Mark:
@@ -112,13 +126,15 @@ class Watermark:
             raise self._watermark.spoilt() from None
         delivered = self._delivered.get() or {}
         # A person who lowers the watermark wants those rows again.
-        return _mark(watermark, delivered["rows"] if delivered.get("watermark") == watermark else "")
+        return Mark(
+            watermark, _unpacked(delivered["rows"] if delivered.get("watermark") == watermark else "")
+        )
 
 
-def _packed(digests: frozenset[bytes]) -> str:
+def _packed(digests: Iterable[bytes]) -> str:
     return base64.b64encode(b"".join(sorted(digests))).decode()
 
 
-def _mark(watermark: Any, packed: str) -> Mark:
+def _unpacked(packed: str) -> frozenset[bytes]:
     raw = base64.b64decode(packed)
-    return Mark(watermark, frozenset(raw[n : n + DIGEST_BYTES] for n in range(0, len(raw), DIGEST_BYTES)))
+    return frozenset(raw[n : n + DIGEST_BYTES] for n in range(0, len(raw), DIGEST_BYTES))

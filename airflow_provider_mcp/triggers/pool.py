@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from airflow_provider_mcp.client.auth.credentials import TokenProvider
+from airflow_provider_mcp.compat.loop_thread import ask_airflow
 from airflow_provider_mcp.hooks.mcp import MCPHook
 from airflow_provider_mcp.hooks.sessions import AsyncSession
-from airflow_provider_mcp.runtime.loop_thread import ask_airflow
 
 MAX_POLLS_AT_ONCE = 8
 # After this, the Airflow connection is read again.

@@ -13,11 +13,11 @@ from typing import Any
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
 from airflow_provider_mcp.client.secrets import Secrets
+from airflow_provider_mcp.compat.loop_thread import ask_airflow
 from airflow_provider_mcp.exceptions import MCPError, MCPOutputError, MCPToolError
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT
 from airflow_provider_mcp.hooks.watched import Watched
 from airflow_provider_mcp.results.changes import Seen, fingerprint_of
-from airflow_provider_mcp.runtime.loop_thread import ask_airflow
 from airflow_provider_mcp.runtime.masking import masked_text
 from airflow_provider_mcp.runtime.watch_state import HEARTBEAT_SECONDS, Status, WatchState
 from airflow_provider_mcp.triggers.base import read_payload
@@ -110,6 +110,10 @@ class _Watcher:
         async with pool.slots:
             await self._watched.look(pages, comparison)
         fingerprint = await asyncio.to_thread(fingerprint_of, comparison.listed)
+        is_due = self._stored and time.time() + self._interval >= self._stored.due_at
+        if self._stored and (is_due or comparison.left_over) and not await ask_airflow(self._state.status):
+            self._log.info("The watch %s has been told to forget all that it has seen.", self._state.name)
+            status, self._announced, self._stored = Status(), None, None
         status = replace(status)  # A wake-up counts only once it is stored.
         if self._announced is None:
             has_news = await self._differs_from_before(status, comparison.listed, fingerprint)
@@ -134,6 +138,7 @@ class _Watcher:
 
     async def _differs_from_before(self, status: Status, listed: Seen, fingerprint: str) -> bool:
         """At the first look after a start."""
+        await ask_airflow(self._state.open_receipts)
         baseline = await ask_airflow(self._state.baseline)
         if baseline is None or baseline.source != self._watched.source:
             why = "What it looks at was edited, so it starts" if baseline else "It starts"
@@ -175,7 +180,9 @@ class _Reminders:
     async def is_due(self, status: Status) -> bool:
         if not self._is_owed or status.wake_up is None or status.woken_at is None:
             return False
-        receipts = await ask_airflow(self._state.receipts)
+        if (receipts := await ask_airflow(self._state.receipts)) is None:
+            # Airflow 3.2 gives a Variable to the team that wrote it last, so any DAG may be behind.
+            receipts = {"": None} if time.time() < status.woken_at + GIVE_UP_SECONDS else {}
         behind = {
             reader: receipt
             for reader, receipt in receipts.items()

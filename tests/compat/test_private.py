@@ -3,14 +3,10 @@
 import os
 import signal
 import time
-from types import SimpleNamespace
-from uuid import uuid4
 
-import httpx
 import pytest
 from airflow.models.taskinstance import clear_task_instances
-from airflow.sdk import Variable, XComArg, get_current_context, task
-from airflow.sdk.exceptions import AirflowRuntimeError
+from airflow.sdk import XComArg, get_current_context, task
 from airflow.sdk.log import mask_secret
 from airflow.utils.session import create_session
 
@@ -115,30 +111,6 @@ def test_running_task_takes_callbacks_and_on_kill(in_task):
     before = signal.getsignal(signal.SIGTERM)
     in_task(probe)
     assert heard == ["kill", "success"]
-
-
-def test_variables_and_their_errors(in_task):
-    def probe():
-        private.put_variable("probe", "one", "A probe.")
-        found = private.get_variable("probe")
-        private.delete_variable("probe")
-        with pytest.raises(AirflowRuntimeError):
-            private.ask_supervisor("GetConnection", {"conn_id": "missing"})
-        return [private.variables() is Variable, found, private.get_variable("probe")]
-
-    assert in_task(probe).value("probe") == [True, "one", None]
-    assert private.variables().get("probe", None) is None
-    assert private.variables() is not Variable
-
-
-def test_id_that_no_try_has_gets_a_404(in_task):
-    def probe(ti):
-        private.check_try_exists(ti)
-        with pytest.raises(httpx.HTTPStatusError) as caught:
-            private.check_try_exists(SimpleNamespace(id=uuid4()))
-        return caught.value.response.status_code
-
-    assert in_task(probe).value("probe") == 404
 
 
 def test_object_storage_backend_says_what_it_takes_for_a_reference(monkeypatch, tmp_path):

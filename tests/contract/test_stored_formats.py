@@ -6,6 +6,7 @@ The files in version_1 are never edited. A new format gets a folder of its own.
 
 import ast
 import asyncio
+import hashlib
 import inspect
 import itertools
 import json
@@ -33,11 +34,12 @@ from airflow_provider_mcp import (
 )
 from airflow_provider_mcp.authoring.shared_session import OpenSessionOperator
 from airflow_provider_mcp.cli.stub_files import StubFiles
-from airflow_provider_mcp.compat import database
+from airflow_provider_mcp.compat import database, storage
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
-from airflow_provider_mcp.runtime.grant_store import VariableGrantStore
-from airflow_provider_mcp.runtime.task_state import task_state
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
+from airflow_provider_mcp.state.journal import pages_of
+from airflow_provider_mcp.state.sign_in import SignInStore
+from airflow_provider_mcp.state.task import Place
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.records import summary_in
 from airflow_provider_mcp.web.serving.published import PublishedDag
@@ -178,19 +180,38 @@ def test_deferred_sensor_resumes_and_is_written_the_same(dag, run_dag, server, d
     assert steady(own) == [steady(stored("triggers")["sensor"])]
 
 
-def after_a_try_that_left(state):
+def leave_as_earlier_releases_did(context, state, home=None):
+    ti = context["ti"]
+    suffix = hashlib.sha256(f"{ti.dag_id} {ti.task_id} {ti.run_id} {ti.map_index}".encode()).hexdigest()[:32]
+    for key, value in state.items():
+        if home == "task state store":
+            context["task_state_store"].set(key, value)
+        else:
+            storage.put_variable(f"{key}_{suffix}", json.dumps(value), "")
+
+
+def after_a_try_that_left(state, home=None):
     def leave_it(context):
         if context["ti"].try_number == 1:
-            for key, value in state.items():
-                task_state(context).set(key, value)
+            leave_as_earlier_releases_did(context, state, home)
             raise ConnectionError
 
     return {"retries": 1, "pre_execute": leave_it}
 
 
-def test_state_of_an_earlier_try_keeps_writes_from_running_again(dag, run_dag, server):
+@pytest.fixture(params=["Variables", "task state store"][: 1 + AIRFLOW_V_3_3_PLUS])
+def home(request):
+    """Variables are also where Airflow 3.3 finds the state of a task that began on 3.2."""
+    return request.param
+
+
+def sample(version, name):
+    return json.loads((FOLDER.with_name(f"version_{version}") / f"{name}.json").read_text())
+
+
+def test_state_of_an_earlier_try_keeps_writes_from_running_again(dag, run_dag, server, home):
     def after(key):
-        return after_a_try_that_left({key: stored("task_state")[key]})
+        return after_a_try_that_left({key: stored("task_state")[key]}, home)
 
     items = [{"n": n} for n in range(3)]
     Jobs(server, "extension").arguments["job-1"] = {"a": 1}
@@ -206,28 +227,58 @@ def test_state_of_an_earlier_try_keeps_writes_from_running_again(dag, run_dag, s
     assert server.calls == [("write", {"n": 2})]
 
 
-def test_ledger_opens_whole_and_is_written_the_same(dag, run_dag, server, monkeypatch):
-    pages, left = {}, json.loads((FOLDER.with_name("version_2") / "task_state.json").read_text())
+@pytest.fixture
+def three_fates(server):
     server.add_tool("refuse", lambda item: structured(item) | {"isError": item["n"] == 1})
     server.gate = lambda r: r.params.get("arguments") == {"n": 2} and r.execute() and not r.drop()
-    batch = {
+    return {
         "tool": "refuse",
         "arguments": [{"n": n} for n in range(3)],
         "concurrency": 1,
         "on_error": "collect",
     }
 
-    def keep_pages(context, _):
-        state = task_state(context)
-        pages.update({n: page for n in range(9) if (page := state.get(f"mcp_ledger_1_{n}"))})
 
-    with dag:
-        MCPBatchOperator(task_id="written", post_execute=keep_pages, **batch)
-        MCPBatchOperator(task_id="read", **after_a_try_that_left(left), **batch)
-    run = run_dag(dag)
-    assert "".join(page["value"] for page in pages.values()) == left["mcp_ledger_1_0"]["value"]
-    assert (run.value("read"), server.executions["refuse"]) == ([{"n": 0}, None, None], 3)
+def assert_three_fates_were_read(run):
+    assert run.record("read")["batch"]["resumed"] == 1
     assert run.record("read")["writes"] == {"finished": 1, "failed": 1, "unknown": 1, "not_run": 0}
+
+
+def test_ledger_of_version_2_opens_whole(dag, run_dag, server, three_fates, home):
+    with dag:
+        MCPBatchOperator(
+            task_id="read", **after_a_try_that_left(sample(2, "task_state"), home), **three_fates
+        )
+    assert_three_fates_were_read(run_dag(dag))
+    assert server.calls == []
+
+
+def test_ledger_opens_whole_and_is_written_the_same(dag, run_dag, server, three_fates):
+    def leave_it(context):
+        if context["ti"].try_number == 1:
+            storage.put_variable(Place.of(context["ti"]).stored("ledger").name, json.dumps(page), "")
+            raise ConnectionError
+
+    page = sample(3, "ledger")
+    with dag:
+        MCPBatchOperator(task_id="written", **three_fates)
+        MCPBatchOperator(task_id="read", retries=1, pre_execute=leave_it, **three_fates)
+    run = run_dag(dag)
+    assert_three_fates_were_read(run)
+    assert server.executions["refuse"] == 3
+    pages = [fields for _, fields in pages_of(Place.of(run.instances["written", -1]))]
+    assert "".join(fields["secret"] for fields in pages).startswith(page["secret"])
+    assert pages[0].keys() | {"version"} == page.keys()
+
+
+@pytest.mark.skipif(not AIRFLOW_V_3_3_PLUS, reason="The task state store came with Airflow 3.3.")
+def test_ledger_whose_object_is_missing_holds_the_write_back(dag, run_dag, server, three_fates, monkeypatch):
+    monkeypatch.setattr("airflow.sdk.execution_time.context.TaskStateStoreAccessor.get", lambda *_: None)
+    left = after_a_try_that_left(sample(2, "task_state"), "task state store")
+    with dag:
+        MCPBatchOperator(task_id="read", **left, **three_fates)
+    assert "state_store_backend has lost the object" in run_dag(dag).error("read")
+    assert server.calls == []
 
 
 def test_shared_session_is_joined_and_written_the_same(dag, run_dag, server, monkeypatch):
@@ -246,26 +297,34 @@ def test_shared_session_is_joined_and_written_the_same(dag, run_dag, server, mon
     assert steady(own) == [steady(stored("shared_session"))]
 
 
-@pytest.mark.skipif(not AIRFLOW_V_3_3_PLUS, reason="The task state store came with Airflow 3.3.")
+def test_failed_tries_of_version_1_open_whole(dag, run_dag, home):
+    with dag:
+        MCPToolOperator(
+            task_id="call", tool="read", **after_a_try_that_left({"mcp_tries": stored("mcp_tries")}, home)
+        )
+    assert run_dag(dag).record("call")["earlier_tries"] == json.loads(stored("mcp_tries")["tries"])
+
+
 def test_failed_tries_open_whole_and_are_written_the_same(dag, run_dag, server):
     own = []
 
     def replace_them(context):
         if context["ti"].try_number == 2:
-            own.append(context["task_state_store"].get("mcp_tries"))
-            context["task_state_store"].set("mcp_tries", stored("mcp_tries"))
+            name = Place.of(context["ti"]).at_try(0).stored("tries").name
+            own.append(json.loads(storage.get_variable(name)))
+            storage.put_variable(name, json.dumps(sample(2, "tries")), "")
 
     server.script("tools/call", lambda request: request.answer(text("no") | {"isError": True}))
     with dag:
         MCPToolOperator(task_id="call", tool="read", retries=1, pre_execute=replace_them)
-    tries = json.loads(stored("mcp_tries")["tries"])
+    tries = json.loads(sample(2, "tries")["secret"])["tries"]
     assert run_dag(dag).record("call")["earlier_tries"] == tries
-    assert (own[0]["version"], steady(json.loads(own[0]["tries"]))) == (1, steady(tries))
+    assert (own[0]["version"], steady(json.loads(own[0]["secret"])["tries"])) == (2, steady(tries))
 
 
-def test_sign_in_opens_whole(monkeypatch):
-    monkeypatch.setenv("AIRFLOW_VAR_MCP_OAUTH_SECRET_STORED", json.dumps(stored("sign_in")))
-    assert asdict(asyncio.run(VariableGrantStore("stored").load())) | {"version": 1} == stored("sign_in")
+def test_sign_in_opens_whole(run_dag):
+    storage.put_variable("mcp_oauth_secret_stored", json.dumps(stored("sign_in")), "")
+    assert asdict(asyncio.run(SignInStore("stored").load())) | {"version": 1} == stored("sign_in")
 
 
 def test_recording_is_replayed_and_written_the_same(conn, server, tmp_path):

@@ -115,7 +115,7 @@ class Campaign(contextlib.ExitStack):
         if not is_calm and dice.random() < 0.35:
             patience = dice.choice([0, 1, 2, dice.randrange(2 * size + 4)])
             trouble = {"trouble": dice.choice([*TROUBLES, "kill"]), "patience": patience}
-            trouble["length"] = dice.choice([1, 1, 10**6])
+            trouble["length"] = dice.choice([1, 1, 2, 10**6])
         faults = [f for f in FAULTS[task.transport] if f != "lost session" or task.era == ERAS[0]]
         for n in task.numbers:
             if not is_calm and dice.random() < min(0.4, 1.2 / size):

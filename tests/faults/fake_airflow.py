@@ -4,7 +4,6 @@ import contextlib
 import json
 import signal
 import time
-from types import SimpleNamespace
 from unittest import mock
 
 import uuid6
@@ -15,12 +14,12 @@ from airflow.sdk.execution_time.context import set_current_context
 
 from airflow_provider_mcp.compat.version import AirflowFailException, AirflowTaskTimeout
 
-TROUBLES = ("get", "set", "set that lands", "delete", "xcom", "kill")
+TROUBLES = ("get", "get that lies", "set", "set that lands", "delete", "xcom", "kill")
 
 
 class Try:
     """
-    One try of a task. It stands in for the task instance, the state store and the supervisor.
+    One try of a task. It stands in for the task instance and the supervisor.
 
     ``trouble`` begins after ``patience`` requests that it could strike, and strikes ``length`` of them.
     A killed try runs on in this process, but Airflow hears nothing more from it. ``interruption`` is what
@@ -28,6 +27,7 @@ class Try:
     """
 
     dag_id, run_id, map_index = "faults", "run", -1
+    _ti_context_from_server = None
 
     def __init__(self, task, stored, try_number, max_tries, interruption, trouble=None, patience=0, length=1):
         self.task, self.task_id, self.id = task, task.task_id, uuid6.uuid7()
@@ -38,8 +38,7 @@ class Try:
         self._patience, self._length = patience, length
 
     def run(self):
-        store = SimpleNamespace(get=self._get, set=self._set, delete=self._delete)
-        context = {"ti": self, "task_instance": self, "task": self.task, "task_state_store": store}
+        context = {"ti": self, "task_instance": self, "task": self.task}
         reset_secrets_masker()  # As in a new process. It would grow slower with each try.
         started = time.monotonic()
         with mock.patch.object(task_runner, "SUPERVISOR_COMMS", self, create=True):
@@ -91,29 +90,36 @@ class Try:
     def _fail(self):
         raise AirflowRuntimeError(comms.ErrorResponse(error=ErrorType.API_SERVER_ERROR))
 
-    def _get(self, key, default=None):
-        self._may_fail("get")
-        return json.loads(self.stored[key]) if key in self.stored else default
-
-    def _set(self, key, value, retention=None):
-        self._may_fail("set")
-        self.stored[key] = json.dumps(value)
-        self._may_fail("set that lands")
-
-    def _delete(self, key):
-        self._may_fail("delete")
-        self.stored.pop(key, None)
+    def _is_lying(self):
+        """The API server answers "not found" when a read of its database fails."""
+        if self._trouble != "get that lies":
+            return False
+        self._patience -= 1
+        if is_lying := -self._length <= self._patience < 0:
+            self.struck.add("get")
+        return is_lying
 
     def send(self, msg):
-        """Before Airflow 3.3, the ledger is kept in Variables."""
-        if isinstance(msg, comms.GetVariable):
-            if (value := self._get(msg.key)) is None:
-                return comms.ErrorResponse(error=ErrorType.VARIABLE_NOT_FOUND)
-            return comms.VariableResult(key=msg.key, value=value)
-        if isinstance(msg, comms.PutVariable):
-            return self._set(msg.key, msg.value)
-        if isinstance(msg, comms.DeleteVariable):
-            self._delete(msg.key)
+        match type(msg).__name__:
+            case "GetVariable":
+                self._may_fail("get")
+                if msg.key not in self.stored or self._is_lying():
+                    return comms.ErrorResponse(error=ErrorType.VARIABLE_NOT_FOUND)
+                return comms.VariableResult(key=msg.key, value=self.stored[msg.key])
+            case "GetVariableKeys":
+                self._may_fail("get")
+                keys = [key for key in self.stored if key.startswith(msg.prefix)]
+                return comms.VariableKeysResult(keys=keys, total_entries=len(keys))
+            case "GetTaskStateStore":
+                self._may_fail("get")
+                return comms.ErrorResponse(error=ErrorType.TASK_STORE_NOT_FOUND)
+            case "PutVariable":
+                self._may_fail("set")
+                self.stored[msg.key] = msg.value
+                self._may_fail("set that lands")
+            case "DeleteVariable":
+                self._may_fail("delete")
+                self.stored.pop(msg.key, None)
         return comms.OKResponse(ok=True)
 
     def xcom_push(self, key, value):

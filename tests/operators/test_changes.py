@@ -5,7 +5,6 @@ import pytest
 from airflow.sdk import task
 
 from airflow_provider_mcp import MCPWatch, parsers
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError
 from airflow_provider_mcp.operators import changes as changes_module
 from airflow_provider_mcp.results import changes as comparing
@@ -92,6 +91,7 @@ def test_task_that_dies_at_any_step_leaves_the_row_to_one_run(
 def test_rows_past_airflows_map_limit_go_to_the_next_run(run_dag, dag, issues, monkeypatch, tmp_path):
     monkeypatch.setenv("AIRFLOW__CORE__MAX_MAP_LENGTH", "2")
     monkeypatch.setattr(changes_module, "MAX_CLAIMS", 1)
+    WatchState(tmp_path.name).open_receipts()
     run_dag(dag())
     add(issues, "x", "y", "z")
     for wanted, has_more in (["x", "y"], True), (["z"], False):
@@ -101,18 +101,10 @@ def test_rows_past_airflows_map_limit_go_to_the_next_run(run_dag, dag, issues, m
         ]
 
 
-@pytest.mark.skipif(AIRFLOW_V_3_3_PLUS, reason="The state store goes with its run.")
-def test_old_runs_leave_no_variables(run_dag, dag, issues, monkeypatch, tmp_path):
-    from airflow.models import Variable
-    from airflow.utils.session import create_session
-
+def test_run_whose_claim_is_long_forgotten_still_gets_its_rows(run_dag, dag, issues, monkeypatch):
     monkeypatch.setattr(changes_module, "MAX_CLAIMS", 1)
-    for key in "wxyz":
-        add(issues, key)
-        run_dag(dag())
-    with create_session() as session:
-        own = Variable.description.contains(f"state of {tmp_path.name}")
-        assert session.query(Variable).filter(Variable.key.startswith("mcp_changes"), own).count() == 1
+    runs = [run_dag(dag())] + [add(issues, key) or run_dag(dag()) for key in "xyz"]
+    assert ids(clear_and_run(dag(), runs[1])) == ["x"]
 
 
 def test_rows_stay_data(run_dag, conn, issues, tmp_path):

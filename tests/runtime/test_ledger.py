@@ -1,6 +1,7 @@
 """What a retry does with a kept result, a job and the ledger's own faults. Clears are in tests/live."""
 
 import itertools
+import json
 from dataclasses import replace
 
 import pytest
@@ -8,8 +9,8 @@ from airflow.sdk import task
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 
 from airflow_provider_mcp import MCPBatchOperator, MCPHook, MCPToolOperator
+from airflow_provider_mcp.compat import storage
 from airflow_provider_mcp.runtime import entries
-from airflow_provider_mcp.runtime.task_state import TaskState, VariableState
 from tests.dag_runs import new_dag
 from tests.servers.jobs import POLLING, Jobs
 from tests.servers.scripted import structured, text
@@ -50,9 +51,8 @@ def store(monkeypatch):
     """Show each request to the ledger's store to a function, which may raise."""
 
     def watch(method, observe):
-        for kind in (TaskState, VariableState):
-            original = vars(kind)[method]
-            monkeypatch.setattr(kind, method, lambda self, *a, o=original: (observe(*a), o(self, *a))[1])
+        original = getattr(storage, f"{method}_variable")
+        monkeypatch.setattr(storage, f"{method}_variable", lambda *a: (observe(*a[:2]), original(*a))[1])
 
     return watch
 
@@ -131,7 +131,7 @@ def test_operators_run_inside_one_task_each_send_their_write(run_dag, conn, serv
 
 
 def test_write_whose_note_cannot_be_stored_is_not_sent(call, server, store):
-    store("set", fail)
+    store("put", fail)
     run = call(retries=0)
     assert run.error("call").startswith("MCPConnectionError")
     assert (server.calls, run.record("call")["writes"]) == ([], writes(not_run=1))
@@ -145,14 +145,14 @@ def test_write_is_held_back_while_earlier_tries_cannot_be_read(call, server, sto
 
 
 def test_read_needs_no_ledger(call, server, store):
-    store("get", fail), store("set", fail)
+    store("get", fail), store("put", fail)
     server.script("tools/call", lambda request: request.answer(text("busy") | {"isError": True}))
     assert call(tool="read", arguments={"n": 1}).value("call") == {"n": 1}
 
 
 def test_reads_that_cannot_be_retried_store_nothing(call, store):
     stored = []
-    store("set", lambda key, value: stored.append(key))
+    store("put", lambda key, value: stored.append(key))
     assert (call(MCPBatchOperator, tool="read", arguments=ITEMS, retries=0).value("call"), stored) == (
         ITEMS,
         [],
@@ -162,7 +162,13 @@ def test_reads_that_cannot_be_retried_store_nothing(call, store):
 @pytest.mark.parametrize("concurrency", [1, 8])
 def test_ledger_writes_little_more_than_it_keeps_and_goes_with_the_success(call, store, concurrency):
     sizes, pages = [], {}
-    store("set", lambda key, page: (sizes.append(len(str(page))), pages.update({key: len(page["value"])})))
+    store(
+        "put",
+        lambda key, page: (
+            sizes.append(len(json.loads(page)["secret"])),
+            pages.update({key: len(json.loads(page)["secret"])}),
+        ),
+    )
     store("delete", pages.pop)
     kept = []
     run = call(

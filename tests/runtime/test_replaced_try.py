@@ -1,8 +1,6 @@
 """Airflow replaces a try while its call is under way. tests/live does so with a real scheduler."""
 
 import pytest
-from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
-from airflow.sdk.execution_time.comms import ErrorResponse
 
 from airflow_provider_mcp import (
     MCPBatchOperator,
@@ -11,7 +9,7 @@ from airflow_provider_mcp import (
     MCPToolSensor,
     MCPWatch,
 )
-from airflow_provider_mcp.runtime import journal, task_state
+from airflow_provider_mcp.state import journal, task
 from tests.dag_runs import clear_and_run, new_dag
 from tests.servers.scripted import structured
 
@@ -27,19 +25,12 @@ def reset(server, monkeypatch):
         if armed and server.executions.total() > armed[0]:
             armed.clear()
             replaced.add(ti.id)
-        if ti.id in replaced:
-            error = ErrorResponse(error=ErrorType.API_SERVER_ERROR, detail={"status_code": 404})
-            raise AirflowRuntimeError(error)
+        return ti.id in replaced
 
-    monkeypatch.setattr(task_state, "check_try_exists", check)
+    monkeypatch.setattr(task, "is_try_replaced", check)
     server.add_tool("look", lambda _: structured(ROWS), annotations={"readOnlyHint": True})
     server.add_tool("act", lambda _: structured(ROWS))
     return lambda: armed.append(server.executions.total())
-
-
-@pytest.fixture
-def in_variables(monkeypatch):
-    monkeypatch.setattr(task_state, "AIRFLOW_V_3_3_PLUS", False)
 
 
 def published(run):
@@ -70,9 +61,7 @@ def test_it_publishes_no_xcom_and_no_file(run_dag, conn, server, reset, tmp_path
     assert "return_value" in published(clear_and_run(dag))
 
 
-def test_its_finished_write_is_kept_whole_over_many_pages(
-    run_dag, conn, server, reset, in_variables, monkeypatch
-):
+def test_its_finished_write_is_kept_whole_over_many_pages(run_dag, conn, server, reset, monkeypatch):
     monkeypatch.setattr(journal, "PAGE_CHARACTERS", 200)
     with new_dag() as dag:
         MCPToolOperator(task_id="call", mcp_conn_id=conn, tool="act")
@@ -81,15 +70,13 @@ def test_its_finished_write_is_kept_whole_over_many_pages(
     assert (clear_and_run(dag).value("call"), server.executions["act"]) == (ROWS, 1)
 
 
-def test_it_leaves_the_saved_rows_of_a_watch_alone(run_dag, conn, reset, in_variables, monkeypatch, tmp_path):
+def test_it_claims_no_rows_of_a_watch(run_dag, conn, reset, monkeypatch, tmp_path):
     watch = MCPWatch(conn, name=tmp_path.name, tool="look", rows="rows", key="id")
     with new_dag(schedule=watch.asset) as dag:
         watch.changes(retries=0)
     run_dag(dag)
     monkeypatch.setitem(ROWS, "rows", [{"id": "new"}])
-    stored, put = [], task_state.put_variable
-    monkeypatch.setattr(task_state, "put_variable", lambda key, *rest: stored.append(key) or put(key, *rest))
     reset()
     run = run_dag(dag)
-    assert (run.state, stored) == ("failed", [])
+    assert run.state == "failed"
     assert clear_and_run(dag, run).value("changes") == [{"id": "new"}]

@@ -15,7 +15,7 @@ import msgspec
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.runtime.summary import Figures, Summary, summary_of
-from airflow_provider_mcp.runtime.tries import TRIES_KEY, read_tries
+from airflow_provider_mcp.runtime.tries import read_tries
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def summaries(since: datetime, may_see: Callable[[str], bool]) -> Generator[tupl
     killed = {row.id: row for row in database.failures_without_record(since, RECORD_KEY)}
     sources: list[tuple[Iterable[Row], Callable[[Row], Summary]]] = [
         (
-            database.tries_without_record(since, RECORD_KEY, TRIES_KEY),
+            database.tries_without_record(since, RECORD_KEY, "mcp_tries"),
             lambda row: _of_tries(row[5], killed.pop(row.id, None)),
         ),
         (killed.values(), lambda row: _of_kill(row, [])),

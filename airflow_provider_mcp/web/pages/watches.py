@@ -18,7 +18,7 @@ def watches_for(visitor: Visitor) -> Iterator[dict[str, Any]]:
     for row in database.scheduled_assets(ASSET_SCHEME):
         if row.dag_id in readable:
             dags[row.name].append(row)
-    variables = {name: WatchState(name).status_variable for name in dags}
+    variables = {name: WatchState(name).stored_status for name in dags}
     texts = database.variable_texts([variable.name for variable in variables.values()])
     for name, rows in sorted(dags.items()):
         if not any(visitor.may_see_results(row.dag_id) for row in rows):

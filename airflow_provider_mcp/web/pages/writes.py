@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
-from types import SimpleNamespace
 from typing import Any
 
 from airflow_provider_mcp.client.call import Outcome
-from airflow_provider_mcp.compat import database
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.runtime.advice import on_clear_after_kill
 from airflow_provider_mcp.runtime.entries import Entries
-from airflow_provider_mcp.runtime.journal import Journal
-from airflow_provider_mcp.runtime.task_state import VariableState
+from airflow_provider_mcp.state.journal import lines_of
+from airflow_provider_mcp.state.task import Place
 
 
 def noted_writes(instance: Any) -> dict[str, Any] | None:
-    def get(key: str) -> Any:
-        if AIRFLOW_V_3_3_PLUS:
-            return json.loads(database.task_state_value(instance, key) or "null")
-        return VariableState({"ti": instance}).get(key)
-
-    state: Any = SimpleNamespace(get=get, outlives_its_run=False)
-    entries = Entries(Journal(state, instance))
-    entries.read(outlasts_success=True)
+    place, entries = Place.of(instance), Entries()
+    entries.read(lines_of(map(place.at_try, range(1, place.try_number + 1))), outlasts_success=True)
     if not entries.ran:
         return None
     counts = Counter(entry.outcome for entry in entries.ran.values())

@@ -1,0 +1,1 @@
+"""The one store. No other code knows where state lives; ``store.py`` opens with what it guarantees."""

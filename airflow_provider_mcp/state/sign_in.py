@@ -1,0 +1,35 @@
+"""A connection's sign-in, where every worker finds it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+from airflow.sdk.log import mask_secret
+
+from airflow_provider_mcp.client.auth.grant import Grant, StoreUnreadable
+from airflow_provider_mcp.compat.loop_thread import ask_airflow
+from airflow_provider_mcp.formats import Format
+from airflow_provider_mcp.state.store import Owner, StateUnreadable, Stored
+
+
+class SignInStore:
+    def __init__(self, conn_id: str) -> None:
+        # The word "secret" makes Airflow mask the value.
+        self.name = f"mcp_oauth_secret_{conn_id}"
+        owner, way_out = Owner("sign-in", conn_id=conn_id), "Run 'airflow-mcp login'."
+        self._stored = Stored(Format.SIGN_IN, self.name, owner, way_out)
+
+    async def load(self) -> Grant | None:
+        try:
+            fields = await ask_airflow(self._stored.get)
+            return Grant(**fields) if fields else None
+        except StateUnreadable as error:  # Such as a command that is run where Airflow has no database.
+            raise StoreUnreadable(str(error)) from None
+        except TypeError:
+            raise self._stored.spoilt() from None
+
+    async def save(self, grant: Grant) -> None:
+        await ask_airflow(self._stored.set, asdict(grant))
+
+    async def hide(self, secret: str) -> None:
+        await ask_airflow(mask_secret, secret)
