@@ -1,10 +1,12 @@
-"""What a plugin may ask of Airflow. It imports little, so that ours loads even where the rest cannot."""
+"""What the plugin must know of Airflow. It imports little, so that ours loads even where the rest cannot."""
 
 from __future__ import annotations
 
 from airflow import __version__ as airflow_version
 
+_IS_3_4_PLUS = tuple(int(part) for part in airflow_version.split(".")[:2]) >= (3, 4)
 
-def can_scope_tabs() -> bool:
-    """Whether a view can say with ``applies_to`` which tasks it is for."""
-    return tuple(int(part) for part in airflow_version.split(".")[:2]) >= (3, 4)
+# A view can say with ``applies_to`` which tasks it is for.
+CAN_SCOPE_TABS = _IS_3_4_PLUS
+# The test of a connection fills in what the request leaves out from the stored one. Later it refuses that.
+MERGES_TESTED_CONNECTION = not _IS_3_4_PLUS

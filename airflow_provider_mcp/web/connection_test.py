@@ -1,5 +1,5 @@
 """
-Lets the Test button reach a connection of ours that has no port.
+Lets the Test button reach a connection of ours that has no port, before Airflow 3.4.
 
 Airflow's UI sends a missing port as 0, and its API then refuses to test a port that differs from the stored
 one. Without the field, the API uses the stored port, as it does for any client that leaves it out.

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
-from airflow_provider_mcp.compat.plugins import can_scope_tabs
+from airflow_provider_mcp.compat.plugins import CAN_SCOPE_TABS, MERGES_TESTED_CONNECTION
 from airflow_provider_mcp.provider_info import CALL_TAB_ROUTE, URL_PREFIX
 from airflow_provider_mcp.web import ROOT_APP
 from airflow_provider_mcp.web.connection_test import MissingPortMiddleware
@@ -41,9 +41,10 @@ class MCPPlugin(AirflowPlugin):
     name = "mcp_provider"
     fastapi_root_middlewares = [  # noqa: RUF012
         {"name": "MCP", "middleware": RootAppMiddleware},
-        {"name": "MCP connection test", "middleware": MissingPortMiddleware},
         {"name": "MCP sign-in", "middleware": DiscoveryMiddleware},
     ]
+    if MERGES_TESTED_CONNECTION:
+        fastapi_root_middlewares.append({"name": "MCP connection test", "middleware": MissingPortMiddleware})
 
     @cached_property
     def external_views(self) -> list[Any]:  # type: ignore[override]
@@ -65,7 +66,7 @@ class MCPPlugin(AirflowPlugin):
                 "url_route": CALL_TAB_ROUTE,
                 "href": f"{pages}?{task}",
                 **icons,
-                **({"applies_to": _TASKS_WITH_TAB} if can_scope_tabs() else {}),
+                **({"applies_to": _TASKS_WITH_TAB} if CAN_SCOPE_TABS else {}),
             },
         ]
 

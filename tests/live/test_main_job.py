@@ -36,6 +36,7 @@ def test_connection_form_has_labelled_fields(live):
 
 def test_connection_test_of_the_ui_really_connects(live):
     fields = {"connection_id": "new", "conn_type": "mcp_server", "host": live.server.url}
+    fields |= dict.fromkeys(("login", "password", "schema", "extra")) | {"port": 0}  # As the UI sends them.
     answer = live.api.post("/connections/test", json=fields).json()
     assert answer["status"] is True
     assert answer["message"].startswith("Connected to scripted 1 (MCP 2025-11-25): ")

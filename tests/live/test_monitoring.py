@@ -1,9 +1,11 @@
 """What the pages are built from, and the metrics."""
 
+from urllib.parse import parse_qsl, quote, urlsplit
+
 import httpx
 import pytest
 
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS, AIRFLOW_V_3_4_PLUS
 from demo.processes import wait_for
 
 
@@ -43,10 +45,26 @@ def test_mapped_tasks_have_labels_and_links(live, troubled):
     instances = troubled.get("/taskInstances/cities/listMapped")["task_instances"]
     assert sorted(ti["rendered_map_index"] for ti in instances) == ["0: city=Oslo", "1: city=Rome"]
     link = troubled.get("/taskInstances/cities/links", map_index=1)["extra_links"]["MCP call"]
-    assert (link.startswith(live.url), link.endswith("/tasks/cities/mapped/1/plugin/mcp-call")) == (
-        True,
-        True,
-    )
+    assert link.startswith(live.url)
+    assert urlsplit(link).path.endswith("/tasks/cities/mapped/1/plugin/mcp-call")
+
+
+@pytest.mark.skipif(not AIRFLOW_V_3_4_PLUS, reason="Loops came with Airflow 3.4.")
+def test_each_pass_of_a_loop_has_its_own_link_record_and_row(live):
+    run = live.trigger("looping")
+    assert run.wait() == "success"
+    calls = page_data(live, "calls", dag_id="looping")["calls"]
+    pages = [call["page"] for call in calls if quote(run.run_id, safe="") in call["page"]]
+    task = {"dag_id": "looping", "run_id": run.run_id, "task_id": "body.say"}
+    said = []
+    for page in pages:
+        region = dict(parse_qsl(urlsplit(page).query))
+        assert (
+            run.get("/taskInstances/body.say/links", **region)["extra_links"]["MCP call"] == live.url + page
+        )
+        said.append(page_data(live, "call", **task, **region)["arguments"])
+    assert said == [{"text": "pass 2"}, {"text": "pass 1"}]
+    assert page_data(live, "call", **task)["arguments"] == {"text": "pass 2"}
 
 
 def test_metrics_reach_statsd(live, troubled):

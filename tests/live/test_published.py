@@ -14,6 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 from airflow_provider_mcp import MCPHook
 from airflow_provider_mcp.client.channel import stateless_meta
 from airflow_provider_mcp.client.mirrored_headers import standard_headers
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS
 from airflow_provider_mcp.exceptions import MCPOutcomeUnknownError, MCPToolError
 from demo.processes import wait_for
 from tests.conftest import ERAS
@@ -96,6 +97,13 @@ def test_official_client_lists_and_calls_with_progress(live, mode):
     assert steps == [(0, 1, f"Started run {answer['run_id']}."), (1, 1, "echo: success")]
     assert LiveRun(live.api, "echo_sync", answer["run_id"]).get()["triggering_user_name"] == "admin"
     assert job.structured_content["status"] == "working"
+
+
+@pytest.mark.skipif(not AIRFLOW_V_3_4_PLUS, reason="Loops came with Airflow 3.4.")
+def test_answer_of_a_task_in_a_loop_is_that_of_its_last_pass(live, connect):
+    live.wait_for_dag("looping")
+    endpoint = MCPHook(connect(live.mcp_url, password=live.token))
+    assert endpoint.call_tool("looping").value == {"result": "pass 2"}
 
 
 def test_examples_answer_with_a_mapped_task_and_with_geojson(hook):

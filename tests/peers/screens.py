@@ -6,6 +6,8 @@ from urllib.parse import quote
 from playwright.sync_api import expect
 
 expect.set_options(timeout=30_000)
+# Neither the extra link, which opens a new window, nor a cell of the grid.
+TAB = "a[href^='/'][href*='plugin/mcp-call']:has-text('MCP call')"
 
 
 def photograph(page, name):
@@ -15,5 +17,5 @@ def photograph(page, name):
 
 def task_tab(page, live, run, task):
     page.goto(f"{live.url}/dags/{run.dag_id}/runs/{quote(run.run_id)}/tasks/{task}")
-    page.locator("a[href$='plugin/mcp-call']").first.click()
+    page.locator(TAB).first.click()
     return page.frame_locator("iframe")

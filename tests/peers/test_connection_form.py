@@ -53,11 +53,3 @@ def test_stored_objects_open_as_json_and_survive_a_save(sign_in, live):
     exported = json.loads(live.shell("airflow connections export saved.json >&2; cat saved.json"))["a_stored"]
     saved = {name: value for name, value in json.loads(exported["extra"]).items() if value is not None}
     assert saved == extra | {"command": "/srv/python"}
-
-
-def test_other_port_than_the_stored_one_is_still_refused(live):
-    fields = {"connection_id": "sdk", "conn_type": "mcp_server", "password": "***"}
-    fields["host"] = live.api.get("/connections/sdk").json()["host"]
-    assert live.api.post("/connections/test", json=fields | {"port": 0}).json()["status"] is True
-    other = live.api.post("/connections/test", json=fields | {"port": 9})
-    assert other.status_code == 400

@@ -132,6 +132,29 @@ def test_person_refuses(airflow, option):
         assert (run.wait(), run.value("call")) == ("success", {"count": {"action": option.lower()}})
 
 
+def test_person_answers_two_questions_of_one_task(airflow):
+    def ask_twice(request):
+        replies = request.params.get("inputResponses") or {}
+        if "second" in replies:
+            return structured(replies)
+        key = "second" if replies else "first"
+        question = QUESTION | {"params": QUESTION["params"] | {"message": f"The {key} count?"}}
+        return {"resultType": "input_required", "inputRequests": {key: question}}
+
+    with ScriptedServer() as server:
+        server.stateless, server.methods = True, {"tools/call": ask_twice}
+        conn = airflow.add_connection("twice", server.url)
+        run = airflow.trigger("asking", conn=conn, tool="write", arguments={})
+        assert run.answer("call", "Accept", n=1)["body"].startswith("The first count")
+        wait_for(lambda: "second" in run.get("/taskInstances/call/-1/hitlDetails")["body"], "the next form")
+        run.answer("call", "Accept", n=2)
+        assert (run.wait(), run.value("call")["second"]["content"]) == ("success", {"n": 2})
+        assert [asked["answer"] for asked in run.value("call", "mcp_call")["questions"]] == [
+            {"n": 1},
+            {"n": 2},
+        ]
+
+
 def test_person_answers_inside_a_task_of_the_extension(airflow):
     run = airflow.trigger("asking", conn="fastmcp", tool="approve", arguments={})
     run.answer("call", "Accept", name="Ada")

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from demo.processes import free_port, wait_for
-from tests.peers.screens import photograph, task_tab
+from tests.peers.screens import TAB, photograph, task_tab
 from tests.servers.scripted import structured
 
 
@@ -59,8 +59,25 @@ def test_health_leads_to_a_mapped_tasks_call(sign_in, live, troubled):
     frame.get_by_label("Status").select_option("success")
     expect(frame.get_by_role("link", name="troubled › refused")).to_have_count(0)
     frame.get_by_role("link", name="troubled › cities [1]").first.click()
-    page.wait_for_url("**/mapped/1/plugin/mcp-call")
+    page.wait_for_url("**/mapped/1/plugin/mcp-call*")
     expect(page.frame_locator("iframe").locator(".json").last).to_contain_text("Rome")
+
+
+def test_tab_shows_the_open_pass_of_a_loop_and_is_only_on_tasks_that_may_call(sign_in, live):
+    run, page = live.trigger("looping"), sign_in()
+    assert run.wait() == "success"
+    for position, said in enumerate(("pass 2", "pass 1")):
+        page.goto(f"{live.url}/plugin/mcp")
+        page.frame_locator("iframe").get_by_role("link", name="looping › body.say").nth(position).click()
+        page.wait_for_url("**/plugin/mcp-call?*")
+        expect(page.frame_locator("iframe").locator(".json").last).to_contain_text(said)
+    page.get_by_role("link", name="Details").click()
+    page.locator(TAB).first.click()
+    expect(page.frame_locator("iframe").locator(".json").last).to_contain_text("pass 1")
+    expect(task_tab(page, live, run, "own").get_by_text("No MCP call here")).to_be_visible()
+    page.goto(page.url.replace("/own/plugin/mcp-call", "/empty"), wait_until="networkidle")
+    expect(page.get_by_role("link", name="Details")).to_be_visible()
+    expect(page.locator(TAB)).to_have_count(0)
 
 
 def test_health_shows_each_watch_and_its_state(sign_in, live):
