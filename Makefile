@@ -5,13 +5,14 @@ PINS ?=
 CONSTRAINTS ?= $(if $(PINS),/dev/null,constraints/default.txt)
 OVERRIDES ?= $(wildcard $(CONSTRAINTS:.txt=.overrides))
 WRITES ?= 200
+NEWEST_PYTHON := .work/python3.13/bin/python
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
 	--constraints $(CONSTRAINTS) --build-constraints $(CONSTRAINTS) $(OVERRIDES:%=--overrides %) \
 	--editable '.[agent,parquet,server]' $(PINS:%='%')
 
-.PHONY: demo ui test test-faults test-peers test-installed test-cluster test-model bench lint constraints
+.PHONY: demo ui test test-older test-3.3 test-3.2 test-3.1 test-next test-faults test-peers test-installed test-cluster test-model bench lint constraints
 
 demo: $(INSTALLED)
 	@$(BIN)/python -m demo.run_examples
@@ -21,6 +22,24 @@ ui: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
+
+test-older: test-3.3 test-3.2 test-3.1
+
+test-3.3:
+	$(MAKE) test VENV=.venv-3.3 CONSTRAINTS=constraints/airflow-3.3.txt ARGS="-m by_version $(ARGS)"
+
+# On the newest Python.
+test-3.2: $(NEWEST_PYTHON)
+	$(MAKE) test VENV=.venv-3.2 CONSTRAINTS=constraints/airflow-3.2.txt PYTHON=$< ARGS="-m 'by_version or cheap' $(ARGS)"
+
+# With the lowest version of each requirement.
+test-3.1:
+	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints/oldest.txt ARGS="-m 'by_version or cheap' $(ARGS)"
+
+# A new environment each time, since an installed Airflow would satisfy the overrides.
+test-next:
+	rm -rf .venv-next
+	$(MAKE) test VENV=.venv-next CONSTRAINTS=/dev/null OVERRIDES=constraints/next.overrides
 
 test-faults: $(INSTALLED)
 	FAULT_WRITES=10000 $(BIN)/python -m pytest tests/faults $(ARGS)
@@ -57,6 +76,9 @@ constraints: $(BIN)/uv
 $(INSTALLED): pyproject.toml $(BIN)/uv
 	$(INSTALL) --group test --group lint
 	touch $@
+
+$(NEWEST_PYTHON):
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.work/python3.13" --channel conda-forge python=3.13
 
 # uv installs Airflow in seconds, where pip takes minutes.
 $(BIN)/uv: $(filter-out /dev/null,$(CONSTRAINTS))

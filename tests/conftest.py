@@ -13,6 +13,7 @@ import pytest
 from demo.local_airflow import airflow_settings
 from demo.processes import Service, free_port
 from tests.servers.scripted import ScriptedServer
+from tests.versions import marker_of
 
 # Before anything imports Airflow, which would read and write the user's own home.
 HOME = Path(tempfile.mkdtemp(prefix="airflow-mcp-tests-"))
@@ -33,8 +34,12 @@ _conn_numbers = itertools.count()
 def pytest_itemcollected(item):
     if (folder := item.path.parent.name) in ("peers", "cluster", "installed", "model"):
         item.add_marker(folder)
+    elif marker := marker_of(item):
+        item.add_marker(marker)
     if "live" in item.fixturenames:  # One process has the running Airflow.
         item.add_marker(pytest.mark.xdist_group("live"))
+    if folder == "live" or "live" in item.fixturenames:
+        item.add_marker("live")
 
 
 @pytest.fixture
