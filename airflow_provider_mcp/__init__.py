@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from airflow_provider_mcp.schema.tool import Tool
     from airflow_provider_mcp.sensors.tool import MCPToolSensor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Incremental",

@@ -3,9 +3,9 @@
 from types import SimpleNamespace
 from uuid import uuid4
 
-import httpx
 import pytest
 from airflow.sdk import task
+from airflow.sdk.api.client import ServerResponseError
 
 from airflow_provider_mcp.compat import private, storage
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
@@ -48,7 +48,7 @@ def test_id_that_no_try_has_is_refused(in_task):
     def probe(ti):
         try:
             is_gone = storage.is_try_replaced(SimpleNamespace(id=uuid4()))
-        except httpx.HTTPStatusError as error:  # Before 3.4 the supervisor of dag.test() does not pass it on.
+        except ServerResponseError as error:  # The supervisor of dag.test() does not wrap it.
             is_gone = error.response.status_code == 404
         return [storage.is_try_replaced(ti), private.is_resumed(ti), is_gone]
 

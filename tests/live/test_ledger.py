@@ -78,6 +78,7 @@ def runs(live, writes):
     return {
         "retry": live.trigger("ledger_retried", label="retry"),
         "clear": live.trigger("ledger_cleared", label="clear"),
+        "keep": live.trigger("ledger_cleared", label="keep"),
         "success": live.trigger("ledger_succeeded", DAY),
     }
 
@@ -141,14 +142,15 @@ def test_retry_with_other_arguments_fails_and_says_so(runs, writes):
     assert "already sent this call" not in run.error("changed")
 
 
-def test_clear_of_a_failure_uses_what_finished_and_sends_the_rest(runs, writes):
-    run = runs["clear"]
+@pytest.mark.parametrize("label", ["clear", "keep"])
+def test_clear_of_a_failure_uses_what_finished_and_sends_the_rest(runs, writes, label):
+    run = runs[label]
     ended(run)
     assert set(run.states().values()) == {"failed"}
-    run.clear()
+    run.clear(keep_task_state=label == "keep")
     assert ended(run) == "success"
     expected = {"finished": 1, "unknown": 2, "failed": 2, "not_run": 1}
-    assert writes.of("clear") == {
+    assert writes.of(label) == {
         name: count
         for index, (fate, count) in enumerate(expected.items())
         for name in (f"{fate} {fate}", f"batch {index} {fate}")
@@ -164,7 +166,7 @@ def test_clear_or_backfill_of_a_success_sends_again_unless_once(live, runs, writ
         live.api.post("/backfills", json={"dag_id": run.dag_id, **dates}).raise_for_status()
 
     assert ended(run) == "success"
-    for count, run_again in ((2, run.clear), (3, backfill)):
+    for count, run_again in enumerate([run.clear, lambda: run.clear(keep_task_state=True), backfill], 2):
         run_again()
         assert ended(run) == "success"
         assert {run.instance(task_id)["try_number"] for task_id in run.states()} == {count}
