@@ -42,9 +42,13 @@ def stopped(airflow):
     for service in reversed(airflow.services.values()):
         service.stop()
     yield
-    for service in airflow.services.values():
+    api_server, *others = airflow.services.values()
+    api_server.start()
+    api_server.wait_for_port(airflow.port)
+    # Its first answer takes longer than a task that is due at once would wait.
+    httpx.get(f"{airflow.url}/execution/health/ping", timeout=120)
+    for service in others:
         service.start()
-    airflow.services["api-server"].wait_for_port(airflow.port)
 
 
 def install_this(live):
