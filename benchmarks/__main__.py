@@ -24,6 +24,7 @@ BENCHMARKS = (
     "waiting_calls",
     "on_airflow",
     "watching",
+    "state_size",
     "paging_guesses",
 )
 

@@ -1,8 +1,8 @@
 """Changes rows of Airflow's database, for states that a test cannot wait for."""
 
-from airflow.models import TaskInstance, xcom
+from airflow.models import DagRun, TaskInstance, xcom
 from airflow.utils.session import create_session
-from sqlalchemy import select, update
+from sqlalchemy import delete, select, update
 
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS
 
@@ -14,6 +14,12 @@ def _of(model, dag, task_id):
 def change_instances(dag, task_id=None, **values):
     with create_session() as session:
         session.execute(update(TaskInstance).where(*_of(TaskInstance, dag, task_id)).values(**values))
+
+
+def delete_runs(dag_id, *run_ids):
+    with create_session() as session:
+        for table in (TaskInstance.__table__, DagRun.__table__):
+            session.execute(delete(table).where(table.c.dag_id == dag_id, table.c.run_id.in_(run_ids)))
 
 
 def change_records(dag, task_id=None, **values):

@@ -22,7 +22,7 @@ from airflow_provider_mcp.results.json_text import from_json
 from airflow_provider_mcp.results.paging import Paging, check_paging
 from airflow_provider_mcp.results.parsers.recipe import recipe_of
 from airflow_provider_mcp.results.shaping import Shaping
-from airflow_provider_mcp.runtime.watch_state import ASSET_SCHEME
+from airflow_provider_mcp.state.store import WATCH_SCHEME
 from airflow_provider_mcp.triggers.base import write_payload
 from airflow_provider_mcp.triggers.watch import MCPWatchTrigger
 
@@ -105,7 +105,7 @@ class MCPWatch:
             raise type(error)(f"Watch {name!r}: {error}") from None
         self.asset = Asset(
             name=name,
-            uri=f"{ASSET_SCHEME}://{name}",
+            uri=f"{WATCH_SCHEME}://{name}",
             extra={"conn_id": mcp_conn_id, "tool": tool},
             watchers=[AssetWatcher(name=name, trigger=MCPWatchTrigger(payload))],
         )

@@ -14,6 +14,7 @@ PARSERS = {
     "python": "Python",
     "yaml": "Yaml",
 }
+STATE_KINDS = ("ledger", "watermark", "window", "changes", "tries", "directory")
 
 
 def add_commands(parser: argparse.ArgumentParser) -> None:
@@ -65,6 +66,42 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
 
     summary = "Make connections from the MCP config of Claude, Cursor or VS Code, or from a server.json."
     _add_import_options(command("import", "importing.command:import_servers", summary, connects=False))
+
+    summary = "See and change the ledgers, watermarks and watches that are stored."
+    _add_state_commands(commands.add_parser("state", help=summary, description=summary))
+
+
+def _add_state_commands(state: argparse.ArgumentParser) -> None:
+    commands = state.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(
+            run=f"state.{run}", run_id=None, map_index=None, loop_pass=None, watch=None, only=[]
+        )
+        added.add_argument("-q", "--quiet", action="store_true", help="print no progress")
+        return added
+
+    listing = command("list", "showing:list_state", "List what is stored, and whose it is.")
+    show = command("show", "showing:show_state", "Show each write, watermark, window and watch.")
+    summary = "Forget ledgers, so that their writes are sent again, or what --only or --watch names."
+    forget = command("forget", "changing:forget", summary)
+    rewind = command("rewind", "changing:rewind", "Lower a watermark, so that rows are read again.")
+    command("prune", "changing:prune", "Delete now what the API server would delete within the hour.")
+    for one in (listing, show, forget, rewind):
+        one.add_argument("--dag", metavar="DAG_ID", required=one is rewind)
+        one.add_argument("--task", metavar="TASK_ID", required=one is rewind)
+        one.add_argument("--id", help="one of a task's watermarks, as show prints it")
+    for one in (listing, show, forget):
+        one.add_argument("--run", dest="run_id", metavar="RUN_ID")
+        one.add_argument("--map-index", type=int, metavar="N", help="the index at which an item last ran")
+        one.add_argument("--pass", dest="loop_pass", type=int, metavar="N", help="of a loop, from 1")
+        one.add_argument("--watch", metavar="NAME")
+        one.add_argument("--only", choices=STATE_KINDS, action="append", help="this kind of value alone")
+    for one in (listing, show):
+        one.add_argument("--json", action="store_true", help="print JSON")
+    forget.add_argument("--yes", action="store_true", help="do not ask before forgetting an unknown write")
+    rewind.add_argument("--to", metavar="VALUE", required=True, help="written as the server writes it")
 
 
 def _add_import_options(add: argparse.ArgumentParser) -> None:

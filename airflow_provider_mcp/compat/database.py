@@ -29,7 +29,7 @@ from sqlalchemy import Text, cast, delete, func, insert, select, update
 
 from airflow_provider_mcp.client.connection import ConnectionFields
 from airflow_provider_mcp.compat import tables
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS, AIRFLOW_V_3_4_PLUS
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS
 
 IS_SQLITE = str(settings.SQL_ALCHEMY_CONN).startswith("sqlite")
 FINISHED_STATES = State.finished
@@ -82,11 +82,6 @@ def scheduled_assets(scheme: str) -> Sequence[Any]:
         .where(AssetModel.uri.startswith(f"{scheme}:"), ~DagModel.is_stale | DagModel.has_import_errors)
         .order_by(DagModel.dag_id)
     )
-
-
-def variable_texts(names: list[str]) -> dict[str, str]:
-    with create_session() as session:
-        return {row.key: row.val for row in session.scalars(select(Variable).where(Variable.key.in_(names)))}
 
 
 def serialized_dag(row_id: object) -> tuple[str, str, dict[str, Any]] | None:
@@ -300,30 +295,10 @@ def record_summaries(since: datetime, key: str) -> Iterator[Any]:
         yield from _streamed(query.where(xcom.timestamp >= since).order_by(author.last_heartbeat_at.desc()))
 
 
-def tries_without_record(since: datetime, key: str, tries_key: str) -> Iterator[Any]:
-    """Yield a row for each task that has lost its record to a clear or a kill, with the JSON of its tries."""
-    if not AIRFLOW_V_3_3_PLUS:
-        return iter(())
-    from airflow.models.task_state_store import TaskStateStoreModel
-
-    state = TaskStateStoreModel.__table__
-    query = _instances(state.c.value).where(tables.is_of_instance(state), tables.lacks_xcom(key))
-    return _streamed(query.where(state.c.key == tries_key, state.c.updated_at >= since))
-
-
 def failures_without_record(since: datetime, key: str) -> Iterator[Any]:
     """Yield a row for each task that was killed before it could store its record, with its start."""
     query = _instances(_ti.c.start_date).where(_ti.c.last_heartbeat_at >= since, _has_our_operator)
     return _streamed(query.where(_ti.c.state == "failed", tables.lacks_xcom(key)))
-
-
-def task_state_value(instance: Any, key: str) -> str | None:
-    from airflow.models.task_state_store import TaskStateStoreModel
-
-    state = TaskStateStoreModel.__table__
-    query = select(state.c.value).where(tables.is_of_instance(state), _ti.c.id == instance.id)
-    text: str | None = _scalar(query.where(state.c.key == key))
-    return text
 
 
 def _instances(*more: Any) -> Any:

@@ -33,11 +33,12 @@ def is_variable_listed(key: str) -> bool | None:
     return key in ask_supervisor("GetVariableKeys", {"prefix": key}).keys
 
 
-def put_variable(key: str, value: str, description: str) -> None:
+def put_variable(key: str, value: str, description: str, dag_id: str | None = None) -> None:
+    """A new one goes to the team of the DAG that it is for, as if its task had written it."""
     if has_supervisor():
         ask_supervisor("PutVariable", {"key": key, "value": value, "description": description})
     else:
-        _model().set(key, value, description, **_team_of(key))
+        _model().set(key, value, description, **_team_of(key, dag_id))
 
 
 def delete_variable(key: str) -> None:
@@ -93,6 +94,10 @@ def _row_of(key: str) -> Any:
         return session.execute(table.select().with_only_columns(*columns).where(table.c.key == key)).first()
 
 
-def _team_of(key: str) -> dict[str, str]:
-    team = getattr(_row_of(key), "team_name", None)
+def _team_of(key: str, dag_id: str | None = None) -> dict[str, str]:
+    team = getattr(row := _row_of(key), "team_name", None)
+    if row is None and dag_id and has_teams():
+        from airflow.models import DagModel
+
+        team = DagModel.get_team_name(dag_id)
     return {"team_name": team} if team else {}

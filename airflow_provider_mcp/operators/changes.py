@@ -32,7 +32,8 @@ MAX_CLAIMS = 200
 
 
 class MCPChangesOperator(MCPBaseOperator):
-    template_fields: Sequence[str] = ("mcp_conn_id",)  # Airflow shows our tab by it.
+    # Airflow shows our tab by the first, and upkeep sees by the second that the watch is in use.
+    template_fields: Sequence[str] = ("mcp_conn_id", "watch")
 
     def __init__(
         self, *, watch: str, watched: Watched, expectation: Expectation | None, **kwargs: Any

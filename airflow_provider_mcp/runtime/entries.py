@@ -54,6 +54,16 @@ class Entries(Struct):
     indexed_input: str | None = None
     _room: int = field(default_factory=lambda: MAX_KEPT_CHARACTERS)
 
+    @classmethod
+    def of(cls, lines: Iterable[Line], *, outlasts_success: bool) -> Entries | None:
+        """For those who read a ledger from outside its task. None if it cannot be read."""
+        entries = cls()
+        try:
+            entries.read(lines, outlasts_success=outlasts_success)
+        except Exception:  # Such as a parsed result whose class only its DAG can import.
+            return None
+        return entries
+
     def add(self, key: str, entry: Entry, about: tuple[str, Any] | None = None) -> bool:
         """Return False if its answer is too large to keep."""
         fields: dict[str, Any] = {} if entry.is_write else {"is_write": False}
@@ -139,6 +149,13 @@ class Entries(Struct):
         last = self.by_key.get(key)
         if last and last.try_number != next_try and last.is_write and last.outcome is not Outcome.NOT_RUN:
             self.ran[key] = last
+
+
+def is_needed_after_success(lines: Iterable[Line]) -> bool:
+    """Whether it has an unknown write, or a result that a successful batch could not read."""
+    if (entries := Entries.of(lines, outlasts_success=False)) is None or entries.has_unknown_write:
+        return True
+    return any(entry.series is None for entry in entries.by_key.values())
 
 
 def _json(line: list[Any]) -> str:

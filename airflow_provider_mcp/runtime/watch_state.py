@@ -26,7 +26,6 @@ from airflow_provider_mcp.state.earlier import watch_receipts
 from airflow_provider_mcp.state.store import Owner, Stored, named
 from airflow_provider_mcp.state.task import Place
 
-ASSET_SCHEME = "mcp-watch"
 # The status is written at least this often, or at each look.
 HEARTBEAT_SECONDS = 60.0
 _RECEIPT_ATTEMPTS = 3

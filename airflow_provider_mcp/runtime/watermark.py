@@ -64,6 +64,7 @@ class Watermark:
 
     def open_window(self) -> Window:
         mark, is_later_try = self._read(), self._state.place.try_number > 1
+        log.info("The watermark for these arguments has the id %s.", self.variable.rpartition(".")[2])
         if is_later_try:
             convert_for(self._state, "window")
         saved = next((one for one in self._state.earlier("window") if one["variable"] == self.variable), None)

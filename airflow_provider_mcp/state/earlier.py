@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
@@ -16,12 +17,21 @@ from typing import Any
 
 from airflow_provider_mcp.compat import storage
 from airflow_provider_mcp.state.journal import lines_in, paged
-from airflow_provider_mcp.state.store import PRIVATE, StateUnreadable, named, read
+from airflow_provider_mcp.state.store import MAX_LABEL, PRIVATE, Owner, StateUnreadable, named, read
 from airflow_provider_mcp.state.task import Place, TaskState
 
 KINDS = ("ledger", "window", "changes", "tries")
 _OUTCOMES = {"sent": "unknown", "done": "finished", "not_run": "not_run"}
 _FAILURES = {"MCPToolError": "failed", "MCPOutputError": "finished"}
+_KEY = re.compile(
+    r"mcp_(?:(window|changes|tries)(?:_[0-9a-f]{8}_\d+)?|writes|job|batch_\d+|ledger_(?:\d+_\d+|probe))"
+)
+_SUFFIXED = re.compile(r"(\w+)_([0-9a-f]{32})")
+_OF_INSTANCE = re.compile(r"(?:The MCP state|Kept for the retries) of ((\S+) (\S+) (.+) (-?\d+))", re.DOTALL)
+_OF_WATCH = re.compile(
+    r"(?:How|The first listing of|Who reads|When \S+ last looked at|What (\S+\.\S+) has seen of) "
+    r"the watch ([\w-]+)(?: is doing)?\."
+)
 
 
 class OldValues:
@@ -38,16 +48,26 @@ class OldValues:
     ) -> None:
         self._place, self._from_task_store = place, from_task_store
         self._delete_from_task_store = delete_from_task_store
-        owner = f"{place.dag_id} {place.task_id} {place.run_id} {place.map_index}"
-        self._suffix = hashlib.sha256(owner.encode()).hexdigest()[:32]
+        self._suffix = _suffix_of(f"{place.dag_id} {place.task_id} {place.run_id} {place.map_index}")
         self._found: list[tuple[Callable[[str], None], str]] = []
 
-    def convert(self, kind: str) -> None:
-        """The place's try is the task instance's latest."""
+    def convert(self, kind: str) -> int:
+        """Return how many values there were. The place's try is the task instance's latest."""
         self._found = []
         getattr(self, f"_convert_{kind}")()
         for delete, name in self._found:
             delete(name)
+        return len(self._found)
+
+    def ledger(self) -> Iterator[tuple[int, dict[str, Any], str]]:
+        """Yield each try's number, the head of its pages, and its lines."""
+        first = "".join(f"\n{json.dumps(line)}" for line in self._lines_of_version_1())
+        for number in range(1, self._place.try_number + 1):
+            pages = self._pages(f"mcp_ledger_{number}")
+            # Whether the task has once=True was not stored, and to assume so repeats nothing.
+            head = {name: pages[0][name] if pages else None for name in ("series", "id")} | {"once": True}
+            if text := first * (number == 1) + "".join(page["value"] for page in pages):
+                yield number, head, text
 
     def _get(self, key: str) -> Any:
         if text := read(name := f"{key}_{self._suffix}"):
@@ -70,13 +90,8 @@ class OldValues:
         return json.loads("".join([head["first"], *rest]))
 
     def _convert_ledger(self) -> None:
-        first = "".join(f"\n{json.dumps(line)}" for line in self._lines_of_version_1())
-        for number in range(1, self._place.try_number + 1):
-            pages, place = self._pages(f"mcp_ledger_{number}"), self._place.at_try(number)
-            text = first * (number == 1) + "".join(page["value"] for page in pages)
-            if text and place.stored("ledger").get() is None:
-                # Whether the task has once=True was not stored, and to assume so repeats nothing.
-                head = {name: pages[0][name] if pages else None for name in ("series", "id")} | {"once": True}
+        for number, head, text in self.ledger():
+            if (place := self._place.at_try(number)).stored("ledger").get() is None:
                 for part, page in reversed(list(enumerate(paged(text)))):
                     place.stored("ledger", part).set(head | {PRIVATE: page})
         if self._found:
@@ -147,6 +162,40 @@ def watch_receipts(watch: str) -> Iterator[dict[str, Any]]:
     yield {reader: get("mcp_watch_receipt", reader) for reader in readers}
     for name in found:
         storage.delete_variable(name)
+
+
+def kind_of(key: str) -> str | None:
+    """For a key of the task state store. None means that it is not ours."""
+    return (found[1] or "ledger") if (found := _KEY.fullmatch(key)) else None
+
+
+def is_old(name: str) -> bool:
+    """For the Variable of a task instance."""
+    return bool(_SUFFIXED.fullmatch(name))
+
+
+def owner_of(name: str, description: str, ids_in: Callable[[str], tuple[str, str]]) -> Owner | None:
+    """Their descriptions were sentences. ``ids_in`` splits a label into a DAG's id and a task's."""
+    kind, _, label = name.removeprefix("mcp_").partition(".")
+    if name.startswith("mcp_oauth_secret_"):
+        return Owner("sign-in", conn_id=name.removeprefix("mcp_oauth_secret_"))
+    if kind == "grant" and (found := re.fullmatch(r"An MCP client's sign-in as (.*)\.", description)):
+        return Owner("client sign-in", user=found[1])
+    if (parts := _SUFFIXED.fullmatch(name)) and (found := _OF_INSTANCE.fullmatch(description)):
+        old_kind = parts[2] == _suffix_of(found[1]) and kind_of(parts[1])
+        return Owner(old_kind, found[2], found[3], found[4], int(found[5])) if old_kind else None
+    if kind.startswith("watch") and (found := _OF_WATCH.fullmatch(description)):
+        dag_id, task_id = ids_in(found[1]) if found[1] else (None, None)
+        return Owner("watch_receipts" if "_re" in kind else kind, dag_id, task_id, watch=found[2])
+    if kind in ("watermark", "delivered") and description.startswith(("The highest ", "The rows delivered ")):
+        # A label that was cut short or left out names no task, until that writes the value again.
+        task = label.rpartition(".")[0]
+        return Owner(kind, *ids_in(task)) if "." in task and len(task) < MAX_LABEL else Owner(kind)
+    return None
+
+
+def _suffix_of(instance: str) -> str:
+    return hashlib.sha256(instance.encode()).hexdigest()[:32]
 
 
 def _batch_lines(lines: Iterable[list[Any]], fields: dict[str, Any]) -> list[list[Any]]:

@@ -17,6 +17,8 @@ from airflow_provider_mcp.state.task import Place, TaskState
 PAGE_CHARACTERS = 30_000
 # The clear mark of another task instance's try. Only a clear can have brought its work here.
 MOVED = -1
+# The line by which a try names the items whose pages it has taken over, and those that it has only borrowed.
+FOLLOWS = "follows"
 # Each write stores its whole page, and each page costs a later try one request. A page is closed before
 # it has been written this many times over.
 _MAX_REWRITING = 3
@@ -40,6 +42,7 @@ class Journal:
 
     def read(self, *, is_resumed: bool) -> Iterator[Line]:
         state, own = self._state, self._state.place
+        followed: tuple[set[str], set[str]] = set(), set()
         for place in [*state.earlier_places(), *[own] * is_resumed]:
             if not (pages := pages_of(place)):
                 continue
@@ -50,7 +53,10 @@ class Journal:
                 continue  # It is of a deleted run that had the same id.
             if not is_own and state.is_of_another_index(head["item"]):
                 continue
-            if is_own or head["item"] == state.item:
+            is_taken = is_own or head["item"] == state.item
+            if head.get("item") and (place.map_index != own.map_index or head["item"] != state.item):
+                followed[not is_taken].add(head["item"])
+            if is_taken:
                 self.pages |= {stored.name: stored for stored, _ in pages}
             else:
                 self.has_borrowed = True
@@ -58,6 +64,9 @@ class Journal:
                 self._number, self._head["id"] = len(pages), head["id"]
             for line in lines_in(fields[PRIVATE] for _, fields in pages):
                 yield place.try_number, series, line
+        # Even a try that sends nothing must show 'airflow-mcp state' where its item is now.
+        if any(followed):
+            self.add(json.dumps([FOLLOWS, *map(sorted, followed)]))
 
     def add(self, text: str) -> None:
         self._unwritten.append(f"\n{text}")
@@ -107,14 +116,6 @@ def pages_of(place: Place) -> list[tuple[Stored, dict[str, Any]]]:
             break  # It is left from a deleted run that had the same id.
         pages.append((stored, fields))
     return pages
-
-
-def lines_of(places: Iterable[Place]) -> Iterator[Line]:
-    """For those who read a ledger from outside its task."""
-    for place in places:
-        pages = [fields for _, fields in pages_of(place)]
-        for line in lines_in(fields[PRIVATE] for fields in pages):
-            yield place.try_number, pages[0]["series"], line
 
 
 def paged(text: str) -> list[str]:

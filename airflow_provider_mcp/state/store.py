@@ -27,10 +27,12 @@ from airflow_provider_mcp.formats import Format
 # Airflow hides text under this name. In a Variable's own name, it would add each value to its masks for good.
 PRIVATE = "secret"
 DESCRIPTION = "Kept by the MCP provider. See and change it with 'airflow-mcp state'. "
+# That of a watch's asset.
+WATCH_SCHEME = "mcp-watch"
 
 _CANARY = "mcp_state_canary"
 _CONFIRMATIONS = 2
-_MAX_LABEL = 200
+MAX_LABEL = 200
 
 
 class StateUnreadable(MCPConnectionError):
@@ -50,9 +52,12 @@ class Owner(msgspec.Struct, frozen=True, omit_defaults=True):
     item: str | None = None
     watch: str | None = None
     conn_id: str | None = None
+    user: str | None = None
     # In seconds since 1970: when it was written, and when its task or watch was first found missing.
     written_at: int = 0
     missing_since: int = 0
+    # Upkeep has found it needed after its task's success, and need not read it again.
+    outlasts_success: bool = False
 
     @property
     def description(self) -> str:
@@ -88,7 +93,7 @@ class Stored:
 
     def set(self, fields: dict[str, Any]) -> None:
         text = json.dumps({"version": self._kind.version} | fields)
-        storage.put_variable(self.name, text, self.owner.description)
+        storage.put_variable(self.name, text, self.owner.description, self.owner.dag_id)
 
     def delete(self) -> None:
         storage.delete_variable(self.name)
@@ -111,14 +116,14 @@ def read(name: str) -> str | None:
         if (text := storage.get_variable(name)) is None and is_listed:
             raise RuntimeError("Airflow lists it, but does not give its value")
     except Exception as error:  # Each of Airflow's versions and databases has its own errors.
-        raise StateUnreadable(f"the Variable {name} cannot be read: {_reason(error)}.") from None
+        raise StateUnreadable(f"the Variable {name} cannot be read: {reason_of(error)}.") from None
     return text
 
 
 def named(prefix: str, label: str, identity: Any) -> str:
     """Return ``<prefix>.<label>.<digest of the identity>``."""
     # Under a name such as "token_prices", Airflow would hide the value and add it to its masks.
-    shown = [] if should_hide_value_for_key(label) else [label[:_MAX_LABEL]]
+    shown = [] if should_hide_value_for_key(label) else [label[:MAX_LABEL]]
     return ".".join([prefix, *shown, digest(identity)[:12]])
 
 
@@ -134,6 +139,6 @@ def _read_canary() -> None:
             raise RuntimeError("Airflow does not find a Variable that was just written")
 
 
-def _reason(error: Exception) -> str:
+def reason_of(error: Exception) -> str:
     # A database's error goes on with its statement and its parameters.
     return (str(error) or type(error).__name__).splitlines()[0][:300].rstrip(".")

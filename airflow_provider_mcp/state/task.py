@@ -26,7 +26,7 @@ from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.state.store import Owner, Stored, digest
 
-_FORMATS = {
+FORMATS = {
     "ledger": Format.TASK_STATE,
     "window": Format.WINDOW,
     "changes": Format.CHANGES,
@@ -51,20 +51,31 @@ class Place(Struct, frozen=True):
         index = -1 if ti.map_index is None else ti.map_index
         return cls(ti.dag_id, ti.run_id, ti.task_id, index, *loop_of(ti), ti.try_number)
 
+    @classmethod
+    def in_name(cls, name: str, owner: Owner) -> Place:
+        """The place that has stored this value."""
+        ids = str(owner.dag_id), str(owner.run_id), str(owner.task_id)
+        loop_pass, fork, position, try_number = map(int, name.split(".")[2:6])
+        return cls(*ids, position - 1, loop_pass, fork, try_number)
+
+    def prefix(self, kind: str) -> str:
+        """How the names start for every instance of the task in this run."""
+        return f"mcp_{kind}.{digest([self.dag_id, self.run_id, self.task_id])[:24]}."
+
     def at_try(self, number: int) -> Place:
         return replace(self, try_number=number)
 
     def stored(self, kind: str, part: int | str = 0, *, item: str | None = None) -> Stored:
-        task = digest([self.dag_id, self.run_id, self.task_id])[:24]
         numbers = self.loop_pass, self.loop_fork, self.map_index + 1, self.try_number, part
-        name = ".".join([f"mcp_{kind}", task, *map(str, numbers)])
+        name = self.prefix(kind) + ".".join(map(str, numbers))
         names = self.dag_id, self.task_id, self.run_id, self.map_index, self.loop_pass
         owner = Owner(kind, *names, item=item, written_at=int(time.time()))
-        return Stored(_FORMATS[kind], name, owner, f"To do without it, run: {self.forgetting}")
+        only = "" if kind == "ledger" else f" --only {kind}"
+        return Stored(FORMATS[kind], name, owner, f"To do without it, run: {self.forgetting}{only}")
 
     @property
     def forgetting(self) -> str:
-        """The command that forgets this task instance's state."""
+        """The command that forgets this task instance's ledger."""
         options = ["--dag", self.dag_id, "--task", self.task_id, "--run", self.run_id]
         options += ["--map-index", str(self.map_index)] * (self.map_index >= 0)
         options += ["--pass", str(self.loop_pass)] * (self.loop_pass > 0)

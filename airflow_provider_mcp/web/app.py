@@ -9,6 +9,8 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from fastapi import FastAPI, HTTPException
 
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.runtime.entries import is_needed_after_success
+from airflow_provider_mcp.state import upkeep
 from airflow_provider_mcp.web.access import CurrentVisitor
 from airflow_provider_mcp.web.pages.routes import router
 from airflow_provider_mcp.web.sdk import SDK_MISSING, has_sdk
@@ -28,6 +30,7 @@ def create_app() -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
+            stack.enter_context(upkeep.in_background(is_needed_after_success))
             try:
                 await stack.enter_async_context(running())
             except Exception as error:

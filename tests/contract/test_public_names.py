@@ -62,11 +62,13 @@ def callables():
         yield from ((f"{label}.{name}", getattr(owner, name)) for name in names)
 
 
-def commands():
-    add_commands(parser := argparse.ArgumentParser())
-    for name, command in parser._subparsers._group_actions[0].choices.items():
+def commands(parser):
+    for command in parser._subparsers._group_actions[0].choices.values():
+        if command._subparsers:
+            yield from commands(command)
+            continue
         words = ["/".join(action.option_strings) or action.metavar for action in command._actions[1:]]
-        yield f"airflow-mcp {name} {' '.join(words)}"
+        yield f"{command.prog} {' '.join(words)}"
 
 
 def surface():
@@ -78,7 +80,8 @@ def surface():
             yield from (f"{name}.{key}" for key, member in vars(thing).items() if is_property(key, member))
     for name in exceptions.__all__:
         yield f"exceptions.{name}({getattr(exceptions, name).__base__.__name__})"
-    yield from commands()
+    add_commands(parser := argparse.ArgumentParser(prog="airflow-mcp"))
+    yield from commands(parser)
     yield from (f"[mcp_provider] {name}" for name in CONFIG_OPTIONS)
 
 

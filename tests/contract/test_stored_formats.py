@@ -15,6 +15,7 @@ import runpy
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from airflow.sdk import BaseOperator, task
@@ -110,7 +111,8 @@ def test_records_keep_every_field(dag, run_dag, server):
 
 def test_records_are_counted_and_frozen(dag, cli, tmp_path):
     health = Health(datetime(2026, 1, 2, tzinfo=UTC), timedelta(days=1))
-    health.count((("d", "r", "t", -1), summary_in(record)) for record in stored("mcp_call").values())
+    row = SimpleNamespace(dag_id="d", run_id="r", task_id="t", map_index=-1)
+    health.count((row, summary_in(record)) for record in stored("mcp_call").values())
     figures = [(tool["tool"], tool["calls"], tool["failures"], tool["p50"]) for tool in health.tools()]
     assert figures == [("refuse", 1, 1, 0.5), ("write", 3, 0, 0.5)]
     (tmp_path / "record.json").write_text(json.dumps(stored("mcp_call")["agent"]))
@@ -180,14 +182,15 @@ def test_deferred_sensor_resumes_and_is_written_the_same(dag, run_dag, server, d
     assert steady(own) == [steady(stored("triggers")["sensor"])]
 
 
-def leave_as_earlier_releases_did(context, state, home=None):
+def leave_as_earlier_releases_did(context, state, home=None, said="The MCP state"):
     ti = context["ti"]
-    suffix = hashlib.sha256(f"{ti.dag_id} {ti.task_id} {ti.run_id} {ti.map_index}".encode()).hexdigest()[:32]
+    owner = f"{ti.dag_id} {ti.task_id} {ti.run_id} {ti.map_index}"
+    suffix = hashlib.sha256(owner.encode()).hexdigest()[:32]
     for key, value in state.items():
         if home == "task state store":
             context["task_state_store"].set(key, value)
         else:
-            storage.put_variable(f"{key}_{suffix}", json.dumps(value), "")
+            storage.put_variable(f"{key}_{suffix}", json.dumps(value), f"{said} of {owner}")
 
 
 def after_a_try_that_left(state, home=None):

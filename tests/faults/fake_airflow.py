@@ -34,6 +34,7 @@ class Try:
         self.try_number, self.max_tries, self.state = try_number, max_tries, "running"
         self.stored, self.xcoms, self.struck = stored, {}, set()
         self.value = self.error = None
+        self.descriptions = {}
         self._interruption, self._trouble = interruption, trouble
         self._patience, self._length = patience, length
 
@@ -115,7 +116,7 @@ class Try:
                 return comms.ErrorResponse(error=ErrorType.TASK_STORE_NOT_FOUND)
             case "PutVariable":
                 self._may_fail("set")
-                self.stored[msg.key] = msg.value
+                self.stored[msg.key], self.descriptions[msg.key] = msg.value, msg.description
                 self._may_fail("set that lands")
             case "DeleteVariable":
                 self._may_fail("delete")

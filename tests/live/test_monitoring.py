@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 import httpx
 import pytest
 
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS, AIRFLOW_V_3_4_PLUS
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS
 from demo.processes import wait_for
 
 
@@ -35,7 +35,7 @@ def test_page_has_a_content_security_policy(live):
 def test_health_counts_earlier_tries_and_the_items_of_a_batch(live, troubled):
     tools = {tool["tool"]: tool for tool in page_data(live, "health")["tools"] if tool["conn_id"] == "sdk"}
     runs = len(live.runs_of("troubled"))
-    assert (tools["refuse"]["calls"], tools["refuse"]["failures"]) == ((1 + AIRFLOW_V_3_3_PLUS) * runs,) * 2
+    assert (tools["refuse"]["calls"], tools["refuse"]["failures"]) == (2 * runs, 2 * runs)
     assert (tools["get_weather"]["calls"], tools["get_weather"]["failures"]) == (5 * runs, runs)
     failed = page_data(live, "calls", status="failed", conn_id="sdk", dag_id="roub")["calls"]
     assert {call["task_id"] for call in failed} == {"refused", "batch"}

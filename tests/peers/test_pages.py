@@ -5,7 +5,6 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from demo.processes import free_port, wait_for
 from tests.peers.screens import TAB, photograph, task_tab
 from tests.servers.scripted import structured
@@ -23,8 +22,7 @@ def test_failed_call_shows_its_error_way_out_and_tries(sign_in, live, troubled):
     tab = task_tab(page, live, troubled, "refused")
     expect(tab.get_by_role("alert")).to_contain_text("no such table: orders")
     expect(tab.get_by_role("alert")).to_contain_text("No write has run, so it is safe to clear")
-    expect(tab.locator("tbody tr")).to_have_count(2 if AIRFLOW_V_3_3_PLUS else 1)
-    expect(tab.get_by_text("needs Airflow 3.3")).to_have_count(0 if AIRFLOW_V_3_3_PLUS else 1)
+    expect(tab.locator("tbody tr")).to_have_count(2)
     photograph(page, "failed-call")
 
 

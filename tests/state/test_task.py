@@ -10,20 +10,6 @@ from airflow_provider_mcp import Incremental, MCPBatchOperator, MCPExtractOperat
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS
 from tests.dag_runs import clear_and_run, new_dag
 from tests.servers.issues import BY_CURSOR, Issues
-from tests.servers.scripted import text
-
-
-@pytest.fixture
-def sent(server):
-    """How often each name was written. A result says which execution gave it."""
-    counts = Counter()
-
-    def write(arguments):
-        counts[arguments["name"]] += 1
-        return text(f"{arguments['name']}{counts[arguments['name']]}")
-
-    server.add_tool("write", write)
-    return counts
 
 
 def broken(text):

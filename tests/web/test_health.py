@@ -19,7 +19,6 @@ from airflow_provider_mcp import (
     paging,
 )
 from airflow_provider_mcp.compat import database
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.runtime.summary import Summary, figures
 from airflow_provider_mcp.web.pages import routes
 from airflow_provider_mcp.web.pages.health import Health
@@ -28,8 +27,6 @@ from airflow_provider_mcp.web.pages.records import shown_status
 from tests.dag_runs import clear, clear_and_run, new_dag
 from tests.servers.scripted import structured, text
 from tests.stored_rows import change_instances, change_records
-
-keeps_tries = pytest.mark.skipif(not AIRFLOW_V_3_3_PLUS, reason="Earlier tries wait in the task state store.")
 
 
 @pytest.fixture
@@ -83,7 +80,6 @@ def test_batch_counts_each_item_and_its_time(dag, run_dag):
     assert listed(dag, status="success") == {}
 
 
-@keeps_tries
 def test_earlier_try_of_a_batch_counts_its_items(dag, run_dag, server):
     def fail_once(arguments):
         is_first = server.calls.count(("flaky", arguments)) == 1 and arguments["n"] == 9
@@ -97,7 +93,6 @@ def test_earlier_try_of_a_batch_counts_its_items(dag, run_dag, server):
     assert listed(dag, status="failed") == {"batch": "success"}
 
 
-@keeps_tries
 def test_clear_keeps_the_failure(dag, run_dag, server):
     MCPToolOperator(task_id="call", tool="look_up", arguments={"fail": True})
     assert run_dag(dag).state == "failed"

@@ -16,6 +16,8 @@ from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.runtime.summary import Figures, Summary, summary_of
 from airflow_provider_mcp.runtime.tries import read_tries
+from airflow_provider_mcp.state.inventory import tries_without_xcom
+from airflow_provider_mcp.state.store import Stored
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +32,9 @@ def summaries(since: datetime, may_see: Callable[[str], bool]) -> Generator[tupl
     """Tasks that have lost their records come first, and then the newest. None cannot be read."""
     may_see = cache(may_see)
     killed = {row.id: row for row in database.failures_without_record(since, RECORD_KEY)}
+    tries = {row: (stored, text) for row, stored, text in tries_without_xcom(since, RECORD_KEY)}
     sources: list[tuple[Iterable[Row], Callable[[Row], Summary]]] = [
-        (
-            database.tries_without_record(since, RECORD_KEY, "mcp_tries"),
-            lambda row: _of_tries(row[5], killed.pop(row.id, None)),
-        ),
+        (tries, lambda row: _of_tries(*tries[row], killed.pop(row.id, None))),
         (killed.values(), lambda row: _of_kill(row, [])),
         (database.record_summaries(since, RECORD_KEY), _of_record),
     ]
@@ -82,8 +82,8 @@ def _of_kill(row: Row, earlier: list[Figures]) -> Summary:
     )
 
 
-def _of_tries(text: str, killed: Row | None) -> Summary:
-    _, counted = read_tries(json.loads(text))
+def _of_tries(stored: Stored, text: str, killed: Row | None) -> Summary:
+    _, counted = read_tries(stored.decoded(text))
     figures = msgspec.convert([one for each in counted.values() for one in each], list[Figures])
     if killed:
         return _of_kill(killed, figures)

@@ -13,9 +13,9 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import FileResponse
 
 from airflow_provider_mcp.compat import database
-from airflow_provider_mcp.compat.version import HAS_TASK_STATE_STORE
 from airflow_provider_mcp.operators.link import instance_page
 from airflow_provider_mcp.runtime.record import RECORD_KEY
+from airflow_provider_mcp.state.upkeep import TRIES_DAYS
 from airflow_provider_mcp.web.access import TO_READ, TO_RUN, CurrentVisitor, Visitor
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.recent import Filters, matching
@@ -39,7 +39,7 @@ PAGE_SIZE = 25
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir() if path.suffix in _TYPES}
 
-Hours = Annotated[int, Query(ge=1, le=24 * 366)]
+Hours = Annotated[int, Query(ge=1, le=24 * TRIES_DAYS)]
 
 
 def _guard(visitor: CurrentVisitor, response: Response) -> None:
@@ -93,7 +93,6 @@ def health(visitor: CurrentVisitor, hours: Hours = 24) -> Any:
         "unreadable": figures.unreadable,
         "unrecorded": figures.unrecorded,
         "watches": list(watches_for(visitor)),
-        "counts_earlier_tries": HAS_TASK_STATE_STORE,
     }
 
 

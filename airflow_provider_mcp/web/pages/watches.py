@@ -9,22 +9,24 @@ from typing import Any
 
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.runtime.watch_state import ASSET_SCHEME, Status, WatchState, status_from
+from airflow_provider_mcp.runtime.watch_state import Status, WatchState, status_from
+from airflow_provider_mcp.state.inventory import texts_of
+from airflow_provider_mcp.state.store import WATCH_SCHEME
 from airflow_provider_mcp.web.access import Visitor
 
 
 def watches_for(visitor: Visitor) -> Iterator[dict[str, Any]]:
     readable, dags = visitor.readable_dag_ids(), defaultdict(list)
-    for row in database.scheduled_assets(ASSET_SCHEME):
+    for row in database.scheduled_assets(WATCH_SCHEME):
         if row.dag_id in readable:
             dags[row.name].append(row)
-    variables = {name: WatchState(name).stored_status for name in dags}
-    texts = database.variable_texts([variable.name for variable in variables.values()])
+    statuses = {name: WatchState(name).stored_status for name in dags}
+    texts = texts_of(statuses.values())
     for name, rows in sorted(dags.items()):
         if not any(visitor.may_see_results(row.dag_id) for row in rows):
             continue
         try:
-            status = status_from(variables[name].decoded(texts.get(variables[name].name))) or Status()
+            status = status_from(statuses[name].decoded(texts.get(statuses[name].name))) or Status()
         except (MCPConfigError, TypeError) as error:
             status = Status(error=str(error))
         yield {

@@ -8,13 +8,12 @@ from typing import Any
 from airflow_provider_mcp.client.call import Outcome
 from airflow_provider_mcp.runtime.advice import on_clear_after_kill
 from airflow_provider_mcp.runtime.entries import Entries
-from airflow_provider_mcp.state.journal import lines_of
-from airflow_provider_mcp.state.task import Place
+from airflow_provider_mcp.state.ledgers import lines_of
 
 
 def noted_writes(instance: Any) -> dict[str, Any] | None:
-    place, entries = Place.of(instance), Entries()
-    entries.read(lines_of(map(place.at_try, range(1, place.try_number + 1))), outlasts_success=True)
+    entries = Entries()
+    entries.read(lines_of(instance.id), outlasts_success=True)
     if not entries.ran:
         return None
     counts = Counter(entry.outcome for entry in entries.ran.values())

@@ -1,5 +1,5 @@
 """
-A grant is one person's consent to one client. It is all that is stored, sealed, in a Variable.
+A grant is one person's consent to one client. It is all that is stored, and it is sealed.
 
 Its code and its refresh tokens each name a ``generation``, and using one moves the grant on to the next. The
 database lets one such move win. Any other use shows that two parties hold the token, and ends the grant.
@@ -17,9 +17,9 @@ from airflow.configuration import conf
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
+from airflow_provider_mcp.state import client_sign_ins
 from airflow_provider_mcp.web.sign_in.seals import CODE_SECONDS, seal, unseal
 
-_KEY = "mcp_grant."
 _MAX_PER_USER = 50
 
 
@@ -38,7 +38,7 @@ class Grant:
 
     @property
     def key(self) -> str:
-        return _KEY + self.id
+        return client_sign_ins.name_of(self.id)
 
     @property
     def ends_at(self) -> float:
@@ -54,8 +54,8 @@ def add(grant: Grant) -> None:
     own = [other for other in _stored() if other.user_id == grant.user_id and other.ends_at > time.time()]
     for other in own[_MAX_PER_USER - 1 :]:
         end(other, "too many")
-    database.delete_variables([other.key for other in _stored() if other.ends_at <= time.time()])
-    database.add_sealed_variable(grant.key, _sealed(grant), f"An MCP client's sign-in as {grant.user_name}.")
+    client_sign_ins.delete([other.id for other in _stored() if other.ends_at <= time.time()])
+    client_sign_ins.add(grant.id, _sealed(grant), grant.user_name)
     _audit("mcp_signed_in", grant, grant.user_name)
 
 
@@ -72,25 +72,25 @@ def advance(grant_id: str, generation: int, airflow_token: str) -> Grant | None:
     if grant is None:
         return None
     moved = replace(grant, generation=generation + 1, airflow_token=airflow_token, renewed_at=time.time())
-    if grant.generation == generation and database.swap_sealed_variable(grant.key, stored, _sealed(moved)):
+    if grant.generation == generation and client_sign_ins.swap(grant.id, stored, _sealed(moved)):
         return moved
     end(grant, "a token was used twice")
     return None
 
 
 def end(grant: Grant, reason: str, by: str | None = None) -> None:
-    database.delete_variables([grant.key])
+    client_sign_ins.delete([grant.id])
     _audit("mcp_sign_in_ended", grant, by or grant.user_name, reason=reason)
 
 
 def _read(grant_id: str) -> tuple[Grant | None, str]:
-    stored = database.sealed_variable(_KEY + grant_id) or ""
-    grant = _opened(_KEY + grant_id, stored)
+    stored = client_sign_ins.get(grant_id)
+    grant = _opened(grant_id, stored)
     return grant if grant and grant.ends_at > time.time() else None, stored
 
 
 def _stored() -> list[Grant]:
-    found = filter(None, (_opened(*row) for row in database.sealed_variables(_KEY)))
+    found = filter(None, (_opened(*row) for row in client_sign_ins.by_id().items()))
     return sorted(found, key=lambda grant: -grant.created_at)
 
 
@@ -98,12 +98,12 @@ def _sealed(grant: Grant) -> str:
     return seal("grant", version=Format.GRANT.version, **asdict(grant))
 
 
-def _opened(key: str, stored: str | None) -> Grant | None:
-    if (fields := unseal("grant", stored or "")) is None:
+def _opened(grant_id: str, stored: str) -> Grant | None:
+    if (fields := unseal("grant", stored)) is None:
         return None
     Format.GRANT.check(fields.pop("version"))
     # Tasks can write Variables, and so could copy another user's grant over their own.
-    return grant if (grant := Grant(**fields)).key == key else None
+    return grant if (grant := Grant(**fields)).id == grant_id else None
 
 
 def _audit(event: str, grant: Grant, owner: str, **more: str) -> None:

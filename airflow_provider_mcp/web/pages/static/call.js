@@ -134,11 +134,7 @@ function attemptsPart(record) {
   ];
   // A try that never reached the server made no request.
   if (record.error && !record.attempts.length) rows.push(row(`Try ${record.try_number}`, record, record.error.message));
-  const lacksTries = record.try_number > 1 && !record.earlier_tries && record.kind !== "hook";
-  return [
-    rows.length > 0 && section("Attempts", table(["Attempt", "Status", "Started", "Duration", "Outcome"], rows)),
-    lacksTries && h("p", { class: "muted" }, "Showing earlier tries needs Airflow 3.3. They are in the task's logs."),
-  ];
+  return rows.length > 0 && section("Attempts", table(["Attempt", "Status", "Started", "Duration", "Outcome"], rows));
 }
 
 export function followCall(main, { dag_id, run_id, task_id, map_index }) {

@@ -96,7 +96,6 @@ function overview(health, { hours, search = "", sort, watch_sort }, narrowTo) {
       : search
         ? notice("No tool or connection has that name", "Recent calls are also searched by their DAG and task.")
         : notice("No MCP calls in this period", "Calls appear here once a task such as MCPToolOperator has run in a DAG that you may read."),
-    !health.counts_earlier_tries && h("p", { class: "muted" }, "Before Airflow 3.3 only each task's last try is counted."),
     watches.length > 0 && section("Watches", sortedTable("watch_sort", watch_sort, WATCH_COLUMNS, watches)),
   ];
 }
