@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from airflow_provider_mcp.authoring.watch import MCPWatch
     from airflow_provider_mcp.client.jobs.polling import JobPolling
     from airflow_provider_mcp.hooks.mcp import MCPHook
+    from airflow_provider_mcp.incremental.window import Incremental
     from airflow_provider_mcp.operators.batch import MCPBatchOperator
     from airflow_provider_mcp.operators.extract import MCPExtractOperator
     from airflow_provider_mcp.operators.resource import MCPResourceOperator
     from airflow_provider_mcp.operators.tool import MCPToolOperator
-    from airflow_provider_mcp.results.increments import Incremental
     from airflow_provider_mcp.results.tool_result import ToolResult
     from airflow_provider_mcp.schema.tool import Tool
     from airflow_provider_mcp.sensors.tool import MCPToolSensor
@@ -56,7 +56,7 @@ __all__ = [
 
 # Every Airflow process imports this package to discover it, so nothing is loaded before it is used.
 _HOMES = {
-    "Incremental": "results.increments",
+    "Incremental": "incremental.window",
     "JobPolling": "client.jobs.polling",
     "MCPAgentOperator": "agent.operator",
     "MCPAgentToolset": "agent.toolset",

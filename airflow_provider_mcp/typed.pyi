@@ -13,8 +13,8 @@ from airflow.sdk import ObjectStoragePath, XComArg
 
 from airflow_provider_mcp.authoring.watch import MCPWatch
 from airflow_provider_mcp.client.jobs.polling import JobPolling
-from airflow_provider_mcp.results.increments import Incremental
-from airflow_provider_mcp.results.paging import Paging
+from airflow_provider_mcp.incremental.window import Incremental
+from airflow_provider_mcp.paging.walk import Paging
 from airflow_provider_mcp.schema.tool import Tool
 
 __all__ = ["Call", "Output", "Task"]

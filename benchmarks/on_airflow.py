@@ -17,7 +17,7 @@ import httpx
 import msgspec
 
 from airflow_provider_mcp import MCPHook
-from airflow_provider_mcp.runtime.summary import summary_of
+from airflow_provider_mcp.records.summary import summary_of
 from benchmarks.clients import connect
 from benchmarks.measuring import HOME, cheap_server, interleaved, judge, seconds, show
 from demo.local_airflow import LocalAirflow

@@ -14,8 +14,8 @@ from airflow.utils.session import create_session
 from sqlalchemy import delete, func, select
 
 from airflow_provider_mcp import Incremental, MCPExtractOperator, MCPToolOperator
-from airflow_provider_mcp.runtime.entries import is_needed_after_success
 from airflow_provider_mcp.state import upkeep
+from airflow_provider_mcp.writes.entries import is_needed_after_success
 from benchmarks.measuring import seconds
 from tests.dag_runs import create_database
 from tests.faults.fake_airflow import Try

@@ -12,7 +12,7 @@ from typing import Any
 import httpx
 
 from airflow_provider_mcp import MCPHook
-from airflow_provider_mcp.runtime.watch_state import HEARTBEAT_SECONDS
+from airflow_provider_mcp.watch.state import HEARTBEAT_SECONDS
 from benchmarks.clients import connect
 from benchmarks.measuring import HOME, cheap_server, judge, show
 from demo.local_airflow import LocalAirflow

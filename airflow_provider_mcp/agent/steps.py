@@ -13,9 +13,9 @@ from pydantic_ai.messages import ModelMessage, RetryPromptPart, ToolCallPart, To
 
 from airflow_provider_mcp.agent.menu import Choice
 from airflow_provider_mcp.client.call import CallSpec, CallState
+from airflow_provider_mcp.hooks.task_try import TaskTry
+from airflow_provider_mcp.records.record import CallRecord, push_record, step_of
 from airflow_provider_mcp.results.json_text import container_or_text
-from airflow_provider_mcp.runtime.record import CallRecord, push_record, step_of
-from airflow_provider_mcp.runtime.task_try import TaskTry
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from pydantic_core import SchemaValidator, core_schema
 from airflow_provider_mcp.agent.menu import Choice, menu_of
 from airflow_provider_mcp.agent.steps import Steps
 from airflow_provider_mcp.client.call import CallSpec, CallState
-from airflow_provider_mcp.compat.loop_thread import ask_airflow
+from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPToolError
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive

@@ -8,7 +8,7 @@ from typing import Any
 from airflow_provider_mcp.compat.private import option_of
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.operators.output import FILES_KEY, RETURN_KEY, MCPOutput
-from airflow_provider_mcp.runtime.record import RECORD_KEY
+from airflow_provider_mcp.records.record import RECORD_KEY
 from airflow_provider_mcp.schema.outline import field_of, outline
 from airflow_provider_mcp.schema.references import Schema, flatten
 from airflow_provider_mcp.schema.suggestions import did_you_mean

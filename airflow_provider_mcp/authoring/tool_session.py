@@ -15,10 +15,10 @@ from airflow_provider_mcp.compat.private import current_dag
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.mcp import MCPHook
 from airflow_provider_mcp.hooks.sessions import BlockingSession
+from airflow_provider_mcp.hooks.task_try import TaskTry
 from airflow_provider_mcp.operators.base import MCPBaseOperator
 from airflow_provider_mcp.operators.finish import refusal_in
 from airflow_provider_mcp.results.shaping import Shaping
-from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 
 if TYPE_CHECKING:

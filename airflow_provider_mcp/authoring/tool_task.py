@@ -26,8 +26,8 @@ from airflow_provider_mcp.compat.private import (
 )
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.pages import NOT_KNOWN_AS_SAFE
+from airflow_provider_mcp.paging.walk import Paging
 from airflow_provider_mcp.results.expressions import Expression
-from airflow_provider_mcp.results.paging import Paging
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.schema.tool import Tool
 

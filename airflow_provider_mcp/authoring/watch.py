@@ -15,16 +15,16 @@ from airflow_provider_mcp.authoring.literals import is_literal
 from airflow_provider_mcp.compat.private import current_dag
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
 from airflow_provider_mcp.hooks.mcp import positive
-from airflow_provider_mcp.hooks.watched import Watched, paging_as_json
 from airflow_provider_mcp.operators.changes import MCPChangesOperator
+from airflow_provider_mcp.paging.walk import Paging, check_paging
+from airflow_provider_mcp.parsers.recipe import recipe_of
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import from_json
-from airflow_provider_mcp.results.paging import Paging, check_paging
-from airflow_provider_mcp.results.parsers.recipe import recipe_of
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.state.store import WATCH_SCHEME
 from airflow_provider_mcp.triggers.base import write_payload
 from airflow_provider_mcp.triggers.watch import MCPWatchTrigger
+from airflow_provider_mcp.watch.watched import Watched, paging_as_json
 
 if TYPE_CHECKING:
     from airflow.sdk import XComArg

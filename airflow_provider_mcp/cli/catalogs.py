@@ -8,7 +8,7 @@ from typing import TextIO
 
 from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.cli.output import write_file, write_text
-from airflow_provider_mcp.cli.stub_files import StubFiles
+from airflow_provider_mcp.cli.stubs.files import StubFiles
 from airflow_provider_mcp.cli.target import hook_for
 from airflow_provider_mcp.hooks.base import ServerHook
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog

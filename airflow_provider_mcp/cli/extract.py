@@ -15,7 +15,6 @@ from airflow_provider_mcp.cli.output import inert, write_table, write_text
 from airflow_provider_mcp.cli.target import DirectHook, hook_for
 from airflow_provider_mcp.cli.words import named_values, parser_of
 from airflow_provider_mcp.client.call import CallSpec, CallState
-from airflow_provider_mcp.client.secrets import MASK, Secrets
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.base import DEFAULT_CONN_ID
 from airflow_provider_mcp.hooks.failures import ErrorScope
@@ -23,8 +22,9 @@ from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.results.excerpts import cut
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult
-from airflow_provider_mcp.runtime.masking import Preview, masked_text, with_secret_arguments
 from airflow_provider_mcp.schema.tool import Tool
+from airflow_provider_mcp.secrets.connection import MASK, Secrets
+from airflow_provider_mcp.secrets.masking import Preview, masked_text, with_secret_arguments
 
 _SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARACTERS = 5, 8, 60
 

@@ -16,7 +16,7 @@ from airflow_provider_mcp.cli.frozen_dag import FrozenDag, successful_steps
 from airflow_provider_mcp.cli.output import write_file, write_text
 from airflow_provider_mcp.cli.target import connection_hook
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.runtime.record import RECORD_KEY
+from airflow_provider_mcp.records.record import RECORD_KEY
 from airflow_provider_mcp.schema.catalog import catalog_text
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def _from_database(options: argparse.Namespace) -> Any:
     from sqlalchemy.exc import SQLAlchemyError
 
     from airflow_provider_mcp.compat import database
-    from airflow_provider_mcp.runtime.record import RECORD_KEY
+    from airflow_provider_mcp.records.record import RECORD_KEY
 
     try:
         if options.run_id:

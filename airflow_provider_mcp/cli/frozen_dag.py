@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from airflow_provider_mcp.client.secrets import MASK
-from airflow_provider_mcp.runtime.masking import CUT
+from airflow_provider_mcp.secrets.connection import MASK
+from airflow_provider_mcp.secrets.masking import CUT
 
 _RESERVED = {"DAG", "Param", "MCPTools", "dag", *keyword.kwlist, *dir(builtins)}
 _HEAD = """\

@@ -11,8 +11,7 @@ from typing import Any
 
 from airflow_provider_mcp import parsers
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutputError, MCPProtocolError, MCPToolError
-from airflow_provider_mcp.results.expressions import Expression
-from airflow_provider_mcp.results.page_signs import (
+from airflow_provider_mcp.paging.signs import (
     fields_of,
     full_page_sign,
     is_page_size,
@@ -20,7 +19,8 @@ from airflow_provider_mcp.results.page_signs import (
     next_page_sign,
     plain,
 )
-from airflow_provider_mcp.results.paging import Cursor, Offset, PageNumber, PageWalk, Paging
+from airflow_provider_mcp.paging.walk import Cursor, Offset, PageNumber, PageWalk, Paging
+from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult, is_value_from_text
 from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument

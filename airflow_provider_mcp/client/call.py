@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Outcome(StrEnum):
-    """The one answer to "did the tool run?". ``runtime/ledger.py`` says what follows from each."""
+    """The one answer to "did the tool run?". ``writes/ledger.py`` says what follows from each."""
 
     FINISHED = "finished"
     FAILED = "failed"

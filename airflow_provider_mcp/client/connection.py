@@ -15,12 +15,12 @@ from msgspec.structs import replace
 from airflow_provider_mcp.client.auth.options import read_oauth
 from airflow_provider_mcp.client.entry import read_entry
 from airflow_provider_mcp.client.extras import Extras
-from airflow_provider_mcp.client.secrets import SecretFields, Secrets
 from airflow_provider_mcp.client.settings import DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, Settings
 from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, STATELESS_VERSIONS
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.schema.suggestions import did_you_mean
-from airflow_provider_mcp.secrecy import names_a_secret
+from airflow_provider_mcp.secrets.connection import SecretFields, Secrets
+from airflow_provider_mcp.secrets.names import names_a_secret
 
 EXTRAS = (
     *("transport", "command", "args", "env", "cwd", "timeout", "headers", "protocol_version"),

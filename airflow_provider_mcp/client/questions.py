@@ -11,7 +11,7 @@ from airflow_provider_mcp.client.wire import Message, as_object
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPProtocolError, MCPToolError
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool
-from airflow_provider_mcp.secrecy import names_a_secret
+from airflow_provider_mcp.secrets.names import names_a_secret
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import field
 
 from airflow_provider_mcp.client.auth.options import OAuthOptions
-from airflow_provider_mcp.client.secrets import SecretFields, Secrets
+from airflow_provider_mcp.secrets.connection import SecretFields, Secrets
 
 DEFAULT_TIMEOUT = 30.0
 DEFAULT_MAX_RESPONSE_BYTES = 128 * 1024 * 1024

@@ -16,11 +16,11 @@ from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.connection import ConnectionFields, read_settings
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.settings import Settings
-from airflow_provider_mcp.compat.loop_thread import LoopThread
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.failures import ErrorScope
+from airflow_provider_mcp.hooks.loop_thread import LoopThread
+from airflow_provider_mcp.hooks.running import current_try
 from airflow_provider_mcp.hooks.sessions import AsyncSession, BlockingCalls, BlockingSession, Work
-from airflow_provider_mcp.runtime.running import current_try
 
 T = TypeVar("T")
 

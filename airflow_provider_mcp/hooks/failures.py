@@ -19,13 +19,13 @@ from airflow_provider_mcp import exceptions
 from airflow_provider_mcp.client.call import CallState, Outcome
 from airflow_provider_mcp.client.faults import NotDefined, SharedSessionLost, public_class
 from airflow_provider_mcp.client.questions import Unanswered
-from airflow_provider_mcp.client.secrets import Secrets
-from airflow_provider_mcp.compat.loop_thread import Stopped
-from airflow_provider_mcp.runtime.advice import NOT_REPEATED, on_clear
-from airflow_provider_mcp.runtime.masking import MAX_MESSAGE, masked_text
-from airflow_provider_mcp.runtime.presence import is_airflow_loaded
-from airflow_provider_mcp.runtime.running import current_try, task_timeouts
-from airflow_provider_mcp.runtime.verdicts import (
+from airflow_provider_mcp.compat.channel import is_airflow_loaded
+from airflow_provider_mcp.hooks.loop_thread import Stopped
+from airflow_provider_mcp.hooks.running import current_try, task_timeouts
+from airflow_provider_mcp.secrets.connection import Secrets
+from airflow_provider_mcp.secrets.masking import MAX_MESSAGE, masked_text
+from airflow_provider_mcp.writes.advice import NOT_REPEATED, on_clear
+from airflow_provider_mcp.writes.verdicts import (
     ArgumentsChanged,
     LedgerUnavailable,
     ResultNotKept,
@@ -34,7 +34,7 @@ from airflow_provider_mcp.runtime.verdicts import (
 )
 
 if TYPE_CHECKING:
-    from airflow_provider_mcp.runtime.ledger import Ledger
+    from airflow_provider_mcp.writes.ledger import Ledger
 
 _FINAL: dict[str, type[exceptions.MCPError]] = {}
 _WRONG_INPUT = (

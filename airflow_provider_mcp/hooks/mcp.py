@@ -18,14 +18,14 @@ from airflow_provider_mcp.client.connection import ConnectionFields
 from airflow_provider_mcp.client.faults import NotDefined
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.settings import Settings
-from airflow_provider_mcp.compat.loop_thread import ask_airflow
+from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.compat.version import READS_FORM_FROM_PROVIDER_INFO, AirflowNotFoundException
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.hooks.base import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, ServerHook, positive
 from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.hooks.stand_ins import StandIn
 from airflow_provider_mcp.provider_info import CONN_TYPE, FORM_BEHAVIOUR, FORM_FIELDS, HOOK_NAME
-from airflow_provider_mcp.runtime.telemetry import Telemetry
+from airflow_provider_mcp.records.telemetry import Telemetry
 
 __all__ = ["DEFAULT_CALL_TIMEOUT", "DEFAULT_CONN_ID", "MCPHook", "positive"]
 

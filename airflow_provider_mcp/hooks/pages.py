@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPError
 from airflow_provider_mcp.hooks.failures import ErrorScope, reworded
+from airflow_provider_mcp.paging.signs import full_page_sign, missing_rows_sign
+from airflow_provider_mcp.paging.walk import PageNumber, PageWalk, Paging
+from airflow_provider_mcp.records.record import MAX_ATTEMPTS
 from airflow_provider_mcp.results.json_text import container_or_text
-from airflow_provider_mcp.results.page_signs import full_page_sign, missing_rows_sign
-from airflow_provider_mcp.results.paging import PageNumber, PageWalk, Paging
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult
-from airflow_provider_mcp.runtime.record import MAX_ATTEMPTS
 from airflow_provider_mcp.schema.argument_paths import require_argument
 from airflow_provider_mcp.schema.outline import outline
 from airflow_provider_mcp.schema.tool import Tool

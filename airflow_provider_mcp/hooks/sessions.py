@@ -15,21 +15,22 @@ from msgspec.structs import asdict
 from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
 from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.questions import Questions
-from airflow_provider_mcp.compat.loop_thread import LoopThread, ask_airflow
+from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.hooks.failures import ErrorScope
+from airflow_provider_mcp.hooks.loop_thread import LoopThread
+from airflow_provider_mcp.hooks.running import current_try
 from airflow_provider_mcp.results.shaping import Shaping, surprises_in
 from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result, text_holder
-from airflow_provider_mcp.runtime.masking import Preview, masked_text, with_secret_arguments
-from airflow_provider_mcp.runtime.running import current_try
-from airflow_provider_mcp.runtime.verdicts import AlreadyDone
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool
+from airflow_provider_mcp.secrets.masking import Preview, masked_text, with_secret_arguments
+from airflow_provider_mcp.writes.verdicts import AlreadyDone
 
 if TYPE_CHECKING:
     from airflow_provider_mcp.client.jobs.polling import JobPolling
     from airflow_provider_mcp.client.subscriptions import Subscriptions
     from airflow_provider_mcp.hooks.pages import Pages
-    from airflow_provider_mcp.results.paging import Paging
+    from airflow_provider_mcp.paging.walk import Paging
 
 log = logging.getLogger(__name__)
 

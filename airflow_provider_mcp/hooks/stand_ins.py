@@ -148,7 +148,7 @@ class _Recorder(Client):
         self._note({"tool": call.spec.tool, "arguments": arguments, **ending})
 
     def _note(self, entry: Message) -> None:
-        from airflow_provider_mcp.runtime.recorded_secrets import without_secrets  # Only tests need it.
+        from airflow_provider_mcp.hooks.recorded_secrets import without_secrets  # Only tests need it.
 
         settings = self.session.settings
         if (stand_in := StandIn.of(settings.conn_id)) and not stand_in.is_server:

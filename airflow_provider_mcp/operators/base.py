@@ -11,25 +11,25 @@ from airflow.sdk import XComArg
 
 from airflow_provider_mcp.client.call import Answer, CallSpec, CallState
 from airflow_provider_mcp.client.jobs.polling import JobPolling
-from airflow_provider_mcp.client.secrets import Secrets
-from airflow_provider_mcp.compat.loop_thread import LoopThread
 from airflow_provider_mcp.compat.private import is_xcom_reference, partial_of
 from airflow_provider_mcp.compat.version import AirflowTaskTimeout
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
+from airflow_provider_mcp.files.row_file import RowFile, check_output_path
 from airflow_provider_mcp.hooks.failures import ErrorScope
+from airflow_provider_mcp.hooks.loop_thread import LoopThread
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive
+from airflow_provider_mcp.hooks.running import fail_if_replaced, is_replaced
+from airflow_provider_mcp.hooks.task_try import TaskTry
 from airflow_provider_mcp.operators.finish import Finished, Finisher, refusal_in
 from airflow_provider_mcp.operators.link import MCPCallLink
 from airflow_provider_mcp.operators.output import FILES_KEY, MCPOutput
 from airflow_provider_mcp.operators.rendering import TypedRendering
-from airflow_provider_mcp.operators.row_file import RowFile, check_output_path
+from airflow_provider_mcp.records.record import RECORD_KEY, CallRecord, push_record
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import field_keys
-from airflow_provider_mcp.runtime.ledger import Ledger
-from airflow_provider_mcp.runtime.record import RECORD_KEY, CallRecord, push_record
-from airflow_provider_mcp.runtime.running import fail_if_replaced, is_replaced
-from airflow_provider_mcp.runtime.task_try import TaskTry
 from airflow_provider_mcp.schema.drift import Expectation
+from airflow_provider_mcp.secrets.connection import Secrets
+from airflow_provider_mcp.writes.ledger import Ledger
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from airflow_provider_mcp.client.call import CallState, Outcome
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError
+from airflow_provider_mcp.files.row_file import rows_in
 from airflow_provider_mcp.hooks.failures import reworded
 from airflow_provider_mcp.hooks.mcp import positive
+from airflow_provider_mcp.hooks.running import fail_if_replaced, is_replaced
 from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.operators.batch_run import BatchRun
 from airflow_provider_mcp.operators.finish import Finished, more_rows_warning
 from airflow_provider_mcp.operators.output import FAILURES_KEY, PARTIAL_KEY
-from airflow_provider_mcp.operators.row_file import rows_in
+from airflow_provider_mcp.records.record import CallRecord
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.storable import make_storable
-from airflow_provider_mcp.runtime.masking import Preview, masked_text
-from airflow_provider_mcp.runtime.record import CallRecord
-from airflow_provider_mcp.runtime.running import fail_if_replaced, is_replaced
+from airflow_provider_mcp.secrets.masking import Preview, masked_text
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg

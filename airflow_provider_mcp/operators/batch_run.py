@@ -17,8 +17,8 @@ from airflow_provider_mcp.hooks.failures import fault_class_of
 from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.operators.finish import Finished, Finisher
 from airflow_provider_mcp.results.tool_result import text_holder
-from airflow_provider_mcp.runtime.ledger import Ledger
-from airflow_provider_mcp.runtime.verdicts import LedgerUnavailable
+from airflow_provider_mcp.writes.ledger import Ledger
+from airflow_provider_mcp.writes.verdicts import LedgerUnavailable
 
 log = logging.getLogger(__name__)
 

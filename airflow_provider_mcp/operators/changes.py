@@ -1,4 +1,4 @@
-"""The task that takes a watch's changes for its run. ``runtime/watch_state.py`` has the rules."""
+"""The task that takes a watch's changes for its run. ``watch/state.py`` has the rules."""
 
 from __future__ import annotations
 
@@ -12,18 +12,18 @@ from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.compat.storage import has_teams
 from airflow_provider_mcp.compat.version import AirflowSkipException, conf
 from airflow_provider_mcp.hooks.sessions import AsyncSession
-from airflow_provider_mcp.hooks.watched import Watched
 from airflow_provider_mcp.operators.base import MCPBaseOperator
 from airflow_provider_mcp.operators.finish import Finished
-from airflow_provider_mcp.results.changes import Comparison
+from airflow_provider_mcp.records.record import CallRecord
 from airflow_provider_mcp.results.json_text import from_json, to_json_lines
 from airflow_provider_mcp.results.storable import make_storable
-from airflow_provider_mcp.runtime.record import CallRecord
-from airflow_provider_mcp.runtime.watch_state import Baseline, Status, WatchState, packed, unpacked
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.state.earlier import convert_for
 from airflow_provider_mcp.state.store import PRIVATE
 from airflow_provider_mcp.state.task import TaskState
+from airflow_provider_mcp.watch.comparison import Comparison
+from airflow_provider_mcp.watch.state import Baseline, Status, WatchState, packed, unpacked
+from airflow_provider_mcp.watch.watched import Watched
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

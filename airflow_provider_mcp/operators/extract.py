@@ -12,21 +12,21 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.compat.version import AirflowSkipException
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
+from airflow_provider_mcp.files.row_file import RowFile, tell_outlets
 from airflow_provider_mcp.hooks.mcp import positive
 from airflow_provider_mcp.hooks.pages import Pages, as_object
 from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.incremental.watermark import Watermark
+from airflow_provider_mcp.incremental.window import MAX_REMEMBERED, Incremental, Window, is_in_future, spelt
 from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.operators.finish import Finished
-from airflow_provider_mcp.operators.row_file import RowFile, tell_outlets
+from airflow_provider_mcp.paging.walk import Paging, check_paging
+from airflow_provider_mcp.records.record import CallRecord
 from airflow_provider_mcp.results.expressions import Expression
-from airflow_provider_mcp.results.increments import MAX_REMEMBERED, Incremental, Window, is_in_future, spelt
 from airflow_provider_mcp.results.json_text import to_json_lines
-from airflow_provider_mcp.results.paging import Paging, check_paging
 from airflow_provider_mcp.results.storable import make_storable
-from airflow_provider_mcp.runtime.masking import Preview
-from airflow_provider_mcp.runtime.record import CallRecord
-from airflow_provider_mcp.runtime.watermark import Watermark
 from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument
+from airflow_provider_mcp.secrets.masking import Preview
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg

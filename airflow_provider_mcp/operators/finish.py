@@ -10,14 +10,14 @@ from msgspec import Struct, field
 
 from airflow_provider_mcp.client.call import Answer, CallState, Outcome
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError, MCPToolError
-from airflow_provider_mcp.operators.row_file import is_local, rows_in, storage_path
+from airflow_provider_mcp.files.row_file import is_local, rows_in, storage_path
+from airflow_provider_mcp.hooks.running import current_try
+from airflow_provider_mcp.paging.signs import missing_rows_sign
 from airflow_provider_mcp.results.attachments import attachments
 from airflow_provider_mcp.results.expressions import Expression
-from airflow_provider_mcp.results.page_signs import missing_rows_sign
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.results.tool_result import ToolResult, error_text, reports_error
-from airflow_provider_mcp.runtime.running import current_try
 
 if TYPE_CHECKING:
     from airflow.sdk import ObjectStoragePath

@@ -11,7 +11,7 @@ from airflow.sdk import Asset
 from openlineage.client.event_v2 import Dataset
 
 from airflow_provider_mcp.assets.mcp import tool_dataset
-from airflow_provider_mcp.runtime.task_try import TaskTry
+from airflow_provider_mcp.hooks.task_try import TaskTry
 
 MAX_FILES_IN_FOLDER = 100
 _SCHEMES = {"gcs": "gs", "s3a": "s3", "s3n": "s3"}

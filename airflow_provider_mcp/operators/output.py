@@ -7,8 +7,8 @@ from typing import Any
 
 from airflow_provider_mcp.compat.private import PlainXComArg, literal, mapped_over
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
+from airflow_provider_mcp.records.record import RECORD_KEY
 from airflow_provider_mcp.results.storable import field_keys
-from airflow_provider_mcp.runtime.record import RECORD_KEY
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 
 RETURN_KEY = "return_value"

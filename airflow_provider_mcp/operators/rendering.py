@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, Undefined, nodes
 
-from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.compat.private import FieldRendering, came_from_upstream
 from airflow_provider_mcp.results.storable import make_storable
-from airflow_provider_mcp.runtime.masking import label_of
+from airflow_provider_mcp.secrets.connection import Secrets
+from airflow_provider_mcp.secrets.masking import label_of
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.operators.base import MCPBaseOperator
 from airflow_provider_mcp.operators.finish import Finisher
+from airflow_provider_mcp.records.record import CallRecord
 from airflow_provider_mcp.results.shaping import Shaping
-from airflow_provider_mcp.runtime.record import CallRecord
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath

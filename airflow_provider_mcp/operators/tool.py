@@ -16,8 +16,7 @@ from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.operators import human
 from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.operators.finish import Finished, more_rows_warning
-from airflow_provider_mcp.runtime.record import CallRecord, push_record
-from airflow_provider_mcp.runtime.verdicts import AlreadyDone
+from airflow_provider_mcp.records.record import CallRecord, push_record
 from airflow_provider_mcp.triggers.base import (
     can_poll_in_triggerer,
     is_stranded,
@@ -26,6 +25,7 @@ from airflow_provider_mcp.triggers.base import (
     write_payload,
 )
 from airflow_provider_mcp.triggers.job import MCPJobTrigger
+from airflow_provider_mcp.writes.verdicts import AlreadyDone
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg

@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError, MCPToolError
+from airflow_provider_mcp.results.error_sentences import is_error_message, is_only_an_error
 from airflow_provider_mcp.results.excerpts import cut, show, unreadable
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import container_or_text
-from airflow_provider_mcp.results.parsers.error_sentences import is_error_message, is_only_an_error
 from airflow_provider_mcp.results.tool_result import ToolResult, is_value_from_text, texts_of
 
 _SEEMS_AN_ERROR = "The result reads as an error message, though the tool did not mark it as one."

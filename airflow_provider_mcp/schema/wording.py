@@ -17,7 +17,7 @@ from airflow_provider_mcp.schema.findings import (
 )
 from airflow_provider_mcp.schema.json_values import json_text, type_of
 from airflow_provider_mcp.schema.suggestions import did_you_mean
-from airflow_provider_mcp.secrecy import names_a_secret
+from airflow_provider_mcp.secrets.names import names_a_secret
 
 _MAX_FAULTS = 20
 _MAX_CHOICES = 12

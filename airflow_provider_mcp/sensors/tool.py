@@ -16,7 +16,7 @@ from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.tool_result import ToolResult
-from airflow_provider_mcp.runtime.masking import Preview
+from airflow_provider_mcp.secrets.masking import Preview
 from airflow_provider_mcp.triggers.base import (
     can_poll_in_triggerer,
     is_stranded,

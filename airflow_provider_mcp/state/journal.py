@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from airflow_provider_mcp.compat.loop_thread import ask_airflow
+from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.compat.private import clear_mark
 from airflow_provider_mcp.state.store import PRIVATE, Stored
 from airflow_provider_mcp.state.task import Place, TaskState

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from airflow.sdk.log import mask_secret
 
 from airflow_provider_mcp.client.auth.grant import Grant, StoreUnreadable
-from airflow_provider_mcp.compat.loop_thread import ask_airflow
+from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.state.store import Owner, StateUnreadable, Stored
 

@@ -17,9 +17,9 @@ from typing import Any
 from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.formats import Format
+from airflow_provider_mcp.hooks.recorded_secrets import HIDDEN, without_secret_fields
 from airflow_provider_mcp.hooks.stand_ins import StandIn
 from airflow_provider_mcp.results.excerpts import cut
-from airflow_provider_mcp.runtime.recorded_secrets import HIDDEN, without_secret_fields
 from airflow_provider_mcp.testing.loopback import NoAnswer, serving
 
 _RECORD = "To record it, pass record=True."

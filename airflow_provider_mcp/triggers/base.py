@@ -15,14 +15,14 @@ from typing import Any
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_provider_mcp.client.channel import Peer
-from airflow_provider_mcp.client.secrets import Secrets
-from airflow_provider_mcp.compat.loop_thread import ask_airflow
+from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.hooks.mcp import MCPHook
+from airflow_provider_mcp.hooks.pool import pooled
 from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.results.import_paths import import_path_of
-from airflow_provider_mcp.runtime.masking import masked_text
-from airflow_provider_mcp.triggers.pool import pooled
+from airflow_provider_mcp.secrets.connection import Secrets
+from airflow_provider_mcp.secrets.masking import masked_text
 
 log = logging.getLogger(__name__)
 

@@ -12,16 +12,16 @@ from typing import Any
 
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
-from airflow_provider_mcp.client.secrets import Secrets
-from airflow_provider_mcp.compat.loop_thread import ask_airflow
+from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.exceptions import MCPError, MCPOutputError, MCPToolError
 from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT
-from airflow_provider_mcp.hooks.watched import Watched
-from airflow_provider_mcp.results.changes import Seen, fingerprint_of
-from airflow_provider_mcp.runtime.masking import masked_text
-from airflow_provider_mcp.runtime.watch_state import HEARTBEAT_SECONDS, Status, WatchState
+from airflow_provider_mcp.hooks.pool import Pool, pooled
+from airflow_provider_mcp.secrets.connection import Secrets
+from airflow_provider_mcp.secrets.masking import masked_text
 from airflow_provider_mcp.triggers.base import read_payload
-from airflow_provider_mcp.triggers.pool import Pool, pooled
+from airflow_provider_mcp.watch.comparison import Seen, fingerprint_of
+from airflow_provider_mcp.watch.state import HEARTBEAT_SECONDS, Status, WatchState
+from airflow_provider_mcp.watch.watched import Watched
 
 MAX_BACKOFF_SECONDS = 300.0
 # However often a server says that a resource has changed.

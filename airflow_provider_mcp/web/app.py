@@ -9,7 +9,6 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from fastapi import FastAPI, HTTPException
 
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.runtime.entries import is_needed_after_success
 from airflow_provider_mcp.state import upkeep
 from airflow_provider_mcp.web.access import CurrentVisitor
 from airflow_provider_mcp.web.pages.routes import router
@@ -17,6 +16,7 @@ from airflow_provider_mcp.web.sdk import SDK_MISSING, has_sdk
 from airflow_provider_mcp.web.settings import check_settings
 from airflow_provider_mcp.web.sign_in.addresses import is_on
 from airflow_provider_mcp.web.unavailable import METHODS
+from airflow_provider_mcp.writes.entries import is_needed_after_success
 
 log = logging.getLogger(__name__)
 

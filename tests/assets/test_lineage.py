@@ -9,8 +9,8 @@ from airflow.sdk import Asset
 
 from airflow_provider_mcp.assets.mcp import convert_asset_to_openlineage, create_asset
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_2_PLUS
+from airflow_provider_mcp.hooks.task_try import TaskTry
 from airflow_provider_mcp.operators.lineage import file_dataset, lineage_of
-from airflow_provider_mcp.runtime.task_try import TaskTry
 from demo.processes import ROOT
 from tests.servers.issues import Issues
 from tests.servers.jobs import Jobs

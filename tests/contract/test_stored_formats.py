@@ -34,7 +34,7 @@ from airflow_provider_mcp import (
     testing,
 )
 from airflow_provider_mcp.authoring.shared_session import OpenSessionOperator
-from airflow_provider_mcp.cli.stub_files import StubFiles
+from airflow_provider_mcp.cli.stubs.files import StubFiles
 from airflow_provider_mcp.compat import database, storage
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
@@ -51,7 +51,7 @@ from tests.dag_runs import new_dag, serialized
 from tests.servers.issues import BY_CURSOR, Issues
 from tests.servers.jobs import FORMS, Jobs
 from tests.servers.scripted import structured, text
-from tests.triggers.watching import Watching
+from tests.watch.watching import Watching
 
 FOLDER = Path(__file__).with_name("version_1")
 VARYING = ("started_at", "duration", "median_duration", "deadline", "session_id", "earlier_tries")

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from airflow_provider_mcp.compat.loop_thread import LoopThread, Stopped
+from airflow_provider_mcp.hooks.loop_thread import LoopThread, Stopped
 
 
 def test_second_stop_does_not_cut_the_clean_up_short():

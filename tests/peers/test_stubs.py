@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from airflow_provider_mcp.stubs.module import names_for
+from airflow_provider_mcp.cli.stubs.module import names_for
+from tests.cli.stubs.checkers import mypy, pyright, write_stubs
+from tests.cli.stubs.hostile import hostile_tools
+from tests.cli.stubs.usage import MISTAKES, START, write_usage
 from tests.schema.samples import sample
-from tests.stubs.checkers import mypy, pyright, write_stubs
-from tests.stubs.hostile import hostile_tools
-from tests.stubs.usage import MISTAKES, START, write_usage
 
 pytestmark = pytest.mark.parametrize("checker", [mypy, pyright])
 

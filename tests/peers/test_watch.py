@@ -11,7 +11,7 @@ from airflow_provider_mcp import MCPHook, MCPWatch, parsers
 from demo.processes import ROOT, Service, free_port, wait_for
 from tests.dag_runs import new_dag
 from tests.peers.programs import NODE_ENV, node_program
-from tests.triggers.watching import Watching
+from tests.watch.watching import Watching
 
 pytestmark = pytest.mark.usefixtures("run_dag")
 

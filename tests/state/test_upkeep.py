@@ -16,11 +16,11 @@ from fastapi.testclient import TestClient
 from airflow_provider_mcp import Incremental, MCPBatchOperator, MCPExtractOperator, MCPToolOperator, MCPWatch
 from airflow_provider_mcp.compat import storage, stored_rows
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_2_PLUS, AIRFLOW_V_3_3_PLUS, AIRFLOW_V_3_4_PLUS
-from airflow_provider_mcp.runtime.entries import is_needed_after_success
 from airflow_provider_mcp.state import inventory, upkeep
 from airflow_provider_mcp.state.store import named
 from airflow_provider_mcp.web.app import create_app
 from airflow_provider_mcp.web.pages import routes
+from airflow_provider_mcp.writes.entries import is_needed_after_success
 from tests.contract.test_stored_formats import leave_as_earlier_releases_did, sample
 from tests.dag_runs import clear_and_run, new_dag, register
 from tests.servers.issues import Issues

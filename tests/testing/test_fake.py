@@ -20,7 +20,7 @@ from airflow_provider_mcp import (
 )
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPToolError
 from tests.dag_runs import new_dag
-from tests.triggers.watching import Watching
+from tests.watch.watching import Watching
 
 
 def object_of(**types):

@@ -19,7 +19,7 @@ from airflow_provider_mcp import (
     paging,
 )
 from airflow_provider_mcp.compat import database
-from airflow_provider_mcp.runtime.summary import Summary, figures
+from airflow_provider_mcp.records.summary import Summary, figures
 from airflow_provider_mcp.web.pages import routes
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.recent import Filters

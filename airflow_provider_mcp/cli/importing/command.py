@@ -18,11 +18,11 @@ from airflow_provider_mcp.cli.importing.values import Values
 from airflow_provider_mcp.cli.output import inert, write_text
 from airflow_provider_mcp.cli.target import DirectHook, connection_hook
 from airflow_provider_mcp.cli.words import named_values
-from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
 from airflow_provider_mcp.hooks.base import ServerHook, positive
 from airflow_provider_mcp.provider_info import CONN_TYPE
 from airflow_provider_mcp.schema.suggestions import did_you_mean
+from airflow_provider_mcp.secrets.connection import Secrets
 
 log = logging.getLogger(__name__)
 

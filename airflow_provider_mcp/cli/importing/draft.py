@@ -12,7 +12,7 @@ from airflow_provider_mcp.client.connection import ConnectionFields, named_argum
 from airflow_provider_mcp.client.entry import read_entry
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.provider_info import CONN_TYPE
-from airflow_provider_mcp.secrecy import names_a_secret, secrecy
+from airflow_provider_mcp.secrets.names import names_a_secret, secrecy
 
 _MAX_HOST = 500
 # A key may stand anywhere, with no name to give it away.

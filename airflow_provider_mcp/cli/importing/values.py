@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from airflow_provider_mcp.cli.output import inert
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.secrecy import names_a_secret, secrecy
+from airflow_provider_mcp.secrets.names import names_a_secret, secrecy
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ from airflow_provider_mcp.cli.state.showing import NOTHING, name_of, write_write
 from airflow_provider_mcp.client.call import Outcome
 from airflow_provider_mcp.compat import owners
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.results.increments import is_at_least
-from airflow_provider_mcp.runtime.entries import is_needed_after_success
+from airflow_provider_mcp.incremental.window import is_at_least
 from airflow_provider_mcp.state import inventory, upkeep
 from airflow_provider_mcp.state.inventory import Listed
 from airflow_provider_mcp.state.ledgers import StoredLedger
 from airflow_provider_mcp.state.store import Owner
+from airflow_provider_mcp.writes.entries import is_needed_after_success
 
 
 def forget(options: argparse.Namespace, out: TextIO) -> int:

@@ -10,13 +10,13 @@ from typing import Any, TextIO
 from airflow_provider_mcp.cli.output import write_json, write_table, write_text
 from airflow_provider_mcp.cli.state.selection import database_open, id_of, in_words, selected
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.runtime.entries import Entries
-from airflow_provider_mcp.runtime.tries import read_tries
+from airflow_provider_mcp.records.tries import read_tries
 from airflow_provider_mcp.state import inventory
 from airflow_provider_mcp.state.inventory import Listed
 from airflow_provider_mcp.state.ledgers import StoredLedger
 from airflow_provider_mcp.state.store import PRIVATE, Owner
 from airflow_provider_mcp.state.upkeep import MISSING_DAYS
+from airflow_provider_mcp.writes.entries import Entries
 
 NOTHING = "Nothing is stored for that."
 _NAMES = {

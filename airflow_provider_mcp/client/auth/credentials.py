@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 
 from airflow_provider_mcp.client.connection import bearer_authorization
 from airflow_provider_mcp.client.faults import Unreachable
-from airflow_provider_mcp.client.secrets import Secrets
 from airflow_provider_mcp.client.transports.reply import Reply
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.secrets.connection import Secrets
 
 TokenProvider = Callable[[], str | Awaitable[str]]
 

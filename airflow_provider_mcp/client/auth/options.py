@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from airflow_provider_mcp.client.extras import Extras
-from airflow_provider_mcp.client.secrets import SecretFields, Secrets
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.schema.suggestions import did_you_mean
+from airflow_provider_mcp.secrets.connection import SecretFields, Secrets
 
 _CHOICES = {
     "grant": ("client_credentials", "authorization_code"),

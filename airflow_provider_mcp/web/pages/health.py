@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import Any
 
 from airflow_provider_mcp.operators.link import call_tab
-from airflow_provider_mcp.runtime.summary import Figures, Summary
+from airflow_provider_mcp.records.summary import Figures, Summary
 from airflow_provider_mcp.web.pages.records import UNRECORDED, Row
 
 BUCKETS = 24

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_provider_mcp.operators.link import call_tab
-from airflow_provider_mcp.runtime.summary import Summary
+from airflow_provider_mcp.records.summary import Summary
 from airflow_provider_mcp.web.pages.records import Row, shown_status
 
 

@@ -13,9 +13,9 @@ from typing import Any
 import msgspec
 
 from airflow_provider_mcp.compat import database
-from airflow_provider_mcp.runtime.record import RECORD_KEY
-from airflow_provider_mcp.runtime.summary import Figures, Summary, summary_of
-from airflow_provider_mcp.runtime.tries import read_tries
+from airflow_provider_mcp.records.record import RECORD_KEY
+from airflow_provider_mcp.records.summary import Figures, Summary, summary_of
+from airflow_provider_mcp.records.tries import read_tries
 from airflow_provider_mcp.state.inventory import tries_without_xcom
 from airflow_provider_mcp.state.store import Stored
 

@@ -14,7 +14,7 @@ from fastapi.responses import FileResponse
 
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.operators.link import instance_page
-from airflow_provider_mcp.runtime.record import RECORD_KEY
+from airflow_provider_mcp.records.record import RECORD_KEY
 from airflow_provider_mcp.state.upkeep import TRIES_DAYS
 from airflow_provider_mcp.web.access import TO_READ, TO_RUN, CurrentVisitor, Visitor
 from airflow_provider_mcp.web.pages.health import Health

@@ -9,9 +9,9 @@ from typing import Any
 
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.runtime.watch_state import Status, WatchState, status_from
 from airflow_provider_mcp.state.inventory import texts_of
 from airflow_provider_mcp.state.store import WATCH_SCHEME
+from airflow_provider_mcp.watch.state import Status, WatchState, status_from
 from airflow_provider_mcp.web.access import Visitor
 
 

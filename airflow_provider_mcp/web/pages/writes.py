@@ -6,9 +6,9 @@ from collections import Counter
 from typing import Any
 
 from airflow_provider_mcp.client.call import Outcome
-from airflow_provider_mcp.runtime.advice import on_clear_after_kill
-from airflow_provider_mcp.runtime.entries import Entries
 from airflow_provider_mcp.state.ledgers import lines_of
+from airflow_provider_mcp.writes.advice import on_clear_after_kill
+from airflow_provider_mcp.writes.entries import Entries
 
 
 def noted_writes(instance: Any) -> dict[str, Any] | None:

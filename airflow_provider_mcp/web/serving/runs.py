@@ -12,7 +12,7 @@ from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPOutputError, MCPToolError
 from airflow_provider_mcp.operators.link import instance_page
 from airflow_provider_mcp.operators.output import RETURN_KEY
-from airflow_provider_mcp.runtime.record import RECORD_KEY
+from airflow_provider_mcp.records.record import RECORD_KEY
 from airflow_provider_mcp.web.serving.jobs import UNFINISHED, Callers, RunClaim, callers_of
 from airflow_provider_mcp.web.serving.published import PublishedDag
 

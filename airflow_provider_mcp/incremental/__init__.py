@@ -1,0 +1,1 @@
+"""Only the rows that are new since the last run."""

@@ -1,7 +1,0 @@
-"""How a list tool hands out its pages."""
-
-from __future__ import annotations
-
-from airflow_provider_mcp.results.paging import Cursor, Offset, PageNumber
-
-__all__ = ["Cursor", "Offset", "PageNumber"]

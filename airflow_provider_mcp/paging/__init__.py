@@ -1,0 +1,7 @@
+"""How a list tool hands out its pages."""
+
+from __future__ import annotations
+
+from airflow_provider_mcp.paging.walk import Cursor, Offset, PageNumber
+
+__all__ = ["Cursor", "Offset", "PageNumber"]

@@ -1,0 +1,115 @@
+"""Tables with one character between cells: CSV and TSV."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import Any
+
+from airflow_provider_mcp.parsers.table.header import is_comment
+from airflow_provider_mcp.parsers.table.rows import Found, NoTableError, NotATableError, Row
+
+DELIMITERS = "\t,;|，"
+_SAMPLE_ROWS = 50
+_LINE = re.compile(r".*+\n|.++")
+_NUMBER = re.compile(r"-?\d[\d.,]*+")
+
+
+def read_delimited(text: str, delimiter: str | None, *, has_header: bool) -> Found:
+    """Return the table, with the delimiter that fits best if none is given."""
+    rows = _all_rows(text, delimiter or _find_delimiter(text))
+    if not has_header and rows:
+        return Found(None, rows)
+    if not any(row.filled for row in rows):
+        raise NoTableError("no table was found.")
+    header = _header([*islice((row for row in rows if row.filled), _SAMPLE_ROWS)])
+    index = rows.index(header)
+    is_spaced = not delimiter and any("  " in cell for row in rows[index : index + 2] for cell in row.cells)
+    if is_spaced and (header.filled == 1 or any("  " in row.cells[0] for row in rows[:index])):
+        raise NotATableError(
+            f"line {header.line} could be a header, or a row of columns that are aligned with spaces. "
+            "Pass skip_lines= to start at the header."
+        )
+    del rows[: index + 1]
+    return Found(header, rows)
+
+
+def _find_delimiter(text: str) -> str:
+    """Return the delimiter that leaves the fewest rows with an unusual number of cells."""
+    scores: dict[str, tuple[int, bool, int]] = {}
+    for delimiter in filter(text.__contains__, DELIMITERS):
+        rows = list(islice(_rows(text, delimiter, strict=False), _SAMPLE_ROWS))
+        widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+        if widths:
+            width, count = widths.most_common(1)[0]
+            # A tab is hardly ever part of a cell, so it wins a tie.
+            scores[delimiter] = (count - len(rows), delimiter == "\t", width)
+    if not scores:
+        raise NoTableError(
+            "no table was found: no comma, semicolon, tab, '|' or run of spaces separates cells. "
+            "For one column, use Lines or pass delimiter=','."
+        )
+    best, *others = (delimiter for delimiter, score in scores.items() if score == max(scores.values()))
+    if others:
+        raise NotATableError(f"both {best!r} and {others[0]!r} could separate the cells. Pass delimiter=.")
+    return best
+
+
+def _all_rows(text: str, delimiter: str) -> list[Row]:
+    try:
+        return list(_rows(text, delimiter, strict=True))
+    except NotATableError:
+        if delimiter != "\t":
+            raise
+        # Much TSV has no quoting at all, and a quote in it is just a character.
+        return list(_rows(text, delimiter, quoting=csv.QUOTE_NONE))
+
+
+def _rows(text: str, delimiter: str, **dialect: Any) -> Iterator[Row]:
+    last_line = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal last_line
+        for match in _LINE.finditer(text):
+            yield (last_line := match[0])
+
+    # The limit is the whole process's, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, **dialect)
+    line = 1
+    try:
+        for raw in reader:
+            # A blank line is no row, but "," and '""' are rows of nulls.
+            if len(raw) > 1 or last_line.strip():
+                yield Row(line, [cell.strip() for cell in raw])
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise NotATableError(f"the row on line {line} has a quote that is out of place ({error}).") from None
+
+
+def _header(rows: list[Row]) -> Row:
+    """
+    Return the first row that is no title.
+
+    A title is a row of one cell, a comment that does not fit the table, or a narrow row that a colon or a
+    blank line sets apart. Any other narrow row may be a header whose rows have too many cells.
+    """
+    widths = Counter(row.filled for row in rows if not is_comment(row.cells[0]))
+    width = max(widths, key=lambda filled: (filled > 1, widths[filled], filled), default=0)
+    start = 0
+    for index, (row, below) in enumerate(pairwise(rows)):
+        if is_comment(row.cells[0]) and len(row.cells) != len(rows[-1].cells):
+            start = index + 1
+            continue
+        if row.filled >= width:
+            break
+        set_apart = below.line > row.line + 1 or row.cells[row.filled - 1].endswith((":", "："))
+        if set_apart or (row.filled == 1 and start == index):
+            start = index + 1
+    # Numbers below something that could be a header are its data.
+    if any(row.filled > 1 for row in rows[:start]) and any(map(_NUMBER.fullmatch, rows[start].cells)):
+        return next((row for row in rows[:start] if not is_comment(row.cells[0])), rows[start])
+    return rows[start]

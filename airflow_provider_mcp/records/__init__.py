@@ -1,0 +1,1 @@
+"""What a task tells the pages, and its metrics."""

@@ -1,1 +1,0 @@
-"""The parsers, one in each module. Users import them from ``airflow_provider_mcp.parsers``."""

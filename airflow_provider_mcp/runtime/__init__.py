@@ -1,1 +1,0 @@
-"""Airflow's running task: its try, its ledger of writes, its record, masking and metrics."""

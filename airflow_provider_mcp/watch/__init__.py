@@ -1,0 +1,1 @@
+"""Starting DAGs when something changes on a server."""

@@ -1,0 +1,1 @@
+"""The ledger, which keeps a write from being repeated."""
