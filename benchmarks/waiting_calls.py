@@ -34,7 +34,7 @@ async def wait_for_all(conn_id: str, task_ids: list[str]) -> None:
 async def main(conn_id: str) -> None:
     async with MCPHook(conn_id).async_session() as session:
         start = Request("tools/call", {"name": "task", "arguments": {"n": 1}})
-        task_ids = [(await session.client.session.request(start))["taskId"] for _ in range(1000)]
+        task_ids = [(await session._caller.client.session.request(start))["taskId"] for _ in range(1000)]
         before = (await session.call_tool("connections", {"n": 0})).value["n"]
     started, longest = time.perf_counter(), 0.0
     waiting = asyncio.create_task(wait_for_all(conn_id, task_ids))

@@ -12,8 +12,8 @@ from airflow_provider_mcp.agent.steps import Steps
 from airflow_provider_mcp.agent.toolset import DEFAULT_MAX_RESULT_CHARS, MCPAgentToolset
 from airflow_provider_mcp.compat.private import execute_as
 from airflow_provider_mcp.compat.version import AirflowTaskTimeout
+from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID
 from airflow_provider_mcp.hooks.failures import ErrorScope
-from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID
 from airflow_provider_mcp.hooks.running import fail_if_replaced, is_replaced
 from airflow_provider_mcp.hooks.task_try import TaskTry
 from airflow_provider_mcp.operators.link import MCPCallLink

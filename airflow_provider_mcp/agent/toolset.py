@@ -18,8 +18,10 @@ from airflow_provider_mcp.agent.steps import Steps
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPToolError
+from airflow_provider_mcp.hooks.caller import Caller
+from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, positive
 from airflow_provider_mcp.hooks.failures import ErrorScope
-from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive
+from airflow_provider_mcp.hooks.mcp import MCPHook, connector_of
 from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.storable import make_storable
@@ -71,15 +73,15 @@ class MCPAgentToolset(AirflowToolset):
     async def __aenter__(self) -> Self:
         if not self._users:
             self._steps = Steps.current()
-            self._sessions: dict[str, AsyncSession] = {}
+            self._callers: dict[str, Caller] = {}
             async with AsyncExitStack() as stack:
                 choices = []
                 for conn_id in dict.fromkeys(self.mcp_conn_ids):
-                    hook = MCPHook(conn_id, call_timeout=self.call_timeout)
-                    session = self._sessions[conn_id] = await stack.enter_async_context(hook.async_session())
+                    connector = connector_of(MCPHook(conn_id, call_timeout=self.call_timeout))
+                    caller = self._callers[conn_id] = await stack.enter_async_context(connector.opened())
                     self._steps.conn_ids[conn_id] = None
-                    choices += [Choice(conn_id, tool) for tool in await session.list_tools()]
-                    self._steps.secrets.include(session.secrets)
+                    choices += [Choice(conn_id, tool) for tool in await AsyncSession(caller).list_tools()]
+                    self._steps.secrets.include(caller.secrets)
                 with ErrorScope(", ".join(self.mcp_conn_ids)).failures():
                     self._menu = menu_of(choices, self.allowed_tools)
                 self._exits = stack.pop_all()
@@ -113,7 +115,7 @@ class MCPAgentToolset(AirflowToolset):
         call_id = ctx.tool_call_id or uuid.uuid4().hex
         self._steps.begin(call_id, choice.conn_id, call.spec.tool)
         try:
-            result = await self._sessions[choice.conn_id].send(call)
+            result = await self._callers[choice.conn_id].call_alone(call)
         except BaseException as error:
             self._steps.end(call_id, call.arguments or tool_args, error=str(error) or "cancelled")
             # Any other error ends the loop: told of an unknown outcome, a model would repeat the write.
@@ -129,7 +131,7 @@ class MCPAgentToolset(AirflowToolset):
         return f"{text[:limit]}\n[Cut: this is the first {limit} of {len(text)} characters.]"
 
     def _definition(self, name: str, choice: Choice) -> ToolDefinition:
-        scrub = self._sessions[choice.conn_id].secrets.scrub_data
+        scrub = self._callers[choice.conn_id].secrets.scrub_data
         return ToolDefinition(
             name=name,
             description=scrub(choice.tool.description),

@@ -13,9 +13,10 @@ from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.compat.private import current_dag, get_unique_task_id
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.formats import Format
+from airflow_provider_mcp.hooks.caller import Caller
+from airflow_provider_mcp.hooks.connector import DEFAULT_CONN_ID
 from airflow_provider_mcp.hooks.failures import ErrorScope
-from airflow_provider_mcp.hooks.mcp import DEFAULT_CONN_ID, MCPHook
-from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.hooks.mcp import MCPHook, connector_of
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -59,7 +60,10 @@ class OpenSessionOperator(_SessionOperator):
     sharing_task_ids: Collection[str] = ()
 
     def execute(self, context: Context) -> dict[str, Any]:
-        return {"version": Format.SHARED_SESSION.version, "peer": MCPHook(self.mcp_conn_id).run(self._open)}
+        return {
+            "version": Format.SHARED_SESSION.version,
+            "peer": connector_of(MCPHook(self.mcp_conn_id)).run(self._open),
+        }
 
     def serves(self, conn_id: str, context: Context) -> bool:
         return bool(self.render_template(self.mcp_conn_id, context) == conn_id)
@@ -73,7 +77,7 @@ class OpenSessionOperator(_SessionOperator):
         peer: dict[str, Any] | None = opened["peer"]
         return peer
 
-    async def _open(self, opened: AsyncSession) -> dict[str, Any] | None:
+    async def _open(self, opened: Caller) -> dict[str, Any] | None:
         session = opened.client.session
         peer = None if session.transport == "stdio" else await session.peer()
         if peer is None or session.transport == "sse":
@@ -94,9 +98,9 @@ class CloseSessionOperator(_SessionOperator):
     opener: OpenSessionOperator
 
     def execute(self, context: Context) -> None:
-        async def close(opened: AsyncSession) -> None:
+        async def close(opened: Caller) -> None:
             if peer:
                 opened.client.session.join(Peer(**peer))
 
         peer = self.opener.peer(context)
-        MCPHook(self.mcp_conn_id).run(close)
+        connector_of(MCPHook(self.mcp_conn_id)).run(close)

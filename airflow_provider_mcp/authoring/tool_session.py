@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.authoring.tool_task import ToolTask, expectation_of
@@ -13,19 +12,18 @@ from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.compat.private import current_dag
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.hooks.mcp import MCPHook
-from airflow_provider_mcp.hooks.sessions import BlockingSession
+from airflow_provider_mcp.hooks.caller import BlockingCaller, Caller
+from airflow_provider_mcp.hooks.mcp import MCPHook, connector_of
+from airflow_provider_mcp.hooks.sessions import call_as_step
 from airflow_provider_mcp.hooks.task_try import TaskTry
 from airflow_provider_mcp.operators.base import MCPBaseOperator
-from airflow_provider_mcp.operators.finish import refusal_in
-from airflow_provider_mcp.results.shaping import Shaping
+from airflow_provider_mcp.results.shaping import OPTIONS, Shaping
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 
 if TYPE_CHECKING:
     from airflow_provider_mcp.authoring.tools import MCPTools
 
-_SHAPING = ("parser", "select", "fail_if", "parse_from", "retry_if")
-_OPTIONS = (*_SHAPING, "idempotent", "validate_output", "answers", "job")
+_OPTIONS = (*OPTIONS, "idempotent", "validate_output", "answers", "job")
 
 
 @contextmanager
@@ -35,8 +33,8 @@ def open_session(tools: MCPTools, conn_id: str, call_timeout: float) -> Iterator
             "tools.session() calls the server at once, so it belongs inside a @task and not in a DAG's body. "
             "For one session over several tasks, use shared_session."
         )
-    with MCPHook(conn_id, call_timeout=call_timeout).session() as session:
-        session.keep_state()
+    with connector_of(MCPHook(conn_id, call_timeout=call_timeout)).blocking() as session:
+        session.caller.client.session.holds_state = True
         opened = ToolSession(tools, session)
         try:
             yield opened
@@ -47,9 +45,9 @@ def open_session(tools: MCPTools, conn_id: str, call_timeout: float) -> Iterator
 class ToolSession:
     """``session.name(**arguments)`` or ``session["any-name"](**arguments)`` gives the tool's value."""
 
-    def __init__(self, tools: MCPTools, session: BlockingSession) -> None:
+    def __init__(self, tools: MCPTools, session: BlockingCaller) -> None:
         self._tools = tools
-        self._session: BlockingSession | None = session
+        self._session: BlockingCaller | None = session
 
     def __getitem__(self, name: str) -> SessionTool:
         return SessionTool(self, self._tools[name])
@@ -85,7 +83,6 @@ class SessionTool:
             raise MCPConfigError(f"The session of {self} has ended. Make the call inside its 'with' block.")
         tool, options = self._task.tool, self._options
         self._task._checker.check({}, later=arguments)
-        shaping = Shaping(*map(options.get, _SHAPING))
         spec = CallSpec(
             tool=tool.name,
             arguments=arguments,
@@ -93,7 +90,13 @@ class SessionTool:
             validate_output=options.get("validate_output", True),
             expectation=expectation_of(tool, options),
             job=options.get("job"),
-            refusal_in=partial(refusal_in, shaping) if options.get("retry_if") else None,
+            shaping=Shaping.of(options),
         )
         call = CallState(spec, Questions(options.get("answers")))
-        return session.run(lambda opened: opened.step(call, shaping))
+
+        async def step(caller: Caller) -> Any:
+            result = await call_as_step(caller, call)
+            await caller.push_steps()
+            return result.value
+
+        return session.run(step)

@@ -25,11 +25,10 @@ from airflow_provider_mcp.compat.private import (
     is_mappable,
 )
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.hooks.pages import NOT_KNOWN_AS_SAFE
 from airflow_provider_mcp.paging.walk import Paging
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.schema.drift import Expectation
-from airflow_provider_mcp.schema.tool import Tool
+from airflow_provider_mcp.schema.tool import Tool, Use, may_repeat
 
 if TYPE_CHECKING:
     from airflow_provider_mcp.authoring.watch import MCPWatch
@@ -120,8 +119,10 @@ class ToolTask:
         conn_id = options.pop("mcp_conn_id", self._conn_id)
         watch = MCPWatch(conn_id, name=name, tool=self.tool.name, arguments=arguments, **options)
         self._check_beside(arguments, options.get("paging"))
-        if not (self.tool.idempotent or options.get("idempotent")):
-            raise MCPConfigError(f"Watch {name!r}: {NOT_KNOWN_AS_SAFE}")
+        try:
+            may_repeat(self.tool, options.get("idempotent"), Use.POLLS)
+        except MCPConfigError as error:
+            raise MCPConfigError(f"Watch {name!r}: {error}") from None
         watch._expectation = expectation_of(self.tool, {"paging": None} | options)
         return watch
 

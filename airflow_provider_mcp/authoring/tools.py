@@ -13,7 +13,7 @@ from airflow_provider_mcp.authoring.literals import LiteralChecker
 from airflow_provider_mcp.authoring.tool_session import ToolSession, open_session
 from airflow_provider_mcp.authoring.tool_task import ToolTask
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT
+from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT
 from airflow_provider_mcp.schema.catalog import read_catalog
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 

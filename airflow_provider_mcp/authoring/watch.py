@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,7 +13,8 @@ from airflow.sdk import Asset, AssetWatcher
 from airflow_provider_mcp.authoring.literals import is_literal
 from airflow_provider_mcp.compat.private import current_dag
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
-from airflow_provider_mcp.hooks.mcp import positive
+from airflow_provider_mcp.hooks.connector import positive
+from airflow_provider_mcp.hooks.pages import rows_or_select
 from airflow_provider_mcp.operators.changes import MCPChangesOperator
 from airflow_provider_mcp.paging.walk import Paging, check_paging
 from airflow_provider_mcp.parsers.recipe import recipe_of
@@ -52,6 +52,9 @@ class MCPWatch:
     :param poll_interval: Seconds from one look to the next.
     :param fail_if: JMESPath that is true of a value which reports a fault.
     :param idempotent: True vouches for a tool that its server does not mark as safe to repeat.
+    :param parse_from: JMESPath that picks the parser's text.
+    :param retry_if: JMESPath that is true of a refusal, after which the page is asked for again.
+    :param select: JMESPath that picks the part of the value that is watched, in place of ``rows``.
     """
 
     _expectation: Expectation | None = None
@@ -72,10 +75,14 @@ class MCPWatch:
         poll_interval: float | timedelta = 60,
         fail_if: str | None = None,
         idempotent: bool | None = None,
+        parse_from: str | None = None,
+        retry_if: str | None = None,
+        select: str | None = None,
     ) -> None:
         self.name = name
         try:
-            Shaping(parser, fail_if=fail_if)
+            Shaping(parser, select, fail_if, parse_from, retry_if)
+            rows_or_select(rows, select)
             check_paging(paging)
             if not is_literal([mcp_conn_id, tool, uri, arguments]) or not isinstance(
                 arguments, Mapping | None
@@ -95,11 +102,14 @@ class MCPWatch:
                 on=on,
                 fail_if=fail_if,
                 idempotent=idempotent,
+                parse_from=parse_from,
+                retry_if=retry_if,
+                select=select,
             )
             _check(name, watched)
             seconds = poll_interval.total_seconds() if isinstance(poll_interval, timedelta) else poll_interval
             payload = write_payload(
-                name=name, watched=asdict(watched), poll_interval=positive("poll_interval", seconds)
+                name=name, watched=watched.to_json(), poll_interval=positive("poll_interval", seconds)
             )
         except MCPError as error:
             raise type(error)(f"Watch {name!r}: {error}") from None

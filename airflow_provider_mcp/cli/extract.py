@@ -12,13 +12,13 @@ from typing import Any, TextIO
 from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.cli.guessing import Arguments, Guess
 from airflow_provider_mcp.cli.output import inert, write_table, write_text
-from airflow_provider_mcp.cli.target import DirectHook, hook_for
+from airflow_provider_mcp.cli.target import DirectConnector, connector_for
 from airflow_provider_mcp.cli.words import named_values, parser_of
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.hooks.base import DEFAULT_CONN_ID
+from airflow_provider_mcp.hooks.caller import Caller
+from airflow_provider_mcp.hooks.connector import DEFAULT_CONN_ID
 from airflow_provider_mcp.hooks.failures import ErrorScope
-from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.results.excerpts import cut
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult
@@ -30,16 +30,16 @@ _SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARACTERS = 5, 8, 60
 
 
 def extract(options: argparse.Namespace, out: TextIO) -> None:
-    parser, hook = parser_of(options), hook_for(options)
+    parser, connector = parser_of(options), connector_for(options)
     Shaping(parser, parse_from=options.parse_from)  # A wrong option costs no call.
     first = CallState(CallSpec(tool=options.tool, arguments=named_values(options.pairs)))
-    with hook.session() as session:
+    with connector.blocking() as session:
 
         def call(arguments: Arguments) -> ToolResult:
             spec = CallSpec(tool=options.tool, arguments=arguments, idempotent=True)
-            return session.run(lambda opened: opened.send(CallState(spec)))
+            return session.run(lambda opened: opened.call_alone(CallState(spec)))
 
-        async def prepare(opened: AsyncSession) -> None:
+        async def prepare(opened: Caller) -> None:
             with opened.scope(first).failures():
                 await opened.client.prepare(first)
                 assert first.listed
@@ -47,11 +47,11 @@ def extract(options: argparse.Namespace, out: TextIO) -> None:
 
         session.run(prepare)
         assert first.listed
-        tool, secrets = first.listed.tool, with_secret_arguments(hook.settings.secrets, first.arguments)
-        with ErrorScope(hook.mcp_conn_id, first, secrets=secrets).failures():
+        tool, secrets = first.listed.tool, with_secret_arguments(connector.settings.secrets, first.arguments)
+        with ErrorScope(connector.conn_id, first, secrets=secrets).failures():
             guess = Guess(tool, first.arguments or {}, call, parser, options.parse_from)
     _write_rows(out, guess, secrets)
-    conn = None if isinstance(hook, DirectHook) else hook.mcp_conn_id
+    conn = None if isinstance(connector, DirectConnector) else connector.conn_id
     write_text(out, _Task(guess, secrets).source(conn, tool))
 
 

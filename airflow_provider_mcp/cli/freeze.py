@@ -14,7 +14,7 @@ from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.cli.catalogs import tools_without_secrets
 from airflow_provider_mcp.cli.frozen_dag import FrozenDag, successful_steps
 from airflow_provider_mcp.cli.output import write_file, write_text
-from airflow_provider_mcp.cli.target import connection_hook
+from airflow_provider_mcp.cli.target import airflow_connector
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.records.record import RECORD_KEY
 from airflow_provider_mcp.schema.catalog import catalog_text
@@ -31,8 +31,8 @@ def freeze(options: argparse.Namespace, out: TextIO) -> None:
     catalogs = {step["conn_id"]: f"{valid_id(step['conn_id'])}.mcp.json" for step in successful_steps(record)}
     for conn_id, name in catalogs.items():
         if not (path := options.output.parent / name).exists():
-            hook = connection_hook(conn_id, call_timeout=60)
-            write_file(path, catalog_text(tools_without_secrets(hook)))
+            connector = airflow_connector(conn_id, call_timeout=60)
+            write_file(path, catalog_text(tools_without_secrets(connector)))
             log.info("Wrote the catalog %s.", path)
     dag_id = valid_id(options.dag_id or options.output.stem)
     source = FrozenDag(record, catalogs).source(dag_id)

@@ -9,7 +9,7 @@ from airflow_provider_mcp.authoring.tool_docs import effect_of, summary_of
 from airflow_provider_mcp.cli.catalogs import tools_without_secrets
 from airflow_provider_mcp.cli.field_rows import default_of, field_rows
 from airflow_provider_mcp.cli.output import write_json, write_table, write_text
-from airflow_provider_mcp.cli.target import hook_for
+from airflow_provider_mcp.cli.target import connector_for
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.schema.outline import Field, outline
 from airflow_provider_mcp.schema.suggestions import did_you_mean
@@ -17,8 +17,8 @@ from airflow_provider_mcp.schema.tool import Tool
 
 
 def show_tools(options: argparse.Namespace, out: TextIO) -> None:
-    hook = hook_for(options)
-    tools = {tool.name: tool for tool in tools_without_secrets(hook)}
+    connector = connector_for(options)
+    tools = {tool.name: tool for tool in tools_without_secrets(connector)}
     if options.tool is None and options.json:
         write_json(out, [tool.to_wire() for tool in tools.values()])
     elif options.tool is None:
@@ -26,7 +26,7 @@ def show_tools(options: argparse.Namespace, out: TextIO) -> None:
         write_table(out, ("Tool", "Arguments", "Effect", "Description"), rows)
     elif options.tool not in tools:
         hint = did_you_mean(options.tool, tools)
-        raise MCPConfigError(f"Connection {hook.mcp_conn_id!r} has no tool {options.tool!r}.{hint}")
+        raise MCPConfigError(f"Connection {connector.conn_id!r} has no tool {options.tool!r}.{hint}")
     elif options.json:
         write_json(out, tools[options.tool].to_wire())
     else:

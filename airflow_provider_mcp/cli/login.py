@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 from airflow.configuration import conf
 
 from airflow_provider_mcp.cli.output import write_text
-from airflow_provider_mcp.cli.target import hook_for, open_airflow
+from airflow_provider_mcp.cli.target import connector_for, open_airflow
 from airflow_provider_mcp.client.auth.grant import Grant
 from airflow_provider_mcp.client.auth.sign_in import sign_in
 from airflow_provider_mcp.client.settings import Settings
@@ -29,9 +29,9 @@ _PAGE = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r
 
 def login(options: argparse.Namespace, out: TextIO) -> None:
     open_airflow()
-    hook = hook_for(options)
-    settings, store = hook.settings, SignInStore(hook.mcp_conn_id)
-    with ErrorScope(hook.mcp_conn_id, secrets=settings.secrets).failures():
+    connector = connector_for(options)
+    settings, store = connector.settings, SignInStore(connector.conn_id)
+    with ErrorScope(connector.conn_id, secrets=settings.secrets).failures():
         if settings.transport == "stdio" or settings.authorization:
             raise MCPConfigError("login is for an HTTP connection that has no token or password of its own.")
         read(store.name)  # Fails now, and not after the person has signed in.

@@ -12,7 +12,7 @@ from airflow_provider_mcp.client.auth.credentials import Credentials
 from airflow_provider_mcp.client.connection import ConnectionFields
 from airflow_provider_mcp.client.faults import NotDefined
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.hooks.base import ServerHook
+from airflow_provider_mcp.hooks.connector import Connector
 from airflow_provider_mcp.hooks.failures import fault_class_of
 
 # Nothing is started without this prefix, so a mistyped id cannot run a program.
@@ -21,11 +21,11 @@ _EXAMPLE = "'stdio:uvx mcp-server-git'"
 _PACKAGE = re.compile(r"(?:@[\w.-]+/)?(\w[\w.-]*)(?:(?:@|==)[\w.-]+)?")
 
 
-class DirectHook(ServerHook):
+class DirectConnector(Connector):
     """A server that is described on the spot, and not by one of Airflow's connections."""
 
     def __init__(self, fields: ConnectionFields, call_timeout: float) -> None:
-        super().__init__(fields.conn_id, call_timeout=call_timeout)
+        super().__init__(fields.conn_id, call_timeout)
         self._fields = fields
 
     def _connection_fields(self) -> ConnectionFields:
@@ -42,31 +42,31 @@ def open_airflow() -> None:
     use_the_database()
 
 
-def hook_for(options: argparse.Namespace) -> ServerHook:
+def connector_for(options: argparse.Namespace) -> Connector:
     target = options.conn
     if target.lower().startswith(_STDIO):
-        return DirectHook(_command_fields(target[len(_STDIO) :]), options.timeout)
+        return DirectConnector(_command_fields(target[len(_STDIO) :]), options.timeout)
     if re.match(r"\s*\S*://", target):
         # Messages show the id, so it is the host alone: the rest of a URL may hold a key.
         host = re.split(r"[/?#]", target.partition("://")[2])[0].rpartition("@")[2]
-        return DirectHook(ConnectionFields(conn_id=host, host=target), options.timeout)
-    hook = connection_hook(target, options.timeout)
+        return DirectConnector(ConnectionFields(conn_id=host, host=target), options.timeout)
+    connector = airflow_connector(target, options.timeout)
     try:
-        _ = hook.settings
+        _ = connector.settings
     except MCPConfigError as error:
         if " " in target.strip() and fault_class_of(error) is NotDefined:  # Its words may be secret.
             raise MCPConfigError(
                 f"No connection has that id. To start a command, put {_STDIO} before it, as in {_EXAMPLE}."
             ) from None
         raise
-    return hook
+    return connector
 
 
-def connection_hook(conn_id: str, call_timeout: float) -> ServerHook:
+def airflow_connector(conn_id: str, call_timeout: float) -> Connector:
     open_airflow()
-    from airflow_provider_mcp.hooks.mcp import MCPHook
+    from airflow_provider_mcp.hooks.mcp import MCPHook, connector_of
 
-    return MCPHook(conn_id, call_timeout=call_timeout)
+    return connector_of(MCPHook(conn_id, call_timeout=call_timeout))
 
 
 def _command_fields(line: str) -> ConnectionFields:

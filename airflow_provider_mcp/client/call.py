@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from enum import StrEnum
+from collections.abc import Mapping, Sequence
+from enum import Enum, StrEnum, auto
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct, field
 
@@ -14,9 +14,11 @@ from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.client.mirrored_headers import Path
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.wire import Message
-from airflow_provider_mcp.results.tool_result import ResultReader, ToolResult
+from airflow_provider_mcp.exceptions import MCPError, MCPToolError
+from airflow_provider_mcp.results.shaping import Shaping
+from airflow_provider_mcp.results.tool_result import ResultReader, ToolResult, error_text, reports_error
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
-from airflow_provider_mcp.schema.tool import Tool
+from airflow_provider_mcp.schema.tool import Tool, Use, may_repeat
 
 if TYPE_CHECKING:
     from airflow_provider_mcp.client.jobs.polling import JobPolling
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Outcome(StrEnum):
-    """The one answer to "did the tool run?". ``writes/ledger.py`` says what follows from each."""
+    """The one answer to "did the tool run?". ``writes/rules.py`` says what follows from each."""
 
     FINISHED = "finished"
     FAILED = "failed"
@@ -32,22 +34,58 @@ class Outcome(StrEnum):
     NOT_RUN = "not_run"
 
 
+class Stage(Enum):
+    DESCRIBED = auto()
+    PREPARED = auto()
+    SENT = auto()
+    # For the job that the answer names.
+    WAITING = auto()
+    ANSWERED = auto()
+    # The caller has read the answer, and found no fault in it.
+    ACCEPTED = auto()
+    FAILED = auto()
+
+
+_ENDINGS = {Stage.ANSWERED, Stage.FAILED}
+# Each stage's outcome, and where a call may go from it. None leads back to "not run".
+_STAGES: dict[Stage, tuple[Outcome, set[Stage]]] = {
+    Stage.DESCRIBED: (Outcome.NOT_RUN, {Stage.PREPARED, Stage.SENT, Stage.WAITING}),
+    Stage.PREPARED: (Outcome.NOT_RUN, {Stage.SENT}),
+    Stage.SENT: (Outcome.UNKNOWN, {Stage.WAITING, *_ENDINGS}),
+    Stage.WAITING: (Outcome.UNKNOWN, _ENDINGS),
+    # fail_if decides between these two, and a JobPolling may find a job in a kept answer.
+    Stage.ANSWERED: (Outcome.FINISHED, {Stage.ACCEPTED, Stage.FAILED, Stage.WAITING}),
+    Stage.FAILED: (Outcome.FAILED, {Stage.ANSWERED, Stage.WAITING}),
+    Stage.ACCEPTED: (Outcome.FINISHED, set()),
+}
+_RECALLED = {Outcome.UNKNOWN: Stage.SENT, Outcome.FINISHED: Stage.ANSWERED, Outcome.FAILED: Stage.FAILED}
+
+
+class Keeper(Protocol):
+    """Keeps an operator's call for its later tries."""
+
+    async def save(self, call: CallState) -> None: ...
+
+    async def was_reset(self) -> bool:
+        """Asked when the call is stopped. After a reset, the next try attaches to the job."""
+
+
 class CallSpec(Struct, frozen=True, kw_only=True):
     tool: str
     arguments: Mapping[str, Any] | None = None
     idempotent: bool | None = None
+    use: Use = Use.CALL
     validate_output: bool = True
+    shaping: Shaping = Shaping()
     expectation: Expectation | None = None
     job: JobPolling | None = None
-    # Gives the cause if an answer says that the tool refused and did nothing.
-    refusal_in: Callable[[Answer], str | None] | None = None
     may_defer: bool = False
     deadline: float | None = None
-    # The caller takes the tool for a source, whatever its hints say.
+    # The tool is known as read-only, though a resumed call lists no tools.
     only_reads: bool = False
 
     def is_idempotent(self, tool: Tool) -> bool:
-        return tool.idempotent if self.idempotent is None else self.idempotent
+        return may_repeat(tool, self.idempotent, self.use)
 
 
 class ListedTool(Struct, eq=False, dict=True):
@@ -77,6 +115,19 @@ class Answer(Struct, frozen=True):
     def read(self, spec: CallSpec) -> ToolResult:
         return self.listed.reader.read(self.result, validate_output=spec.validate_output)
 
+    def is_failure(self, shaping: Shaping) -> bool:
+        try:
+            shaping.checked(self.listed.reader.read(self.result, validate_output=False))
+        except MCPError as error:
+            return isinstance(error, MCPToolError)
+        return False
+
+    def refusal(self, shaping: Shaping) -> str | None:
+        """The cause, if the answer says that the tool refused and did nothing."""
+        if reports_error(self.result):
+            return shaping.refusal_in(error_text(self.result))
+        return shaping.refusal_in(self.listed.reader.read(self.result, validate_output=False))
+
 
 class Attempt(Struct, frozen=True):
     started: float
@@ -88,6 +139,7 @@ class CallState(Struct, eq=False):
     spec: CallSpec
     questions: Questions = field(default_factory=Questions)
     started: float = field(default_factory=time.time)
+    stage: Stage = Stage.DESCRIBED
     meta: Message = field(default_factory=dict)
     # Known once the call is prepared.
     server: str | None = None
@@ -97,7 +149,6 @@ class CallState(Struct, eq=False):
     headers: dict[str, str] | None = None
     idempotent: bool | None = None
     # Known once it is sent.
-    outcome: Outcome = Outcome.NOT_RUN
     attempts: list[Attempt] = field(default_factory=list)
     answer: Answer | None = None
     masked: set[str] = field(default_factory=set)
@@ -111,10 +162,23 @@ class CallState(Struct, eq=False):
     lost_job: str | None = None
     # The try that made the call, if it was not this one.
     earlier_try: int | None = None
-    # Stores this state for a later try. Only an operator's calls have it.
-    save: Callable[[CallState], Awaitable[None]] | None = None
-    # Asked when the call is stopped: whether that is a reset, after which the next try attaches to the job.
-    was_reset: Callable[[], Awaitable[bool]] | None = None
+    keeper: Keeper | None = None
+
+    def advance(self, stage: Stage) -> None:
+        if stage is not self.stage and stage not in _STAGES[self.stage][1]:
+            raise AssertionError(f"A call cannot go from {self.stage.name} to {stage.name}.")
+        self.stage = stage
+
+    def recall(self, outcome: Outcome, earlier_try: int) -> None:
+        """Go on from where an earlier try has left the call."""
+        if not self.may_have_run:
+            self.advance(Stage.SENT)
+        self.advance(_RECALLED[outcome])
+        self.earlier_try = earlier_try
+
+    @property
+    def outcome(self) -> Outcome:
+        return _STAGES[self.stage][0]
 
     @property
     def may_have_run(self) -> bool:
@@ -134,7 +198,11 @@ class CallState(Struct, eq=False):
 
     @property
     def only_reads(self) -> bool:
-        return self.spec.only_reads or bool(self.listed and self.listed.tool.read_only)
+        return (
+            self.spec.only_reads
+            or self.spec.use is not Use.CALL
+            or bool(self.listed and self.listed.tool.read_only)
+        )
 
     @property
     def may_have_written(self) -> bool:

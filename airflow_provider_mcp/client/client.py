@@ -10,11 +10,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_provider_mcp.client.call import Answer, CallSpec, CallState, ListedTool, Outcome
+from airflow_provider_mcp.client.call import Answer, CallSpec, CallState, ListedTool, Stage
 from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.client.faults import HEADER_MISMATCH, INVALID_PARAMS, NotDefined, RpcError
 from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.client.jobs.job import Job
+from airflow_provider_mcp.client.jobs.polling import handle_in, tools_of
 from airflow_provider_mcp.client.jobs.tasks import ExtensionTask, SessionTask, task_in, task_params
 from airflow_provider_mcp.client.jobs.waiting import follow, suspension_for
 from airflow_provider_mcp.client.mirrored_headers import argument_headers, mirrored_arguments
@@ -25,7 +26,7 @@ from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPProtocolError
 from airflow_provider_mcp.results.tool_result import ToolResult, reports_error
 from airflow_provider_mcp.schema.suggestions import did_you_mean
-from airflow_provider_mcp.schema.tool import read_tools
+from airflow_provider_mcp.schema.tool import Use, read_tools
 
 log = logging.getLogger(__name__)
 
@@ -79,15 +80,20 @@ class Client:
         call.idempotent = spec.is_idempotent(listed.tool)
         if spec.expectation:
             spec.expectation.check(
-                listed.tool, listed.preparer, spec.arguments, hints=spec.idempotent is None
+                listed.tool,
+                listed.preparer,
+                spec.arguments,
+                hints=spec.idempotent is None and spec.use is not Use.PAGES,
             )
         call.arguments = listed.preparer.prepare(spec.arguments)
         call.headers = argument_headers(listed.mirrored, call.arguments)
-        for tool in spec.job.tools().values() if spec.job else ():
+        for tool in tools_of(spec.job).values() if spec.job else ():
             await self.find(tool)
         call.listed = listed
+        if not call.may_have_run:  # A call that is resumed with a person's reply is prepared anew.
+            call.advance(Stage.PREPARED)
 
-    async def send(self, call: CallState) -> ToolResult:
+    async def complete(self, call: CallState) -> ToolResult:
         """Take a call to its result, from wherever it stands."""
         spec = call.spec
         if call.handle and call.handle.kind != "rounds":
@@ -101,7 +107,7 @@ class Client:
         assert call.answer
         if spec.job and not call.answer.ends_vendor_job:
             call.is_job_left = call.has_job  # Should the answer not name it as JobPolling says.
-            handle = spec.job.handle(call.answer.read(spec).value)
+            handle = handle_in(call.answer.read(spec).value, spec.job)
             call.is_job_left = False
             await self._follow(call, handle)
         return call.answer.read(spec)
@@ -119,7 +125,7 @@ class Client:
                 )
             )
             with self.observe(call):
-                result = await self.send(call)
+                result = await self.complete(call)
             assert call.answer
             return call.answer, result.value
 
@@ -177,7 +183,7 @@ class Client:
 
     async def _start(self, call: CallState) -> None:
         try:
-            result, is_task_asked_for = await self._request(call)
+            result, is_task_asked_for = await self._call_tool(call)
         except NeedsPerson as need:
             waiting = Handle(kind="rounds", idempotent=bool(call.idempotent), details=need.continuation)
             raise suspension_for(self.session, waiting, need) from None
@@ -189,7 +195,7 @@ class Client:
         if call.spec.may_defer and not call.spec.job:
             log.info("The tool answered at once, so there was nothing to defer: it ran in the worker.")
 
-    async def _request(self, call: CallState, *, may_list_again: bool = True) -> tuple[Message, bool]:
+    async def _call_tool(self, call: CallState, *, may_list_again: bool = True) -> tuple[Message, bool]:
         assert call.listed
         as_task = task_params(await self.session.peer(), call.listed.tool)
         params = {"name": call.spec.tool, "arguments": call.arguments, "_meta": call.meta, **as_task}
@@ -209,12 +215,13 @@ class Client:
         await self.list_tools()
         call.listed = await self.find(call.spec.tool)
         call.headers = argument_headers(call.listed.mirrored, call.arguments or {})
-        return await self._request(call, may_list_again=False)
+        return await self._call_tool(call, may_list_again=False)
 
     async def _follow(self, call: CallState, handle: Handle) -> None:
         async def take(ending: Message | Answer) -> None:
             if isinstance(ending, Answer):
-                call.answer, call.outcome = replace(ending, ends_vendor_job=True), Outcome.FINISHED
+                call.answer = replace(ending, ends_vendor_job=True)
+                call.advance(Stage.ANSWERED)
             else:
                 await self._take(call, ending)
 
@@ -225,9 +232,9 @@ class Client:
         clean = self.session.settings.secrets.scrub_data(result, masked)
         call.answer = Answer(call.listed or await self.find(call.spec.tool), clean, masked=sorted(masked))
         if reports_error(clean):
-            call.outcome = Outcome.FAILED
+            call.advance(Stage.FAILED)
         elif not call.spec.job:
-            call.outcome = Outcome.FINISHED
+            call.advance(Stage.ANSWERED)
 
     def _join(self, handle: Handle) -> None:
         if handle.peer and not self.session.is_shared:

@@ -14,7 +14,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from airflow_provider_mcp.client.auth.credentials import Credentials
-from airflow_provider_mcp.client.call import Answer, Attempt, CallState, Outcome
+from airflow_provider_mcp.client.call import Answer, Attempt, CallState, Stage
 from airflow_provider_mcp.client.channel import Channel, Peer
 from airflow_provider_mcp.client.faults import (
     HEADER_MISMATCH,
@@ -203,7 +203,7 @@ class Session:
         finally:
             if call := request.call:
                 if exchange and exchange.sent and not _is_header_mismatch(failure):
-                    call.outcome = Outcome.UNKNOWN
+                    call.advance(Stage.SENT)
                 cause = None if failure is None else self.settings.secrets.scrub(str(failure)) or "cancelled"
                 call.attempts.append(Attempt(started, time.time() - started, cause))
 
@@ -264,8 +264,8 @@ class Session:
 
 def _refusal_in(result: Message, call: CallState | None) -> str | None:
     is_final = result.get("resultType") in (None, "complete") and "task" not in result
-    if is_final and call and call.listed and call.spec.refusal_in:
-        return call.spec.refusal_in(Answer(call.listed, result))
+    if is_final and call and call.listed and call.spec.shaping.has_refusals:
+        return Answer(call.listed, result).refusal(call.spec.shaping)
     return None
 
 

@@ -24,10 +24,8 @@ from airflow.serialization.serialized_objects import BaseSerialization
 from airflow.utils.retries import run_with_db_retries
 from airflow.utils.session import create_session
 from airflow.utils.state import State
-from msgspec.structs import asdict
 from sqlalchemy import Text, cast, delete, func, insert, select, update
 
-from airflow_provider_mcp.client.connection import ConnectionFields
 from airflow_provider_mcp.compat import tables
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS
 
@@ -140,14 +138,14 @@ def connection_type(conn_id: str) -> str | None:
     return kind
 
 
-def put_connection(fields: ConnectionFields) -> None:
+def put_connection(fields: dict[str, Any]) -> None:
     """A connection that is replaced keeps its description and its team."""
     with create_session() as session:
-        found = session.scalar(select(Connection).where(Connection.conn_id == fields.conn_id))
-        connection = found or Connection(conn_id=fields.conn_id)
-        for name, value in asdict(fields).items():
+        found = session.scalar(select(Connection).where(Connection.conn_id == fields["conn_id"]))
+        connection = found or Connection(conn_id=fields["conn_id"])
+        for name, value in fields.items():
             setattr(connection, name, value)
-        if not fields.password:  # Airflow's setter passes over an empty one.
+        if not fields["password"]:  # Airflow's setter passes over an empty one.
             connection._password = None
         session.add(connection)
 

@@ -25,7 +25,7 @@ from airflow_provider_mcp.hooks.running import current_try, task_timeouts
 from airflow_provider_mcp.secrets.connection import Secrets
 from airflow_provider_mcp.secrets.masking import MAX_MESSAGE, masked_text
 from airflow_provider_mcp.writes.advice import NOT_REPEATED, on_clear
-from airflow_provider_mcp.writes.verdicts import (
+from airflow_provider_mcp.writes.rules import (
     ArgumentsChanged,
     LedgerUnavailable,
     ResultNotKept,
@@ -124,7 +124,7 @@ class ErrorScope(Struct):
             return (
                 "The job was not cancelled, and a retry attaches to it." if is_left else on_clear(self.ledger)
             )
-        if self.call and self.call.save:
+        if self.call and self.call.keeper:
             return None  # Its operator has the last word.
         if writes[Outcome.UNKNOWN]:
             return NOT_REPEATED
@@ -161,7 +161,7 @@ def _on_cancelled_jobs(calls: Sequence[CallState]) -> str | None:
 
 
 def _is_refused_on_retry(call: CallState) -> bool:
-    is_kept = call.save is not None and (call.outcome is Outcome.FINISHED or call.has_job)
+    is_kept = call.keeper is not None and (call.outcome is Outcome.FINISHED or call.has_job)
     return call.may_have_written and not is_kept
 
 

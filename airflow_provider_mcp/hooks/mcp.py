@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from typing import Any
 
 from airflow.sdk import BaseHook
@@ -21,16 +20,15 @@ from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.compat.version import READS_FORM_FROM_PROVIDER_INFO, AirflowNotFoundException
 from airflow_provider_mcp.exceptions import MCPError
-from airflow_provider_mcp.hooks.base import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, ServerHook, positive
-from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.hooks.caller import BlockingCaller, Caller
+from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, Connector
+from airflow_provider_mcp.hooks.sessions import AsyncSession, BlockingCalls, BlockingSession
 from airflow_provider_mcp.hooks.stand_ins import StandIn
 from airflow_provider_mcp.provider_info import CONN_TYPE, FORM_BEHAVIOUR, FORM_FIELDS, HOOK_NAME
 from airflow_provider_mcp.records.telemetry import Telemetry
 
-__all__ = ["DEFAULT_CALL_TIMEOUT", "DEFAULT_CONN_ID", "MCPHook", "positive"]
 
-
-class MCPHook(ServerHook, BaseHook):
+class MCPHook(BlockingCalls, BaseHook):
     """
     Calls an MCP server's tools, and reads its resources and prompts.
 
@@ -54,33 +52,39 @@ class MCPHook(ServerHook, BaseHook):
         call_timeout: float = DEFAULT_CALL_TIMEOUT,
         token_provider: TokenProvider | None = None,
     ) -> None:
-        super().__init__(mcp_conn_id, call_timeout=call_timeout)
-        self.token_provider = token_provider
+        super().__init__()
+        self.mcp_conn_id, self.call_timeout, self.token_provider = mcp_conn_id, call_timeout, token_provider
+        self._connector = _AirflowConnector(self)
+
+    @contextmanager
+    def session(self) -> Iterator[BlockingSession]:
+        """Offer the hook's calls on one session."""
+        with self._blocking() as blocking:
+            yield BlockingSession(blocking)
 
     @asynccontextmanager
     async def async_session(self) -> AsyncIterator[AsyncSession]:
         """Offer the hook's calls on one session, as coroutines."""
-        # In a thread: Airflow's async look-up misses the database's connections under "airflow dags test".
-        session = await ask_airflow(self.new_session)
-        try:
-            yield session
-        finally:
-            await asyncio.shield(session.close())
+        async with self._connector.opened() as caller:
+            yield AsyncSession(caller)
+
+    def _blocking(self) -> AbstractContextManager[BlockingCaller]:
+        return self._connector.blocking()
 
     def test_connection(self) -> tuple[bool, str]:
         """Connect and list the tools. For a stdio connection this runs its command."""
 
-        async def describe(session: AsyncSession) -> str:
-            session.client.session.retries = False
-            peer = await session.client.session.peer()
+        async def describe(caller: Caller) -> str:
+            caller.client.session.retries = False
+            peer = await caller.client.session.peer()
             has_tools = "tools" in peer.capabilities or not peer.capabilities
-            count = len(await session.list_tools()) if has_tools else 0
+            count = len(await AsyncSession(caller).list_tools()) if has_tools else 0
             return (
                 f"Connected to {peer.server} (MCP {peer.protocol_version}): {count} tool{'s' * (count != 1)}."
             )
 
         try:
-            return True, self.run(describe)
+            return True, self._connector.run(describe)
         except MCPError as error:
             # Airflow's API tests a copy of the connection, under a random id.
             return False, str(error).replace(f" {self.mcp_conn_id!r}", "")
@@ -102,33 +106,42 @@ class MCPHook(ServerHook, BaseHook):
         def get_ui_field_behaviour(cls) -> dict[str, Any]:
             return FORM_BEHAVIOUR
 
+
+def connector_of(hook: MCPHook) -> Connector:
+    return hook._connector
+
+
+class _AirflowConnector(Connector):
+    def __init__(self, hook: MCPHook) -> None:
+        super().__init__(hook.mcp_conn_id, hook.call_timeout)
+        self._hook = hook
+
     @property
     def settings(self) -> Settings:
-        """:meta private:"""
-        stand_in = StandIn.of(self.mcp_conn_id)
-        return stand_in.settings(self.mcp_conn_id) if stand_in and stand_in.is_server else self._settings
+        stand_in = StandIn.of(self.conn_id)
+        return stand_in.settings(self.conn_id) if stand_in and stand_in.is_server else self._settings
 
     def _connection_fields(self) -> ConnectionFields:
         try:
-            connection = self.get_connection(self.mcp_conn_id)
+            connection = self._hook.get_connection(self.conn_id)
         except AirflowNotFoundException:
             raise NotDefined(
-                f"Connection {self.mcp_conn_id!r} is not defined. Add it, with the type {CONN_TYPE!r}."
+                f"Connection {self.conn_id!r} is not defined. Add it, with the type {CONN_TYPE!r}."
             ) from None
         given = {name: getattr(connection, name) for name in ConnectionFields.__struct_fields__}
-        return replace(ConnectionFields(**given), conn_id=self.mcp_conn_id)
+        return replace(ConnectionFields(**given), conn_id=self.conn_id)
 
     def _hide(self, credential: str) -> None:
         mask_secret(credential)
 
     def _client(self, session: Session) -> Client:
-        stand_in = StandIn.of(self.mcp_conn_id)
-        return (stand_in.client_class if stand_in else Client)(session, Telemetry(self.mcp_conn_id).measuring)
+        stand_in = StandIn.of(self.conn_id)
+        return (stand_in.client_class if stand_in else Client)(session, Telemetry(self.conn_id).measuring)
 
     def _credentials(self) -> Credentials:
-        if (stand_in := StandIn.of(self.mcp_conn_id)) and stand_in.is_server:
+        if (stand_in := StandIn.of(self.conn_id)) and stand_in.is_server:
             return Credentials(None)
-        if (provider := self.token_provider) is None:
+        if (provider := self._hook.token_provider) is None:
             return super()._credentials()
 
         async def masked_token() -> str:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -17,24 +16,16 @@ from airflow_provider_mcp.hooks.failures import ErrorScope, reworded
 from airflow_provider_mcp.paging.signs import full_page_sign, missing_rows_sign
 from airflow_provider_mcp.paging.walk import PageNumber, PageWalk, Paging
 from airflow_provider_mcp.records.record import MAX_ATTEMPTS
+from airflow_provider_mcp.records.warnings import Warnings
 from airflow_provider_mcp.results.json_text import container_or_text
-from airflow_provider_mcp.results.shaping import Shaping
-from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.schema.argument_paths import require_argument
 from airflow_provider_mcp.schema.outline import outline
 from airflow_provider_mcp.schema.tool import Tool
 
 if TYPE_CHECKING:
-    from airflow_provider_mcp.hooks.sessions import AsyncSession
+    from airflow_provider_mcp.hooks.caller import Caller
 
 log = logging.getLogger(__name__)
-
-NOT_KNOWN_AS_SAFE = (
-    "a watch calls its tool again and again, so the tool must be read-only or idempotent. "
-    "If it is, set idempotent=True."
-)
-
-Send = Callable[[CallState], Awaitable[ToolResult]]
 
 
 class Pages:
@@ -43,31 +34,28 @@ class Pages:
 
     :param needs: Further arguments that the tool must have.
     :param is_resource: The spec's tool is the URI of a resource, which is one page.
-    :param is_watched: The tool is called for ever, so it must be known as safe, and nothing is logged.
+    :param warnings: Where they go, if not to the caller's task.
     """
 
     def __init__(
         self,
-        session: AsyncSession,
+        caller: Caller,
         spec: CallSpec,
         *,
         rows: str | None,
         paging: Paging | None,
-        shaping: Shaping,
         rate_limit: float | None = None,
         needs: tuple[str, ...] = (),
-        send: Send | None = None,
         is_resource: bool = False,
-        is_watched: bool = False,
+        warnings: Warnings | None = None,
     ) -> None:
         self.summary = self._call = CallState(spec)
         # The content blocks of the latest page.
         self.content: list[dict[str, Any]] = []
-        self._is_resource, self._is_watched = is_resource, is_watched
-        self.warnings: list[str] = []
         self.durations: list[float] = []
-        self._session, self._spec, self._shaping = session, spec, shaping
-        self._send: Send = send or partial(session.read if is_resource else session.send, is_one_of_many=True)
+        self._caller, self._spec, self._is_resource = caller, spec, is_resource
+        self._warn = (warnings or caller.warnings).add
+        rows = rows_or_select(rows, spec.shaping.select)
         self._has_rows = rows is not None
         self._needs = (*needs, paging.argument) if paging else needs
         self._interval, self._next_start = 1 / rate_limit if rate_limit else 0.0, 0.0
@@ -84,15 +72,16 @@ class Pages:
             await asyncio.sleep(wait)
         self._next_start = time.monotonic() + self._interval
         number = self.walk.pages + 1
-        spec = replace(self._spec, arguments=self.walk.arguments, idempotent=True, only_reads=True)
+        spec = replace(self._spec, arguments=self.walk.arguments)
         self._call = call = CallState(spec)
         try:
             if number == 1 and not self._is_resource:
                 await self._check_tool(call)
-            result = await self._send(call)
+            send = self._caller.read if self._is_resource else self._caller.call_among_many
+            result = await self._caller.as_step(call, send(call))
             with self.scope().failures():
-                value = self._shaping.checked(result)
-                rows = self.walk.take(value)
+                value = self._spec.shaping.checked(result)
+                rows = self.walk.take(value if self._has_rows else self._spec.shaping.selected(value))
         except MCPError as error:
             if number == 1:
                 raise
@@ -100,7 +89,7 @@ class Pages:
         finally:
             self._sum_up(call)
         self.content = result.content
-        for surprise in self._shaping.surprises(result):
+        for surprise in self._spec.shaping.surprises(result):
             self._warn(surprise)
         if self.walk.has_overlapped:
             self._warn(
@@ -112,7 +101,7 @@ class Pages:
         return rows
 
     def scope(self) -> ErrorScope:
-        return self._session.scope(self._call, "Resource" if self._is_resource else "Tool")
+        return self._caller.scope(self._call, "Resource" if self._is_resource else "Tool")
 
     def _sum_up(self, call: CallState) -> None:
         """Keep the first page's request, and each later one that failed."""
@@ -126,14 +115,11 @@ class Pages:
 
     async def _check_tool(self, call: CallState) -> None:
         with self.scope().failures():
-            await self._session.client.prepare(call)
+            await self._caller.client.prepare(call)
             assert call.listed
             tool = call.listed.tool
             for name in self._needs:
                 require_argument(tool, name)
-            if self._is_watched and not self._spec.is_idempotent(tool):
-                raise MCPConfigError(NOT_KNOWN_AS_SAFE)
-            require_repeatable(tool, self._spec.idempotent)
         paging, self.walk.defaults = self.walk.paging, _defaults(tool)
         if (
             isinstance(paging, PageNumber)
@@ -149,12 +135,6 @@ class Pages:
         if sign := missing_rows_sign(value) or full_page_sign(count, arguments):
             self._warn(f"One page was read, and more rows may follow: {sign}. Set paging to get them all.")
 
-    def _warn(self, warning: str) -> None:
-        if warning not in self.warnings:
-            self.warnings.append(warning)
-            if not self._is_watched:
-                log.warning("%s", warning)
-
 
 def as_object(arguments: Any) -> Mapping[str, Any]:
     arguments = container_or_text(arguments) if isinstance(arguments, str) else arguments
@@ -163,15 +143,11 @@ def as_object(arguments: Any) -> Mapping[str, Any]:
     return arguments or {}
 
 
-def require_repeatable(tool: Tool, idempotent: bool | None) -> None:
-    """To ask for a tool's pages is to say that it only reads, unless its server says the opposite."""
-    if idempotent is False:
-        raise MCPConfigError("pages are asked for again after a fault, so idempotent cannot be False.")
-    if not idempotent and tool.destructive and tool.annotations.get("destructiveHint") is True:
-        raise MCPConfigError(
-            "the server marks the tool as destructive, and pages are asked for again after a fault. "
-            "If the tool only reads, set idempotent=True."
-        )
+def rows_or_select(rows: str | None, select: str | None) -> str | None:
+    """In a list both pick the rows from a page."""
+    if select and rows not in (None, "@"):
+        raise MCPConfigError("rows and select both pick a page's rows. Give one, as in rows='items[*].id'.")
+    return select if select and rows else rows
 
 
 def _defaults(tool: Tool) -> dict[str, Any]:

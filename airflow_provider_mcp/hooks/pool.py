@@ -10,8 +10,8 @@ from typing import Any
 
 from airflow_provider_mcp.client.auth.credentials import TokenProvider
 from airflow_provider_mcp.compat.channel import ask_airflow
-from airflow_provider_mcp.hooks.mcp import MCPHook
-from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.hooks.caller import Caller
+from airflow_provider_mcp.hooks.mcp import MCPHook, connector_of
 
 MAX_POLLS_AT_ONCE = 8
 # After this, the Airflow connection is read again.
@@ -19,10 +19,10 @@ _MAX_AGE_SECONDS = 300
 
 
 class Pool:
-    session: AsyncSession
+    caller: Caller
 
     def __init__(self, hook: MCPHook, is_quiet: bool) -> None:
-        self.opening = asyncio.create_task(ask_airflow(lambda: hook.new_session(is_quiet=is_quiet)))
+        self.opening = asyncio.create_task(ask_airflow(lambda: connector_of(hook).open(is_quiet=is_quiet)))
         self.slots = asyncio.Semaphore(MAX_POLLS_AT_ONCE)
         self.good_until = time.monotonic() + _MAX_AGE_SECONDS
         self.users = 0
@@ -47,7 +47,7 @@ async def pooled(
         )
     pool.users += 1
     try:
-        pool.session = await asyncio.shield(pool.opening)
+        pool.caller = await asyncio.shield(pool.opening)
         yield pool
     except Exception:
         pool.good_until = 0  # Its password may have been changed.
@@ -57,5 +57,5 @@ async def pooled(
         if not pool.users:
             if _pools.get(key) is pool:
                 del _pools[key]
-            if hasattr(pool, "session"):
-                await asyncio.shield(pool.session.close())
+            if hasattr(pool, "caller"):
+                await asyncio.shield(pool.caller.close())

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from airflow_provider_mcp.compat.channel import is_airflow_loaded
+from airflow_provider_mcp.compat.channel import airflow_channel, is_airflow_loaded
 from airflow_provider_mcp.exceptions import MCPError
+from airflow_provider_mcp.records.warnings import Warnings
 
 if TYPE_CHECKING:
     from airflow_provider_mcp.hooks.task_try import TaskTry
@@ -19,10 +21,17 @@ def current_try() -> TaskTry | None:
     return TaskTry.current()
 
 
+def current_warnings() -> Warnings:
+    return task.warnings if (task := current_try()) else Warnings()
+
+
 def is_replaced() -> bool:
     """Whether Airflow has given the task to a later try. This one may live on, even past that one's end."""
     task = current_try()
-    return bool(task and task.ledger.ask_if_replaced())
+    if task:
+        with airflow_channel, suppress(Exception):
+            task.state.confirm()
+    return bool(task and task.state.is_replaced)
 
 
 def fail_if_replaced() -> None:

@@ -17,14 +17,14 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from airflow_provider_mcp.client.call import CallState, Outcome
+from airflow_provider_mcp.client.call import CallState, Stage
 from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.faults import RpcError
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, Message
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
-from airflow_provider_mcp.schema.tool import Tool
+from airflow_provider_mcp.schema.tool import Tool, Use
 
 VARIABLE = "_AIRFLOW_MCP_STAND_INS"
 # The code with which a stand-in says that the test has given it no fit answer.
@@ -77,9 +77,9 @@ def _set(conn_id: str, fields: dict[str, Any] | None) -> None:
 class _ServerClient(Client):
     """A gap in the test is a wrong setting, which no retry mends and no test takes for the tool's error."""
 
-    async def send(self, call: CallState) -> Any:
+    async def complete(self, call: CallState) -> Any:
         with _gap_as_config_error(call):
-            return await super().send(call)
+            return await super().complete(call)
 
     async def read(self, method: str, params: Message, call: CallState) -> Message:
         with _gap_as_config_error(call):
@@ -98,7 +98,7 @@ def _gap_as_config_error(call: CallState | None) -> Iterator[None]:
         if error.code != NO_ANSWER:
             raise
         if call:
-            call.outcome = Outcome.NOT_RUN
+            call.stage = Stage.PREPARED
         raise MCPConfigError(error.data) from None
 
 
@@ -113,7 +113,7 @@ class _SchemalessClient(_ServerClient):
             await super().prepare(call)
         finally:
             call.spec = spec
-        if not spec.only_reads:
+        if spec.use is Use.CALL:
             call.idempotent = spec.is_idempotent(tool)
 
 

@@ -15,6 +15,7 @@ from airflow_provider_mcp.compat.private import call_on_kill, has_retries
 from airflow_provider_mcp.compat.version import LINEAGE_MODULE
 from airflow_provider_mcp.hooks.loop_thread import LoopThread
 from airflow_provider_mcp.records.record import HookRecord
+from airflow_provider_mcp.records.warnings import Warnings
 from airflow_provider_mcp.state.task import TaskState
 from airflow_provider_mcp.writes.ledger import Ledger
 
@@ -33,6 +34,7 @@ class TaskTry:
         self.has_retries = has_retries(self.ti)
         self.state = TaskState(context)
         self.ledger = Ledger(self.state)
+        self.warnings = Warnings()
         self.has_own_record = getattr(self.operator, "pushes_mcp_record", False)
         # For lineage: whether each (connection, tool) was only read, and the written files by folder.
         self.tools: dict[tuple[str, str], bool] = {}
@@ -60,7 +62,7 @@ class TaskTry:
     def note_call(self, conn_id: str, call: CallState) -> None:
         if call.may_have_run:
             key = conn_id, call.spec.tool
-            kept = None if call.listed else self.ledger.kept_tool(call.spec.tool)
+            kept = None if call.listed else self.ledger.entries.tools.get(call.spec.tool)
             only_reads = call.only_reads or bool(kept and kept.tool.read_only)
             self.tools[key] = only_reads and self.tools.get(key, True)
 
@@ -88,7 +90,7 @@ class TaskTry:
 
     @cached_property
     def _hook_record(self) -> HookRecord:
-        return HookRecord(self.context, self.ledger)
+        return HookRecord(self.context, self.ledger, self.warnings)
 
     def shared_session(self, conn_id: str) -> dict[str, Any] | None:
         """The session that a ``shared_session`` block around this task has opened."""

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import XComArg
 
-from airflow_provider_mcp.client.call import Answer, CallSpec, CallState
+from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.compat.private import is_xcom_reference, partial_of
 from airflow_provider_mcp.compat.version import AirflowTaskTimeout
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.files.row_file import RowFile, check_output_path
+from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, Connector, positive
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.loop_thread import LoopThread
-from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, MCPHook, positive
-from airflow_provider_mcp.hooks.running import fail_if_replaced, is_replaced
+from airflow_provider_mcp.hooks.mcp import MCPHook, connector_of
+from airflow_provider_mcp.hooks.running import current_warnings, fail_if_replaced, is_replaced
 from airflow_provider_mcp.hooks.task_try import TaskTry
-from airflow_provider_mcp.operators.finish import Finished, Finisher, refusal_in
+from airflow_provider_mcp.operators.finish import Finished
 from airflow_provider_mcp.operators.link import MCPCallLink
 from airflow_provider_mcp.operators.output import FILES_KEY, MCPOutput
 from airflow_provider_mcp.operators.rendering import TypedRendering
@@ -29,6 +30,7 @@ from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import field_keys
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.secrets.connection import Secrets
+from airflow_provider_mcp.writes.advice import on_skipped
 from airflow_provider_mcp.writes.ledger import Ledger
 
 if TYPE_CHECKING:
@@ -65,7 +67,7 @@ class MCPBaseOperator(TypedRendering):
     @classmethod
     def check_options(cls, options: dict[str, Any]) -> None:
         """Raise for an option that can never work. Those that are not given are not checked."""
-        Shaping(*map(options.get, ("parser", "select", "fail_if", "parse_from", "retry_if")))
+        Shaping.of(options)
         positive("call_timeout", options.get("call_timeout", DEFAULT_CALL_TIMEOUT))
         if not isinstance(options.get("job"), JobPolling | None):
             raise MCPConfigError(f"job must be a JobPolling, got a {type(options['job']).__name__}.")
@@ -93,6 +95,10 @@ class MCPBaseOperator(TypedRendering):
         return MCPHook(self.mcp_conn_id, call_timeout=self.call_timeout)
 
     @property
+    def _connector(self) -> Connector:
+        return connector_of(self.hook)
+
+    @property
     def output(self) -> XComArg:
         return MCPOutput(self)
 
@@ -100,24 +106,26 @@ class MCPBaseOperator(TypedRendering):
         LoopThread.stop_all()
 
     def _secrets(self) -> Secrets:
-        return self.hook.settings.secrets
+        return self._connector.settings.secrets
 
-    @contextmanager
-    def _recorded(self, context: Context, record: CallRecord, noun: str = "Tool") -> Iterator[list[Finished]]:
-        """Store the one item that the block adds to the list, and push the record however the block ends."""
+    def _new_record(self, kind: str, spec: CallSpec) -> CallRecord:
+        return CallRecord(kind, self.mcp_conn_id, CallState(spec), current_warnings())
+
+    def _recorded(
+        self, context: Context, record: CallRecord, work: Callable[[], Finished], noun: str = "Tool"
+    ) -> Finished:
+        """Store what the work gives, and push the record however it ends."""
         self.multiple_outputs = False
-        scope, ends = ErrorScope(self.mcp_conn_id, record.call, noun, ledger=record.ledger), list[Finished]()
+        scope = ErrorScope(self.mcp_conn_id, record.call, noun, ledger=record.ledger)
         try:
             with scope.failures():
                 record.secrets = scope.secrets = self._secrets()
                 try:
-                    yield ends
+                    finished = work()
                 finally:
                     if record.ledger:
                         record.ledger.close()
-                        if skipped := record.ledger.skipped_after_clear:
-                            record.warn(skipped)
-                (finished,) = ends
+                        record.warnings.add(*on_skipped(record.ledger))
                 fail_if_replaced()
                 # A unit test calls execute() with no context.
                 if self.do_xcom_push and not finished.is_waiting and context:
@@ -128,6 +136,7 @@ class MCPBaseOperator(TypedRendering):
             raise
         result = finished.value if self.do_xcom_push else None
         push_record(context, record, result=result, is_waiting=finished.is_waiting)
+        return finished
 
     def _store(self, context: Context, finished: Finished) -> None:
         ti = context["ti"]
@@ -191,19 +200,16 @@ class MCPCallOperator(MCPBaseOperator):
     def _arguments(self, context: Context) -> Any:
         return self._rendered("arguments")
 
-    def _spec(self, arguments: Any, **options: Any) -> CallSpec:
+    def _spec(self, arguments: Any, shaping: Shaping | None = None, **options: Any) -> CallSpec:
         return CallSpec(
             tool=self.tool,
             arguments=arguments,
             idempotent=self.idempotent,
             validate_output=self.validate_output,
             expectation=self.expectation,
-            refusal_in=self._refusal_in if self.retry_if else None,
+            shaping=shaping or Shaping.of(vars(self)),
             **options,
         )
-
-    def _new_record(self, kind: str) -> CallRecord:
-        return CallRecord(kind, self.mcp_conn_id, CallState(self._spec(self.arguments)))
 
     def _task_try(self, context: Context) -> TaskTry | None:
         if (task := TaskTry.current()) and task.operator is self:
@@ -214,26 +220,17 @@ class MCPCallOperator(MCPBaseOperator):
         """Before all else, so that no error claims that a write of an earlier try did not run."""
         if (task := self._task_try(context)) is None:
             return None
-        # Code of the user's may use what execute returns, though XCom does not get it.
-        is_plain = task.operator is self and type(self).execute.__module__.startswith(__package__)
-        has_files = self.output_path is not None or getattr(self, "files_path", None) is not None
-        task.ledger.needs_results = self.do_xcom_push or has_files or not is_plain
         task.ledger.open()
         return task.ledger
 
-    def _finisher(self, files_path: Any = None) -> Finisher:
-        return Finisher(self._shaping(), files_path, gives_rows=self.output_path is not None)
+    def _needs_results(self, context: Context) -> bool:
+        # Code of the user's may use what execute returns, though XCom does not get it.
+        is_plain = context["task"] is self and type(self).execute.__module__.startswith(__package__)
+        has_files = self.output_path is not None or getattr(self, "files_path", None) is not None
+        return self.do_xcom_push or has_files or not is_plain
 
-    def _row_file(self, context: Context, stack: ExitStack) -> RowFile | None:
-        if self.output_path is None:
-            return None
-        return stack.enter_context(RowFile(self.output_path, context.get("ti")))
-
-    def _shaping(self) -> Shaping:
-        return Shaping(self.parser, self.select, self.fail_if, self.parse_from, self.retry_if)
-
-    def _refusal_in(self, answer: Answer) -> str | None:
-        return refusal_in(self._shaping(), answer)
+    def _row_file(self, context: Context) -> AbstractContextManager[RowFile | None]:
+        return nullcontext() if self.output_path is None else RowFile(self.output_path, context.get("ti"))
 
 
 @contextmanager

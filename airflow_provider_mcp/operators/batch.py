@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Literal
 
 from airflow_provider_mcp.client.call import CallState, Outcome
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError
 from airflow_provider_mcp.files.row_file import rows_in
+from airflow_provider_mcp.hooks.caller import Caller
+from airflow_provider_mcp.hooks.connector import positive
 from airflow_provider_mcp.hooks.failures import reworded
-from airflow_provider_mcp.hooks.mcp import positive
 from airflow_provider_mcp.hooks.running import fail_if_replaced, is_replaced
-from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.operators.batch_run import BatchRun
-from airflow_provider_mcp.operators.finish import Finished, more_rows_warning
+from airflow_provider_mcp.operators.finish import Finished, Finisher
 from airflow_provider_mcp.operators.output import FAILURES_KEY, PARTIAL_KEY
 from airflow_provider_mcp.records.record import CallRecord
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.secrets.masking import Preview, masked_text
+from airflow_provider_mcp.writes.planned import PlannedBatch
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg
@@ -103,44 +103,49 @@ class MCPBatchOperator(MCPCallOperator):
             raise MCPConfigError(f"on_error must be 'fail' or 'collect', got {options['on_error']!r}.")
 
     def execute(self, context: Context) -> Any:
-        record = self._new_record("batch")
-        record.ledger = ledger = self._open_ledger(context)
-        with self._recorded(context, record) as ends, ExitStack() as stack:
+        record = self._new_record("batch", self._spec(self.arguments))
+        record.ledger = self._open_ledger(context)
+
+        def work() -> Finished:
             record.given_arguments = items = self._arguments(context)
-            file = self._row_file(context, stack)
-            run = BatchRun(
-                calls=[CallState(self._spec(item)) for item in items],
-                finisher=self._finisher(self.files_path if items else None),
-                ledger=ledger,
-                concurrency=self.concurrency,
-                rate_limit=self.rate_limit,
-                stops_at_failure=self.on_error == "fail",
-            )
-            if ledger:
-                ledger.expect(run.calls, run.finisher.is_failure, is_batch=True)
-            try:
-                if items:
-                    self.hook.run(lambda session: self._run(session, record, run))
-                elif ledger:
-                    ledger.recall(self.mcp_conn_id, None)
-            except BaseException:
-                if is_replaced():
-                    raise
-                if run.finished and self.do_xcom_push:
-                    _push_beside_error(context, PARTIAL_KEY, make_storable(run.values())[0])
-                _push_beside_error(context, FAILURES_KEY, self._report(record, run))
-                raise
-            if (failures := self._report(record, run)) is not None and context:
-                fail_if_replaced()
-                context["ti"].xcom_push(FAILURES_KEY, failures)
+            with self._row_file(context) as file:
+                run = self._call_each(context, record, items)
+                value: Any = run.values()
+                if file:
+                    value = file.store(context, [row for item in value for row in rows_in(item)])
             files = [{"index": n, **entry} for n in sorted(run.finished) for entry in run.finished[n].files]
-            value: Any = run.values()
-            if file:
-                value = file.store(context, [row for item in value for row in rows_in(item)])
-            if paged := [(n, sign) for n in sorted(run.finished) if (sign := run.finished[n].more_rows)]:
-                record.warn(f"Item {paged[0][0]}: {more_rows_warning(paged[0][1])}")
-            ends.append(Finished(value, files))
-        return ends[0].value
+            return Finished(value, files)
+
+        return self._recorded(context, record, work).value
+
+    def _call_each(self, context: Context, record: CallRecord, items: list[Any]) -> BatchRun:
+        ledger, shaping = record.ledger, record.call.spec.shaping
+        run = BatchRun(
+            calls=[CallState(self._spec(item, shaping)) for item in items],
+            finisher=Finisher(self.files_path if items else None, gives_rows=self.output_path is not None),
+            ledger=ledger,
+            concurrency=self.concurrency,
+            rate_limit=self.rate_limit,
+            stops_at_failure=self.on_error == "fail",
+        )
+        if ledger:
+            ledger.plan(planned := PlannedBatch(run.calls, needs_results=self._needs_results(context)))
+        try:
+            if items:
+                self._connector.run(lambda caller: self._run(caller, record, run))
+            elif ledger:
+                planned.recall(self.mcp_conn_id, None)
+        except BaseException:
+            if is_replaced():
+                raise
+            if run.finished and self.do_xcom_push:
+                _push_beside_error(context, PARTIAL_KEY, make_storable(run.values())[0])
+            _push_beside_error(context, FAILURES_KEY, self._report(record, run))
+            raise
+        if (failures := self._report(record, run)) is not None and context:
+            fail_if_replaced()
+            context["ti"].xcom_push(FAILURES_KEY, failures)
+        return run
 
     def _arguments(self, context: Context) -> list[Any]:
         items = self._rendered("arguments")
@@ -151,16 +156,14 @@ class MCPBatchOperator(MCPCallOperator):
             )
         return list(items)
 
-    async def _run(self, session: AsyncSession, record: CallRecord, run: BatchRun) -> None:
-        with session.scope(record.call).failures():
-            await run.recall(session)
-            await self._prepare(session, run)
-            await run.recall(session)
+    async def _run(self, caller: Caller, record: CallRecord, run: BatchRun) -> None:
+        with caller.scope(record.call).failures():
+            await run.recall(caller)
+            await self._prepare(caller, run)
+            await run.recall(caller)
         record.given_arguments = [call.arguments for call in run.calls]
         self.log.info("Calling tool %r for %d of %d items.", self.tool, len(run.pending()), len(run.calls))
-        if run.finished and run.ledger and not run.calls[0].idempotent:
-            self.log.info("The results of %d items are kept. %s", len(run.finished), run.ledger.how_to_force)
-        await run.run(session)
+        await run.run(caller)
         counts = "{succeeded} of {total} calls succeeded and {failed} failed".format(**run.counts())
         if run.stopped_by is not None:
             raise reworded(
@@ -169,16 +172,16 @@ class MCPBatchOperator(MCPCallOperator):
         if run.failures and self.on_error == "fail":
             raise reworded(run.failures[first := min(run.failures)], f"{counts}. Item {first}: ")
 
-    async def _prepare(self, session: AsyncSession, run: BatchRun) -> None:
+    async def _prepare(self, caller: Caller, run: BatchRun) -> None:
         faults = []
         for index in run.pending():
             item = run.calls[index].spec.arguments
             try:
                 if not isinstance(item, Mapping):
                     raise MCPArgumentError(f"it must be an object of arguments, got a {type(item).__name__}.")
-                await session.client.prepare(run.calls[index])
+                await caller.client.prepare(run.calls[index])
             except MCPArgumentError as error:
-                faults.append(f"\n  item {index}: {masked_text(str(error), session.secrets, item)}")
+                faults.append(f"\n  item {index}: {masked_text(str(error), caller.secrets, item)}")
                 if len(faults) == _SHOWN_FAULTS:
                     break
         if faults:

@@ -13,12 +13,12 @@ from typing import Any
 
 from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError, MCPConnectionError, MCPError
+from airflow_provider_mcp.hooks.caller import Caller, KeptValue
 from airflow_provider_mcp.hooks.failures import fault_class_of
-from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.operators.finish import Finished, Finisher
 from airflow_provider_mcp.results.tool_result import text_holder
 from airflow_provider_mcp.writes.ledger import Ledger
-from airflow_provider_mcp.writes.verdicts import LedgerUnavailable
+from airflow_provider_mcp.writes.rules import LedgerUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -62,19 +62,16 @@ class BatchRun:
             "median_duration": round(statistics.median(self.durations), 4) if self.durations else None,
         }
 
-    async def recall(self, session: AsyncSession) -> None:
+    async def recall(self, caller: Caller) -> None:
         """End the items that earlier tries have settled. Their failures stop no other item."""
-        await session.recall()
+        await caller.recall()
         for index in self.pending():
-            call = self.calls[index]
-            if self.ledger and (parsed := self.ledger.parsed_result(call)):
-                self.finished[index] = Finished(*parsed)
-            elif call.is_settled:
-                await self._call(session, index)
+            if self.calls[index].is_settled:
+                await self._call(caller, index)
 
-    async def run(self, session: AsyncSession) -> None:
+    async def run(self, caller: Caller) -> None:
         queue = iter(pending := self.pending())
-        lanes = [asyncio.create_task(self._work(session, queue)) for _ in pending[: self.concurrency]]
+        lanes = [asyncio.create_task(self._work(caller, queue)) for _ in pending[: self.concurrency]]
         started = logged = time.monotonic()
         try:
             while (
@@ -96,18 +93,18 @@ class BatchRun:
             if isinstance(ending, Exception):
                 raise ending
 
-    async def _work(self, session: AsyncSession, queue: Iterator[int]) -> None:
+    async def _work(self, caller: Caller, queue: Iterator[int]) -> None:
         for index in queue:
             if self.rate_limit and self.stopped_by is None:
                 async with self._pace:
-                    await session.client.session.pause_ended()
+                    await caller.client.session.pause_ended()
                     await asyncio.sleep(self._next_start - time.monotonic())
                     self._next_start = time.monotonic() + 1 / self.rate_limit
             if self.stopped_by is not None:
                 return
             call = self.calls[index]
             call.started = time.time()
-            await self._call(session, index)
+            await self._call(caller, index)
             self.durations.append(time.time() - call.started)
             error = self.failures.get(index)
             self._unreached = self._unreached + 1 if isinstance(error, MCPConnectionError) else 0
@@ -119,19 +116,21 @@ class BatchRun:
         is_for_all = issubclass(fault, (MCPAuthError, MCPConfigError, LedgerUnavailable))
         return is_for_all or self._unreached >= MAX_UNREACHED
 
-    async def _call(self, session: AsyncSession, index: int) -> None:
+    async def _call(self, caller: Caller, index: int) -> None:
         call = self.calls[index]
         try:
-            result = await session.send(call, is_one_of_many=True)
-            with session.scope(call).failures():
+            result = await caller.call_among_many(call)
+            with caller.scope(call).failures():
                 if all(map(text_holder, result.content)):
-                    self.finished[index] = self.finisher.finish(result, call)
+                    self.finished[index] = self.finisher.finish(call, result)
                 else:
-                    self.finished[index] = await asyncio.to_thread(self.finisher.finish, result, call)
+                    self.finished[index] = await asyncio.to_thread(self.finisher.finish, call, result)
+        except KeptValue as kept:
+            self.finished[index] = Finished(*kept.args)
         except MCPError as error:
             self.failures[index] = error.with_traceback(None)
         if self.ledger and call.answer:
-            self.ledger.note(call, is_accepted=index in self.finished)
+            self.ledger.note(call)
         call.answer = None  # The value is all that is needed now, and may be far smaller.
 
     def _log(self, seconds: float) -> None:

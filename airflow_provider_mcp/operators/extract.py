@@ -6,16 +6,15 @@ import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.compat.version import AirflowSkipException
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.files.row_file import RowFile, tell_outlets
-from airflow_provider_mcp.hooks.mcp import positive
-from airflow_provider_mcp.hooks.pages import Pages, as_object
-from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.hooks.caller import Caller
+from airflow_provider_mcp.hooks.connector import positive
+from airflow_provider_mcp.hooks.pages import Pages, as_object, rows_or_select
 from airflow_provider_mcp.incremental.watermark import Watermark
 from airflow_provider_mcp.incremental.window import MAX_REMEMBERED, Incremental, Window, is_in_future, spelt
 from airflow_provider_mcp.operators.base import MCPCallOperator
@@ -26,6 +25,7 @@ from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import to_json_lines
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument
+from airflow_provider_mcp.schema.tool import Use
 from airflow_provider_mcp.secrets.masking import Preview
 
 if TYPE_CHECKING:
@@ -118,6 +118,7 @@ class MCPExtractOperator(MCPCallOperator):
         self.idempotent = idempotent
         checked = (
             "paging",
+            "select",
             "rows",
             "incremental",
             "output_path",
@@ -133,20 +134,24 @@ class MCPExtractOperator(MCPCallOperator):
         super().check_options(options)
         check_paging(options.get("paging"))
         Expression(options.get("rows", "@"), option="rows")
-        if options.get("select") is not None:
-            raise MCPConfigError(
-                "an extract has no select. Pick and shape the rows with rows, as in 'items[*].id'."
-            )
+        rows_or_select(options.get("rows"), options.get("select"))
         if not isinstance(incremental := options.get("incremental"), Incremental | None):
             raise MCPConfigError(f"incremental must be an Incremental, got a {type(incremental).__name__}.")
         if options.get("rate_limit") is not None:
             positive("rate_limit", options["rate_limit"])
 
     def execute(self, context: Context) -> Any:
-        record = self._new_record("extract")
-        with self._recorded(context, record) as ends, ExitStack() as stack:
-            record.given_arguments = arguments = as_object(self._arguments(context))
-            file = self._row_file(context, stack)
+        record = self._new_record("extract", self._spec(self.arguments))
+        value = self._recorded(context, record, lambda: self._extract(context, record)).value
+        summary = record.details["extract"]
+        if self.skip_if_empty and not summary["rows"]:
+            raise AirflowSkipException("There are no rows, and skip_if_empty is set.")
+        tell_outlets(context, uri=summary["uri"], rows=summary["rows"])
+        return value
+
+    def _extract(self, context: Context, record: CallRecord) -> Finished:
+        record.given_arguments = arguments = as_object(self._arguments(context))
+        with self._row_file(context) as file:
             watermark = window = None
             if self.incremental:
                 if (task := self._task_try(context)) is None:
@@ -155,50 +160,45 @@ class MCPExtractOperator(MCPCallOperator):
                     )
                 watermark = Watermark(task.state, self.incremental, self.mcp_conn_id, self.tool, arguments)
                 window = watermark.open_window()
-                record.given_arguments = arguments = _with_since(arguments, self.incremental, window)
+                record.given_arguments = _with_since(arguments, self.incremental, window)
             output = _Output(file, window)
             try:
                 with ThreadPoolExecutor(1, "mcp-rows") as writer:
-                    self.hook.run(lambda session: self._read(session, record, output, writer))
+                    self._connector.run(lambda caller: self._read(caller, record, output, writer))
             finally:
                 record.details["extract"] = summary = output.progress()
                 if watermark and window:
-                    summary |= self._report(record, window) | {"variable": watermark.variable}
+                    summary |= self._report(window) | {"variable": watermark.variable}
             is_skipped = self.skip_if_empty and not output.rows
-            ends.append(Finished([] if is_skipped else self._value(output)))
+            finished = Finished([] if is_skipped else self._value(record, output))
             summary["uri"] = file.uri if file and not is_skipped else None
-            if watermark and window:
-                watermark.close_window(window, has_rows=output.rows > 0)
-                summary["watermark"] = window.watermark
-                if window.watermark is not None and is_in_future(window.watermark):
-                    record.warn(
-                        f"The watermark {window.watermark} lies in the future, and later runs leave out "
-                        "every row below it. Correct that row, and run 'airflow-mcp state rewind'."
-                    )
-                if window.has_forgotten:
-                    record.warn(
-                        f"Over {MAX_REMEMBERED:,} rows lie at the watermark or within the lag. The next run "
-                        "may deliver some of them again."
-                    )
-            self._log_progress(output, "The extract is complete")
-        if is_skipped:
-            raise AirflowSkipException("There are no rows, and skip_if_empty is set.")
-        tell_outlets(context, uri=summary["uri"], rows=output.rows)
-        return ends[0].value
+        if watermark and window:
+            watermark.close_window(window, has_rows=output.rows > 0)
+            summary["watermark"] = window.watermark
+            if window.watermark is not None and is_in_future(window.watermark):
+                record.warnings.add(
+                    f"The watermark {window.watermark} lies in the future, and later runs leave out "
+                    "every row below it. Correct that row, and run 'airflow-mcp state rewind'."
+                )
+            if window.has_forgotten:
+                record.warnings.add(
+                    f"Over {MAX_REMEMBERED:,} rows lie at the watermark or within the lag. The next run "
+                    "may deliver some of them again."
+                )
+        self._log_progress(output, "The extract is complete")
+        return finished
 
-    async def _read(
-        self, session: AsyncSession, record: CallRecord, output: _Output, writer: Executor
-    ) -> None:
+    async def _read(self, caller: Caller, record: CallRecord, output: _Output, writer: Executor) -> None:
         pages = Pages(
-            session,
-            self._spec(record.given_arguments),
+            caller,
+            self._spec(record.given_arguments, use=Use.PAGES),
             rows=self.rows,
             paging=self.paging,
-            shaping=self._shaping(),
+            warnings=record.warnings,
             rate_limit=self.rate_limit,
             needs=(self.incremental.argument,) if self.incremental else (),
         )
-        shown = Preview(record.given_arguments, session.secrets, characters=2000)
+        shown = Preview(record.given_arguments, caller.secrets, characters=2000)
         self.log.info(
             "Reading the pages of tool %r on connection %r with %s", self.tool, self.mcp_conn_id, shown
         )
@@ -215,9 +215,8 @@ class MCPExtractOperator(MCPCallOperator):
             await asyncio.wrap_future(writing)
         finally:
             record.take_from(pages.summary, pages.durations)
-            record.warnings += pages.warnings
 
-    def _value(self, output: _Output) -> Any:
+    def _value(self, record: CallRecord, output: _Output) -> Any:
         if output.file:
             published = output.file.publish()
             return {
@@ -227,11 +226,10 @@ class MCPExtractOperator(MCPCallOperator):
                 "bytes": published["bytes"],
             }
         rows, changes = make_storable(output.held)
-        for change in changes:
-            self.log.warning("XCom cannot hold the rows as they are: %s", change)
+        record.warnings.add(*(f"XCom cannot hold the rows as they are: {change}" for change in changes))
         return rows
 
-    def _report(self, record: CallRecord, window: Window) -> dict[str, Any]:
+    def _report(self, window: Window) -> dict[str, Any]:
         if window.known:
             self.log.info("%d rows are left out, which an earlier run has delivered.", window.known)
         if window.later:

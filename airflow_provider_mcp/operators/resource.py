@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_mcp.client.call import CallSpec, CallState
+from airflow_provider_mcp.client.call import CallSpec
 from airflow_provider_mcp.operators.base import MCPBaseOperator
-from airflow_provider_mcp.operators.finish import Finisher
-from airflow_provider_mcp.records.record import CallRecord
+from airflow_provider_mcp.operators.finish import Finished, Finisher
 from airflow_provider_mcp.results.shaping import Shaping
+from airflow_provider_mcp.secrets.masking import masked_text
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
@@ -36,10 +36,11 @@ class MCPResourceOperator(MCPBaseOperator):
         self.files_path = files_path
 
     def execute(self, context: Context) -> Any:
-        call = CallState(CallSpec(tool=str(self.uri)))
-        with self._recorded(context, CallRecord("resource", self.mcp_conn_id, call), "Resource") as ends:
-            finisher = Finisher(
-                Shaping(self.parser, self.select, parse_from=self.parse_from), self.files_path
-            )
-            ends.append(finisher.finish(self.hook.run(lambda session: session.read(call))))
-        return ends[0].value
+        record = self._new_record("resource", CallSpec(tool=str(self.uri), shaping=Shaping.of(vars(self))))
+
+        def work() -> Finished:
+            finisher = Finisher(self.files_path)
+            self.log.info("Reading resource %r.", masked_text(str(self.uri), record.secrets))
+            return finisher.finish(record.call, self._connector.run(lambda caller: caller.read(record.call)))
+
+        return self._recorded(context, record, work, "Resource").value

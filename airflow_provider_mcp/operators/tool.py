@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from airflow_provider_mcp.client.call import CallState, Outcome
+from airflow_provider_mcp.client.call import CallState, Stage
 from airflow_provider_mcp.client.jobs.handle import Handle, Suspended
 from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.questions import Asked, Questions, Unanswered
 from airflow_provider_mcp.compat.version import TELLS_TRIGGER_OF_KILL, AirflowFailException, conf
 from airflow_provider_mcp.exceptions import MCPError
+from airflow_provider_mcp.hooks.caller import KeptValue
 from airflow_provider_mcp.operators import human
 from airflow_provider_mcp.operators.base import MCPCallOperator
-from airflow_provider_mcp.operators.finish import Finished, more_rows_warning
+from airflow_provider_mcp.operators.finish import Finished, Finisher
 from airflow_provider_mcp.records.record import CallRecord, push_record
 from airflow_provider_mcp.triggers.base import (
     can_poll_in_triggerer,
@@ -25,7 +26,7 @@ from airflow_provider_mcp.triggers.base import (
     write_payload,
 )
 from airflow_provider_mcp.triggers.job import MCPJobTrigger
-from airflow_provider_mcp.writes.verdicts import AlreadyDone
+from airflow_provider_mcp.writes.planned import PlannedCall
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg
@@ -121,15 +122,17 @@ class MCPToolOperator(MCPCallOperator):
         reply: Any = None,
         only_reads: bool = False,
     ) -> Any:
-        record = self._new_record("tool")
+        record = self._new_record("tool", self._spec(self.arguments))
         record.ledger = ledger = self._open_ledger(context)
         call = record.call
         if handle:
-            call.handle, call.outcome, call.idempotent = handle, Outcome.UNKNOWN, handle.idempotent
+            call.handle, call.idempotent = handle, handle.idempotent
+            call.advance(Stage.SENT)
             record.go_on_from(self._waiting_record(context))
         if ledger:
-            ledger.expect([call], lambda answer: self._finisher().is_failure(answer))
-        with self._recorded(context, record) as ends, ExitStack() as stack:
+            ledger.plan(PlannedCall([call], needs_results=self._needs_results(context)))
+
+        def work() -> Finished:
             record.given_arguments = arguments = self._arguments(context)
             may_defer = self.deferrable and can_poll_in_triggerer(self.hook)
             call.spec = self._spec(
@@ -137,29 +140,32 @@ class MCPToolOperator(MCPCallOperator):
             )
             answers = self._rendered("answers")
             call.questions = Questions(asks_person=True) if answers == "human" else Questions(answers)
-            finisher = self._finisher(self.files_path)
-            file = self._row_file(context, stack)
-            if handle and reply is not None:
-                self._take_reply(call, handle, reply)
-                if handle.asked:
-                    self._suspend(context, record, handle, deadline)
-            try:
-                result = self.hook.run(lambda session: session.send(call))
-            except Suspended as suspended:
-                self._suspend(context, record, suspended.handle, deadline)
-            except AlreadyDone:
-                ends.append(Finished())
-                return None
-            try:
-                ends.append(finished := finisher.finish(result, call))
-            finally:
-                if ledger:
-                    ledger.note(call, is_accepted=bool(ends))
-            if file:
-                finished.value = file.store(context, finished.value)
-            if finished.more_rows:
-                record.warn(more_rows_warning(finished.more_rows))
-        return ends[0].value
+            finisher = Finisher(self.files_path, gives_rows=self.output_path is not None)
+            with self._row_file(context) as file:
+                if handle and reply is not None:
+                    self._take_reply(call, handle, reply)
+                    if handle.asked:
+                        self._suspend(context, record, handle, deadline)
+                finished = self._call(context, record, finisher)
+                if file:
+                    finished.value = file.store(context, finished.value)
+            return finished
+
+        return self._recorded(context, record, work).value
+
+    def _call(self, context: Context, record: CallRecord, finisher: Finisher) -> Finished:
+        call = record.call
+        try:
+            result = self._connector.run(lambda caller: caller.call_alone(call))
+        except Suspended as suspended:
+            self._suspend(context, record, suspended.handle, call.spec.deadline)
+        except KeptValue as kept:
+            return Finished(*kept.args)
+        try:
+            return finisher.finish(call, result)
+        finally:
+            if record.ledger:
+                record.ledger.note(call)
 
     def _take_reply(self, call: CallState, handle: Handle, reply: dict[str, Any]) -> None:
         with self._cancelling_on_error(call, handle):
@@ -203,5 +209,5 @@ class MCPToolOperator(MCPCallOperator):
             yield
         except MCPError:
             call.handle = call.answer = None
-            self.hook.run(lambda session: session.client.cancel(handle))
+            self._connector.run(lambda caller: caller.client.cancel(handle))
             raise

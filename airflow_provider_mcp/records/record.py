@@ -10,13 +10,14 @@ from typing import Any
 
 import msgspec
 
-from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
+from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome, Stage
 from airflow_provider_mcp.compat.private import call_at_end
 from airflow_provider_mcp.compat.version import AirflowFailException
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.records.summary import Figures, figures, figures_of, summary_of
 from airflow_provider_mcp.records.tries import note_try
+from airflow_provider_mcp.records.warnings import Warnings
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.secrets.connection import Secrets
 from airflow_provider_mcp.secrets.masking import (
@@ -29,7 +30,7 @@ from airflow_provider_mcp.secrets.masking import (
 )
 from airflow_provider_mcp.writes.advice import on_clear
 from airflow_provider_mcp.writes.ledger import Ledger
-from airflow_provider_mcp.writes.verdicts import has_run
+from airflow_provider_mcp.writes.rules import has_run
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +41,14 @@ _HOOK_PUSH_SECONDS = 2.0
 
 
 class CallRecord:
-    def __init__(self, kind: str, conn_id: str, call: CallState) -> None:
+    def __init__(self, kind: str, conn_id: str, call: CallState, warnings: Warnings) -> None:
         self.kind = kind
         self.conn_id = conn_id
         self.call = call
         self.ledger: Ledger | None = None
         self.secrets = Secrets()
         self.details: dict[str, Any] = {}
-        self.warnings: list[str] = []
+        self.warnings = warnings
         self.given_arguments: Any = call.spec.arguments
         # For a task of many calls: the seconds that each took, and the errors of a batch's items.
         self.durations: list[float] | None = None
@@ -58,12 +59,9 @@ class CallRecord:
     def take_from(self, summary: CallState, durations: list[float]) -> None:
         """For a task of many pages, whose own call is never sent."""
         self.durations = durations
-        for name in ("server", "protocol", "listed", "idempotent", "outcome", "attempts", "masked"):
-            setattr(self.call, name, getattr(summary, name))
-
-    def warn(self, warning: str) -> None:
-        log.warning("%s", warning)
-        self.warnings.append(warning)
+        self.call = msgspec.structs.replace(
+            summary, spec=self.call.spec, started=self.call.started, arguments=None
+        )
 
     def go_on_from(self, waiting: dict[str, Any] | None) -> None:
         """Keep what the record said before the task was deferred. Templates may render otherwise now."""
@@ -122,7 +120,7 @@ class CallRecord:
             "arguments": arguments.value,
             "result": shown.value,
             "masked": sorted(call.masked),
-            "warnings": [self._masked(warning, 500) for warning in self.warnings],
+            "warnings": [self._masked(warning, 500) for warning in self.warnings.said],
             "truncated": [
                 name for name, part in (("arguments", arguments), ("result", shown)) if part.is_cut
             ],
@@ -169,9 +167,9 @@ class CallRecord:
 class HookRecord:
     """The record of a user's own task, with a step for each call through the hook."""
 
-    def __init__(self, context: Any, ledger: Ledger) -> None:
+    def __init__(self, context: Any, ledger: Ledger, warnings: Warnings) -> None:
         self._context = context
-        self._record = CallRecord("hook", "", CallState(CallSpec(tool="hook")))
+        self._record = CallRecord("hook", "", CallState(CallSpec(tool="hook")), warnings)
         self._record.ledger = ledger
         self._steps: list[dict[str, Any]] = []
         # The calls after the first steps, and the failures among them, by connection and tool.
@@ -192,7 +190,7 @@ class HookRecord:
         self._error = ending if isinstance(ending, BaseException) else None
         self._record.call.masked |= call.masked
         if call.may_have_run:
-            self._record.call.outcome = Outcome.UNKNOWN
+            self._record.call.advance(Stage.SENT)
         tool = str(call.spec.tool)[:200]
         if len(self._steps) >= MAX_HOOK_STEPS:
             self._more[conn_id, tool] += 1
@@ -259,7 +257,7 @@ def step_of(
 def push_record(context: Any, record: CallRecord, **ending: Any) -> None:
     if not context:
         return
-    if record.ledger and record.ledger.is_replaced:
+    if record.ledger and record.ledger.state.is_replaced:
         return  # The XCom is the later try's now.
     try:
         fields = record.to_json(context["ti"].try_number, **ending)

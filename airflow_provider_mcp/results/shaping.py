@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,12 +14,13 @@ from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.tool_result import ToolResult, is_value_from_text, texts_of
 
+OPTIONS = ("parser", "select", "fail_if", "parse_from", "retry_if")
 _SEEMS_AN_ERROR = "The result reads as an error message, though the tool did not mark it as one."
 
 
 class Shaping:
     """
-    The options that shape a result, checked when the DAG is parsed.
+    How a result is read. Every caller takes all of these options, and hands them on as this one object.
 
     :param parser: Reads the result's text. Without one, the default value is used.
     :param select: JMESPath that picks from the value.
@@ -38,11 +39,20 @@ class Shaping:
     ) -> None:
         if parser is not None:
             _check_parser(parser)
-        self._parser = parser
+        self._parser, self.select = parser, select
         self._select = _expression("select", select)
         self._fail_if = _expression("fail_if", fail_if)
         self._parse_from = _expression("parse_from", parse_from)
         self._retry_if = _expression("retry_if", retry_if)
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Shaping:
+        """From a caller's options, among which may be others."""
+        return cls(*map(options.get, OPTIONS))
+
+    @property
+    def has_refusals(self) -> bool:
+        return self._retry_if is not None
 
     def apply(self, result: ToolResult) -> Any:
         """Return the shaped value, or raise if it cannot be parsed or ``fail_if`` holds."""
@@ -58,7 +68,7 @@ class Shaping:
         return self._select.pick(value) if self._select else value
 
     def surprises(self, result: ToolResult) -> list[str]:
-        found = [] if self._parse_from else surprises_in(result, has_parser=self._parser is not None)
+        found = [] if self._parse_from else _surprises_in(result, has_parser=self._parser is not None)
         if getattr(self._parser, "takes_errors_for_lines", False):
             text = _picked_text(self._parse_from, result) if self._parse_from else result.text
             if is_only_an_error(text):
@@ -91,7 +101,7 @@ class Shaping:
         return _parse(self._parser, result.text)
 
 
-def surprises_in(result: ToolResult, *, has_parser: bool) -> list[str]:
+def _surprises_in(result: ToolResult, *, has_parser: bool) -> list[str]:
     """Warn where the value may not be what it seems."""
     if not has_parser and isinstance(result.value, str) and is_error_message(result.value):
         return [f"""{_SEEMS_AN_ERROR} To fail on it, set fail_if="starts_with(@, '...')"."""]

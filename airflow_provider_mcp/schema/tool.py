@@ -6,9 +6,10 @@ import json
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
-from airflow_provider_mcp.exceptions import MCPProtocolError
+from airflow_provider_mcp.exceptions import MCPConfigError, MCPProtocolError
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +95,35 @@ class Tool:
     def destructive(self) -> bool:
         """Whether the tool may delete or overwrite, which is assumed unless the server denies it."""
         return not self.read_only and self.annotations.get("destructiveHint") is not False
+
+
+class Use(Enum):
+    """How a caller uses a tool."""
+
+    CALL = auto()
+    # To ask for a tool's pages is to say that it only reads, unless its server says the opposite.
+    PAGES = auto()
+    # A sensor or a watch calls it for ever.
+    POLLS = auto()
+
+
+def may_repeat(tool: Tool, idempotent: bool | None, use: Use) -> bool:
+    """Whether a call may be sent twice. Raise if it may not, and the use needs that."""
+    if idempotent or (idempotent is None and tool.idempotent):
+        return True
+    if use is Use.POLLS:
+        raise MCPConfigError(
+            "a sensor or a watch calls its tool again and again, so the tool must be read-only or "
+            "idempotent. If it is, set idempotent=True."
+        )
+    if use is Use.PAGES and idempotent is False:
+        raise MCPConfigError("pages are asked for again after a fault, so idempotent cannot be False.")
+    if use is Use.PAGES and tool.annotations.get("destructiveHint") is True:
+        raise MCPConfigError(
+            "the server marks the tool as destructive, and pages are asked for again after a fault. "
+            "If the tool only reads, set idempotent=True."
+        )
+    return use is Use.PAGES
 
 
 def wraps_result(output_schema: object) -> bool:

@@ -7,15 +7,18 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator, PokeReturnValue
+from msgspec.structs import asdict
 
 from airflow_provider_mcp.client.call import CallState
+from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.compat.private import execute_as
 from airflow_provider_mcp.compat.version import AirflowSensorTimeout, conf
-from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.hooks.sessions import AsyncSession
+from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.operators.base import MCPCallOperator
+from airflow_provider_mcp.operators.finish import Finished, Finisher
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.schema.tool import Use
 from airflow_provider_mcp.secrets.masking import Preview
 from airflow_provider_mcp.triggers.base import (
     can_poll_in_triggerer,
@@ -66,6 +69,7 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
         self.idempotent = idempotent
         self.deferrable = deferrable
         self._deadline: float | None = None
+        self._peer: Peer | None = None
         self._check_options(
             {"until": until, "fail_if": fail_if, "retry_if": retry_if, "idempotent": idempotent}
         )
@@ -94,32 +98,28 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
         return execute_as(BaseSensorOperator, self, context)
 
     def poke(self, context: Context) -> PokeReturnValue:
-        record = self._new_record("sensor")
+        record = self._new_record("sensor", self._spec(self.arguments))
         call = record.call
-        with self._recorded(context, record) as ends:
-            call.spec = self._spec(self._arguments(context), only_reads=True)
-            result, peer = self.hook.run(lambda session: self._look(session, call))
-            ends.append(self._finisher().finish(result, until=Expression(self.until, option="until")))
-        if ends[0].is_waiting and self._deadline is not None:
-            self._defer(call, result, peer, self._deadline)
-        return PokeReturnValue(not ends[0].is_waiting, ends[0].value)
 
-    async def _look(self, session: AsyncSession, call: CallState) -> tuple[ToolResult, dict[str, Any] | None]:
-        with session.scope(call).failures():
-            is_safe = (await session.client.find(self.tool)).tool.idempotent
-            if not (is_safe if self.idempotent is None else self.idempotent):
-                raise MCPConfigError(
-                    "a sensor calls its tool again and again, so the tool must be read-only or idempotent. "
-                    "If it is, set idempotent=True."
-                )
-        return await session.send(call), session.shared_peer
+        async def look(caller: Caller) -> ToolResult:
+            self._peer = caller.client.session.shared_peer
+            return await caller.call_alone(call)
 
-    def _defer(
-        self, call: CallState, result: ToolResult, peer: dict[str, Any] | None, deadline: float
-    ) -> None:
+        def work() -> Finished:
+            call.spec = self._spec(self._arguments(context), use=Use.POLLS)
+            return Finisher().finish(
+                call, self._connector.run(look), until=Expression(self.until, option="until")
+            )
+
+        finished = self._recorded(context, record, work)
+        if finished.is_waiting and self._deadline is not None:
+            self._defer(call, self._deadline)
+        return PokeReturnValue(not finished.is_waiting, finished.value)
+
+    def _defer(self, call: CallState, deadline: float) -> None:
         if time.time() >= deadline:
             raise AirflowSensorTimeout(f"The sensor's time ran out before until={self.until!r} held.")
-        settings, arguments = self.hook.settings, call.arguments
+        settings, arguments = self._connector.settings, call.arguments
         if settings.transport == "stdio" or Preview(arguments, settings.secrets).value != arguments:
             cause = "it uses stdio" if settings.transport == "stdio" else "its arguments are secret or large"
             self.log.info("The sensor cannot be deferred, so it runs in the worker: %s.", cause)
@@ -131,10 +131,10 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
             call_timeout=self.call_timeout,
             **token_provider_field(self.hook),
             deadline=deadline,
-            peer=peer,
+            peer=asdict(self._peer) if self._peer else None,
             call={"tool": self.tool, "arguments": arguments, "validate_output": self.validate_output},
             conditions=[] if is_parsed else [source for source in (self.until, self.fail_if) if source],
-            digest=digest_of(result) if is_parsed else None,
+            digest=digest_of(call.answer.read(call.spec)) if is_parsed and call.answer else None,
             interval=self.poke_interval,
             growth=2 if self.exponential_backoff else 1,
             max_interval=self.max_wait.total_seconds() if self.max_wait else self.timeout,

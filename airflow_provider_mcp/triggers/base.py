@@ -17,9 +17,9 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.formats import Format
+from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.mcp import MCPHook
 from airflow_provider_mcp.hooks.pool import pooled
-from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.results.import_paths import import_path_of
 from airflow_provider_mcp.secrets.connection import Secrets
 from airflow_provider_mcp.secrets.masking import masked_text
@@ -98,7 +98,7 @@ class PollingTrigger(BaseTrigger):
     @asynccontextmanager
     async def _session(
         self, fields: dict[str, Any], peer: dict[str, Any] | None
-    ) -> AsyncIterator[tuple[AsyncSession, asyncio.Semaphore]]:
+    ) -> AsyncIterator[tuple[Caller, asyncio.Semaphore]]:
         secrets, provider = Secrets(), None
         if path := fields.get("token_provider"):
             try:
@@ -107,13 +107,13 @@ class PollingTrigger(BaseTrigger):
                 raise _Stranded(f"{type(error).__name__}: {error}") from None
         try:
             async with pooled(fields["conn_id"], fields["call_timeout"], provider) as pool:
-                secrets = pool.session.secrets
+                secrets = pool.caller.secrets
                 if peer is None:
-                    yield pool.session, pool.slots
+                    yield pool.caller, pool.slots
                 else:
-                    joined = pool.session.client.with_peer(Peer(**peer))
+                    joined = pool.caller.client.with_peer(Peer(**peer))
                     try:
-                        yield AsyncSession(joined), pool.slots
+                        yield Caller(joined), pool.slots
                     finally:
                         await joined.session.close()
         except Exception as error:

@@ -25,13 +25,13 @@ class MCPSensorTrigger(PollingTrigger):
             for option, source in zip(("until", "fail_if"), fields["conditions"], strict=False)
         ]
         interval = fields["interval"]
-        async with self._session(fields, fields["peer"]) as (session, slots):
+        async with self._session(fields, fields["peer"]) as (caller, slots):
             while True:
                 await asyncio.sleep(interval)
                 interval = min(interval * fields["growth"], fields["max_interval"])
                 call = CallState(CallSpec(**fields["call"], idempotent=True))
                 async with slots:
-                    result = await session.send(call, is_one_of_many=True)
+                    result = await caller.call_among_many(call)
                 if fields["digest"] not in (None, digest_of(result)):
                     return
                 if any(condition.holds(result.value) for condition in conditions):

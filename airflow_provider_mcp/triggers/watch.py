@@ -1,35 +1,16 @@
-"""Polls what a watch looks at, and wakes its DAGs. Its events carry no rows."""
+"""Wakes a watch's DAGs. Its events carry no rows."""
 
 from __future__ import annotations
 
-import asyncio
-import time
-import uuid
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, nullcontext, suppress
-from dataclasses import replace
+from collections.abc import AsyncIterator
+from contextlib import aclosing
 from typing import Any
 
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
-from airflow_provider_mcp.compat.channel import ask_airflow
-from airflow_provider_mcp.exceptions import MCPError, MCPOutputError, MCPToolError
-from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT
-from airflow_provider_mcp.hooks.pool import Pool, pooled
-from airflow_provider_mcp.secrets.connection import Secrets
-from airflow_provider_mcp.secrets.masking import masked_text
 from airflow_provider_mcp.triggers.base import read_payload
-from airflow_provider_mcp.watch.comparison import Seen, fingerprint_of
-from airflow_provider_mcp.watch.state import HEARTBEAT_SECONDS, Status, WatchState
 from airflow_provider_mcp.watch.watched import Watched
-
-MAX_BACKOFF_SECONDS = 300.0
-# However often a server says that a resource has changed.
-MIN_PAUSE_SECONDS = 1.0
-FIRST_REMINDER_SECONDS = 30.0
-LAST_REMINDER_SECONDS = 3600.0
-# A DAG that has not looked for so long, and ignores a reminder, has been deleted or paused for good.
-GIVE_UP_SECONDS = 7 * 24 * 3600.0
+from airflow_provider_mcp.watch.watcher import Watcher
 
 
 class MCPWatchTrigger(BaseEventTrigger):
@@ -42,7 +23,7 @@ class MCPWatchTrigger(BaseEventTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         fields = read_payload(self.payload)
-        watcher = _Watcher(fields["name"], Watched(**fields["watched"]), fields["poll_interval"], self.log)
+        watcher = Watcher(fields["name"], Watched(**fields["watched"]), fields["poll_interval"], self.log)
         while True:
             try:
                 async with aclosing(watcher.on_one_session()) as wake_ups:
@@ -50,160 +31,3 @@ class MCPWatchTrigger(BaseEventTrigger):
                         yield TriggerEvent({"watch": fields["name"], "reason": reason})
             except Exception as error:
                 await watcher.back_off(error)
-
-
-class _Watcher:
-    def __init__(self, name: str, watched: Watched, interval: float, log: Any) -> None:
-        self._watched, self._interval, self._log = watched, interval, log
-        self._state = WatchState(name)
-        self._status: Status | None = None
-        self._stored: Status | None = None
-        self._reminders = _Reminders(self._state)
-        # What the DAGs have been woken for. None until the first good look.
-        self._announced: Seen | None = None
-        self._secrets = Secrets()
-        self._faults = 0
-
-    async def on_one_session(self) -> AsyncGenerator[str, None]:
-        """Yield the reason of each wake-up, until the session is due to be replaced."""
-        watched, updated = self._watched, asyncio.Event()
-        async with pooled(watched.conn_id, DEFAULT_CALL_TIMEOUT, is_quiet=True) as pool:
-            self._secrets = pool.session.secrets
-            subscriptions = pool.session.subscriptions if watched.uri else None
-            with subscriptions.to(watched.subject, updated) if subscriptions else nullcontext():
-                while pool.is_fresh:
-                    started = time.monotonic()
-                    updated.clear()
-                    try:
-                        reason = await self._look(pool)
-                    except (MCPToolError, MCPOutputError) as error:  # The session is as good as before.
-                        await self.back_off(error)
-                        continue
-                    if reason:
-                        yield reason
-                    if subscriptions:
-                        subscriptions.renew(watched.subject)
-                    await asyncio.sleep(min(MIN_PAUSE_SECONDS, self._interval / 2))
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(started + self._interval - time.monotonic()):
-                            await updated.wait()
-
-    async def back_off(self, error: Exception) -> None:
-        self._faults += 1
-        pause = min(self._interval * 2 ** min(self._faults - 1, 20), max(self._interval, MAX_BACKOFF_SECONDS))
-        said = str(error) if isinstance(error, MCPError) else f"{type(error).__name__}: {error}"
-        said = masked_text(said, self._secrets, self._watched.arguments)[:1000]
-        if self._faults.bit_count() == 1:
-            self._log.warning(
-                "The watch %s cannot look, and tries again in %g s: %s", self._state.name, pause, said
-            )
-        with suppress(Exception):  # If Airflow itself is the fault, the status goes late.
-            status = await self._own_status()
-            status.error = said
-            await self._store(status, pause)
-        await asyncio.sleep(pause)
-
-    async def _look(self, pool: Pool) -> str | None:
-        status = await self._own_status()
-        comparison = self._watched.comparison(self._announced or {})
-        pages = self._watched.pages(pool.session)
-        async with pool.slots:
-            await self._watched.look(pages, comparison)
-        fingerprint = await asyncio.to_thread(fingerprint_of, comparison.listed)
-        is_due = self._stored and time.time() + self._interval >= self._stored.due_at
-        if self._stored and (is_due or comparison.left_over) and not await ask_airflow(self._state.status):
-            self._log.info("The watch %s has been told to forget all that it has seen.", self._state.name)
-            status, self._announced, self._stored = Status(), None, None
-        status = replace(status)  # A wake-up counts only once it is stored.
-        if self._announced is None:
-            has_news = await self._differs_from_before(status, comparison.listed, fingerprint)
-        else:
-            has_news = bool(comparison.left_over)
-        if has_news:
-            status.wake_up, status.woken_at = uuid.uuid4().hex, time.time()
-        for warning in set(pages.warnings) - set(status.warnings):
-            self._log.warning("The watch %s: %s", self._state.name, warning)
-        status.fingerprint, status.good_look_at = fingerprint, time.time()
-        status.error, status.warnings = None, pages.warnings
-        is_behind = not has_news and await self._reminders.is_due(status)
-        await self._store(status, self._interval)
-        if self._faults:
-            self._log.info("The watch %s can look again.", self._state.name)
-        if has_news:
-            self._reminders.start()
-        self._status, self._faults = status, 0
-        if has_news or self._announced is None:
-            self._announced = await asyncio.to_thread(comparison.seen_after, with_left_over=True)
-        return "change" if has_news else "reminder" if is_behind else None
-
-    async def _differs_from_before(self, status: Status, listed: Seen, fingerprint: str) -> bool:
-        """At the first look after a start."""
-        await ask_airflow(self._state.open_receipts)
-        baseline = await ask_airflow(self._state.baseline)
-        if baseline is None or baseline.source != self._watched.source:
-            why = "What it looks at was edited, so it starts" if baseline else "It starts"
-            baseline = await ask_airflow(self._state.set_baseline, self._watched.source, listed)
-            self._log.info("The watch %s: %s a new baseline, of %d rows.", self._state.name, why, len(listed))
-        if status.baseline != baseline.id:
-            status.baseline, status.baseline_at = baseline.id, time.time()
-            status.fingerprint, status.wake_up = baseline.fingerprint, None
-        return fingerprint != status.fingerprint
-
-    async def _own_status(self) -> Status:
-        if self._status is None:
-            self._status = await ask_airflow(self._state.status) or Status()
-        return self._status
-
-    async def _store(self, status: Status, pause: float) -> None:
-        """A quiet watch writes only a heartbeat."""
-        now, before = time.time(), self._stored
-        is_same = before and before == replace(status, good_look_at=before.good_look_at, due_at=before.due_at)
-        if not (before and is_same and now + pause < before.due_at):
-            status.due_at = now + max(pause, HEARTBEAT_SECONDS)
-            await ask_airflow(self._state.set_status, status)
-            self._stored = replace(status)
-
-
-class _Reminders:
-    """Wakes again, at growing pauses, while a DAG has not looked since the last wake-up."""
-
-    def __init__(self, state: WatchState) -> None:
-        self._state = state
-        self._is_first = self._is_owed = True
-        self._pause = self._due_at = 0.0
-        self._partial: set[float] = set()
-
-    def start(self) -> None:
-        self._is_first, self._is_owed, self._pause = False, True, FIRST_REMINDER_SECONDS
-        self._due_at = time.monotonic() + self._pause
-
-    async def is_due(self, status: Status) -> bool:
-        if not self._is_owed or status.wake_up is None or status.woken_at is None:
-            return False
-        if (receipts := await ask_airflow(self._state.receipts)) is None:
-            # Airflow 3.2 gives a Variable to the team that wrote it last, so any DAG may be behind.
-            receipts = {"": None} if time.time() < status.woken_at + GIVE_UP_SECONDS else {}
-        behind = {
-            reader: receipt
-            for reader, receipt in receipts.items()
-            if not receipt or receipt["wake_up"] != status.wake_up or receipt["has_more"]
-        }
-        is_first, self._is_first = self._is_first, False
-        if receipts and not behind:
-            self._is_owed = False
-            return False
-        partial = {receipt["at"] for receipt in behind.values() if receipt and receipt["has_more"]}
-        has_more, self._partial = bool(partial - self._partial), partial
-        if has_more or is_first:
-            self.start()
-            return True
-        # No DAG has ever asked for the rows, so none will confirm them.
-        if not receipts or time.monotonic() < self._due_at:
-            return False
-        long_ago = time.time() - GIVE_UP_SECONDS
-        gone = [reader for reader, receipt in behind.items() if receipt and receipt["at"] < long_ago]
-        if gone and self._pause > FIRST_REMINDER_SECONDS:
-            await ask_airflow(self._state.drop_readers, gone)
-        self._pause = min(2 * self._pause, LAST_REMINDER_SECONDS)
-        self._due_at = time.monotonic() + self._pause
-        return True

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from airflow_provider_mcp.client.call import CallSpec
+from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.pages import Pages
-from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.paging import walk as pagings
 from airflow_provider_mcp.parsers.recipe import parser_from
+from airflow_provider_mcp.records.warnings import Warnings
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import text_holder
 from airflow_provider_mcp.schema.drift import Expectation
+from airflow_provider_mcp.schema.tool import Use
 from airflow_provider_mcp.watch.comparison import Comparison, Seen, digest_of
 
 
@@ -33,6 +35,16 @@ class Watched:
     on: str
     fail_if: str | None
     idempotent: bool | None
+    parse_from: str | None = None
+    retry_if: str | None = None
+    select: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """An option that is not set is left out, so that adding one to this class restarts no watch."""
+        optional = {field.name for field in fields(self) if field.default is None}
+        return {
+            name: value for name, value in asdict(self).items() if value is not None or name not in optional
+        }
 
     @property
     def subject(self) -> str:
@@ -41,24 +53,22 @@ class Watched:
     @property
     def source(self) -> str:
         """What has been seen holds for as long as this stays the same."""
-        return digest_of(asdict(replace(self, fail_if=None, idempotent=None))).hex()
+        return digest_of(replace(self, fail_if=None, idempotent=None, retry_if=None).to_json()).hex()
 
     def comparison(self, seen: Seen, *, most: int = 0) -> Comparison:
         return Comparison(seen, self.key, on_changed=self.on == "changed", most=most)
 
-    def pages(self, session: AsyncSession, expectation: Expectation | None = None) -> Pages:
+    def pages(self, caller: Caller, warnings: Warnings, expectation: Expectation | None = None) -> Pages:
         spec = CallSpec(
-            tool=self.subject, arguments=self.arguments, idempotent=self.idempotent, expectation=expectation
+            tool=self.subject,
+            arguments=self.arguments,
+            idempotent=self.idempotent,
+            use=Use.POLLS,
+            shaping=Shaping.of(vars(self) | {"parser": parser_from(self.parser) if self.parser else None}),
+            expectation=expectation,
         )
-        return Pages(
-            session,
-            spec,
-            rows=self.rows,
-            paging=_paging_from(self.paging),
-            shaping=Shaping(parser_from(self.parser) if self.parser else None, fail_if=self.fail_if),
-            is_resource=self.uri is not None,
-            is_watched=True,
-        )
+        paging, is_resource = _paging_from(self.paging), self.uri is not None
+        return Pages(caller, spec, rows=self.rows, paging=paging, is_resource=is_resource, warnings=warnings)
 
     async def look(self, pages: Pages, comparison: Comparison) -> None:
         whole = []
@@ -77,6 +87,6 @@ def paging_as_json(paging: pagings.Paging | None) -> dict[str, Any] | None:
     return {"kind": type(paging).__name__, **asdict(paging)} if paging else None
 
 
-def _paging_from(fields: dict[str, Any] | None) -> pagings.Paging | None:
-    options = dict(fields or {})
+def _paging_from(stored: dict[str, Any] | None) -> pagings.Paging | None:
+    options = dict(stored or {})
     return getattr(pagings, options.pop("kind"))(**options) if options else None

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from airflow_provider_mcp.client.call import Outcome
 from airflow_provider_mcp.results.tool_result import reports_error
-from airflow_provider_mcp.writes.verdicts import Tally, has_run
+from airflow_provider_mcp.writes.rules import Tally, has_run
 
 if TYPE_CHECKING:
     from airflow_provider_mcp.writes.ledger import Ledger
+    from airflow_provider_mcp.writes.planned import Planned
 
 NOT_REPEATED = (
     "The tool may have run, so it is not called again. Check its effect, "
@@ -30,30 +31,46 @@ def on_clear_after_kill(writes: Tally, *, keeps_results: bool) -> str:
 
 def on_clear(ledger: Ledger, *, has_succeeded: bool = False) -> str | None:
     """None means that no write has run, so there is nothing to repeat."""
-    writes = ledger.writes()
+    writes, planned, once = ledger.writes(), ledger.planned, ledger.now.once
     if not has_run(writes):
         return None
     finished, failed, unknown, not_run = (writes[outcome] for outcome in Outcome)
     counts = f"Writes: {finished} finished, {failed} failed, {unknown} unknown, {not_run} not sent. "
     check = _CHECK_FIRST if unknown else ""
-    if not ledger.keeps_results:
+    if not planned and not hasattr(ledger.state.context["task"], "pushes_mcp_record"):
         return f"{counts}{_FROM_THE_START}{check}"
-    if has_succeeded and not ledger.once:
-        but = ", but for those whose results it could not read" if ledger.unread else ""
+    if has_succeeded and not once:
+        but = ", but for those whose results it could not read" if planned and planned.unread else ""
         return f"{counts}Clearing a successful task sends every write again{but}. once=True prevents that."
-    if ledger.is_in_shared_session and not ledger.once:
+    if planned and planned.is_in_shared_session and not once:
         return f"{counts}Clearing the task opens a new shared session, and sends every write again.{check}"
-    if len(ledger.calls) == writes.total() == 1 and (advice := _on_one_write(ledger)):
+    if planned and len(planned.calls) == writes.total() == 1 and (advice := _on_one_write(ledger, planned)):
         return advice
     lost = (
-        f" Results that were {ledger.why_unkept} ({len(ledger.unkept)}) stay errors." if ledger.unkept else ""
+        f" Results that were {planned.why_unkept} ({len(planned.unkept)}) stay errors."
+        if planned and planned.unkept
+        else ""
     )
     keeps = "keeps the finished writes whose arguments are the same, and sends" if finished else "sends"
     return f"{counts}Clearing the task {keeps} {'the others' if finished else 'them all'}.{lost}{check}"
 
 
-def _on_one_write(ledger: Ledger) -> str | None:
-    (call,) = ledger.calls
+def on_skipped(ledger: Ledger) -> list[str]:
+    """A ledger can outlive a success, so a clear that sends nothing always says so."""
+    if not (skipped := ledger.planned and ledger.planned.skipped):
+        return []
+    what = "The write was" if len(ledger.calls) == 1 else f"{len(skipped)} of {len(ledger.calls)} writes were"
+    return [
+        f"{what} not sent again, having finished in try {skipped[0].earlier_try}. {_how_to_force(ledger)}"
+    ]
+
+
+def _how_to_force(ledger: Ledger) -> str:
+    return f"To send a finished write again, run '{ledger.state.place.forgetting}' and clear the task."
+
+
+def _on_one_write(ledger: Ledger, planned: Planned) -> str | None:
+    (call,) = planned.calls
     if call.is_job_left:
         return "The job was not cancelled. With the same arguments, clearing the task attaches to it."
     if call.outcome is Outcome.UNKNOWN:
@@ -64,9 +81,9 @@ def _on_one_write(ledger: Ledger) -> str | None:
         unless = ", unless fail_if no longer holds of its kept result" if is_by_fail_if else ""
         return f"Clearing the task sends the write again{unless}."
     if call.outcome is Outcome.FINISHED and (
-        ledger.unkept or (call.earlier_try and not (call.answer or ledger.parsed_result(call)))
+        planned.unkept or (call.earlier_try and not (call.answer or planned.kept_value(call)))
     ):
-        return f"The write has finished, but its result was {ledger.why_unkept}. {ledger.how_to_force}"
+        return f"The write has finished, but its result was {planned.why_unkept}. {_how_to_force(ledger)}"
     if call.outcome is Outcome.FINISHED:
         return "The write has finished. With the same arguments, a retry or a clear uses its kept result."
     return None

@@ -15,6 +15,7 @@ from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.compat.version import serde
 from airflow_provider_mcp.schema.tool import Tool
 from airflow_provider_mcp.state.journal import Line
+from airflow_provider_mcp.writes.rules import Noted, Rerun, Verdict, decide
 
 MAX_KEPT_CHARACTERS = 32 * 1024 * 1024
 
@@ -38,6 +39,19 @@ class Entry(Struct, frozen=True):
     def has_job(self) -> bool:
         return self.outcome is Outcome.UNKNOWN and bool(self.handle or self.answer) and not self.lost_job
 
+    @property
+    def may_have_written(self) -> bool:
+        return self.is_write and self.outcome is not Outcome.NOT_RUN
+
+    @property
+    def noted_at_best(self) -> Noted:
+        """If the task's fail_if or JobPolling has been mended, and the result is kept."""
+        if self.is_job_left or self.lost_job:
+            return Noted.JOB_LEFT
+        if self.outcome is Outcome.FAILED and self.answer:
+            return Noted.MENDED
+        return Noted.JOB if self.has_job else Noted[self.outcome.name]
+
 
 class Entries(Struct):
     write_line: Callable[[str], None] = lambda line: None
@@ -48,6 +62,8 @@ class Entries(Struct):
     inputs: dict[int, str] = field(default_factory=dict)
     # How each call last ended when it may have run, though it has since been cleared or turned away.
     ran: dict[str, Entry] = field(default_factory=dict)
+    # By connection and tool, the key of a write that an earlier try has made through the hook.
+    hook_writes: dict[str, str] = field(default_factory=dict)
     # The tool and the masked arguments of each write, for a person.
     about: dict[str, tuple[str, Any]] = field(default_factory=dict)
     # The digest of the arguments whose items have the keys "item <index>".
@@ -128,7 +144,7 @@ class Entries(Struct):
             elif kind == "items of":
                 self.indexed_input = self.inputs[rest[1]] = rest[0]
             elif kind == "success":
-                self._pass_success(set(self.by_key if outlasts_success else rest[0]))
+                self._pass_success(set(rest[0]), once=outlasts_success)
         for key in self.by_key:
             self._remember(key, None)
 
@@ -136,8 +152,14 @@ class Entries(Struct):
     def has_unknown_write(self) -> bool:
         return any(entry.is_write and entry.outcome is Outcome.UNKNOWN for entry in self.by_key.values())
 
-    def _pass_success(self, kept: set[str]) -> None:
+    def _pass_success(self, unread: set[str], *, once: bool) -> None:
         """An unknown write is not forgotten, though it holds nothing back now."""
+        noted = {
+            key: Noted.UNREAD if key in unread else one.noted_at_best for key, one in self.by_key.items()
+        }
+        kept = {
+            key for key in noted if decide(noted[key], Rerun.CLEAR_OF_SUCCESS, once=once) is not Verdict.SEND
+        }
         self.by_key = {
             key: replace(entry, series=None) if key in kept else Entry(entry.outcome, entry.try_number, None)
             for key, entry in self.by_key.items()
@@ -156,6 +178,10 @@ def is_needed_after_success(lines: Iterable[Line]) -> bool:
     if (entries := Entries.of(lines, outlasts_success=False)) is None or entries.has_unknown_write:
         return True
     return any(entry.series is None for entry in entries.by_key.values())
+
+
+def hook_key(conn_id: str, tool: str) -> str:
+    return f"tool {conn_id}/{tool}"
 
 
 def _json(line: list[Any]) -> str:

@@ -6,6 +6,7 @@ import pytest
 
 from airflow_provider_mcp import MCPHook
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.hooks.mcp import connector_of
 from tests.conftest import SERVERS
 
 
@@ -20,7 +21,10 @@ from tests.conftest import SERVERS
 )
 def test_remote_entry(connect, sdk_url, caplog, key, kind, path, transport):
     hook = MCPHook(connect(**{key: sdk_url + path, "type": kind}))
-    assert (hook.call_tool("add", {"a": 1, "b": 2}).value, hook.settings.transport) == (3, transport)
+    assert (hook.call_tool("add", {"a": 1, "b": 2}).value, connector_of(hook).settings.transport) == (
+        3,
+        transport,
+    )
     assert "unknown" not in caplog.text
 
 

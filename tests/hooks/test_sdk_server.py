@@ -96,7 +96,7 @@ def test_timeout_cancels_the_call_at_the_server(session, way, monkeypatch):
     name = str(way)
     session.list_tools()
     with monkeypatch.context() as patch:
-        patch.setattr(session._session.client.session, "call_timeout", 0.5)
+        patch.setattr(session._opened.caller.client.session, "call_timeout", 0.5)
         with pytest.raises(MCPOutcomeUnknownError, match=r"call_timeout \(0.5 s\)"):
             session.call_tool("sleep", {"seconds": 60, "name": name})
     wait_for(

@@ -11,7 +11,7 @@ from airflow.sdk import task
 
 from airflow_provider_mcp import MCPBatchOperator, parsers
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.runtime import journal
+from airflow_provider_mcp.state import journal
 from tests.conftest import SERVERS
 from tests.dag_runs import new_dag
 from tests.servers.faults import AFTER_RUNNING
@@ -163,13 +163,16 @@ def test_one_429_pauses_every_lane(batch, server, monkeypatch):
 
 def test_lanes_share_the_writes_of_their_notes():
     writes = []
-    state = SimpleNamespace(set=lambda key, page: writes.append(page["value"]), confirm=lambda: None)
-    notes = journal.Journal(state, SimpleNamespace(id="id", try_number=1, max_tries=0))
+    page = SimpleNamespace(name="page", set=lambda fields: writes.append(fields["secret"]))
+    context = {"ti": SimpleNamespace(id="id", max_tries=0)}
+    notes = journal.Journal(
+        SimpleNamespace(context=context, item=None, own=lambda *_: page, confirm=lambda: None)
+    )
 
     async def lane(number):
         for step in range(10):
             notes.add(line := f"[{number},{step}]")
-            await notes.flush()
+            await notes.flush(confirms=True)
             assert any(line in page for page in writes[-2:])
 
     async def run():

@@ -181,7 +181,7 @@ class TestIncrements:
         assert ids(clear_and_run(dag(), second)) == [4]
         assert ids(run_dag(dag())) == [2, 3, 4]
         variables.set(name, "yesterday")
-        assert f"the Variable {name} cannot be read. It must look like" in run_dag(dag()).error("t")
+        assert f"the Variable {name} cannot be read. To read from the start" in run_dag(dag()).error("t")
         variables.delete(name)
         assert ids(run_dag(dag())) == [1, 2, 3, 4]
 
@@ -206,7 +206,7 @@ def test_catalog_checks_an_extract_and_makes_no_new_version(run_dag, issues, loc
     assert serialized(build(incremental=SINCE)) == serialized(build(incremental=SINCE))
     with pytest.raises(MCPArgumentError, match="no argument 'cursor'"):
         build(paging=paging.Cursor("cursor", next="a"))
-    with pytest.raises(MCPConfigError, match="has no select"):
+    with pytest.raises(MCPConfigError, match="rows and select both pick"):
         build(select="issues")
 
 

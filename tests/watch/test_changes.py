@@ -6,9 +6,9 @@ from airflow.sdk import task
 
 from airflow_provider_mcp import MCPWatch, parsers
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError
-from airflow_provider_mcp.operators import changes as changes_module
 from airflow_provider_mcp.parsers.recipe import parser_from, recipe_of
 from airflow_provider_mcp.watch import comparison as comparing
+from airflow_provider_mcp.watch import delivery as changes_module
 from airflow_provider_mcp.watch.state import WatchState
 from tests.dag_runs import clear_and_run, new_dag, serialized
 from tests.servers.issues import BY_CURSOR, Issues

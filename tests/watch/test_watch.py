@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from airflow_provider_mcp import MCPWatch, parsers
-from airflow_provider_mcp.triggers import watch as watch_module
+from airflow_provider_mcp.watch import watcher as watch_module
 from demo.processes import wait_for
 from tests.conftest import SERVERS
 from tests.dag_runs import new_dag

@@ -5,7 +5,7 @@ import contextlib
 import pkgutil
 import threading
 
-from airflow_provider_mcp.hooks.mcp import DEFAULT_CALL_TIMEOUT
+from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT
 from airflow_provider_mcp.hooks.pool import pooled
 from airflow_provider_mcp.triggers.base import read_payload
 from airflow_provider_mcp.watch.state import WatchState
@@ -41,7 +41,7 @@ class Watching(contextlib.AbstractContextManager):
         async def run():
             conn_id = read_payload(self.trigger.payload)["watched"]["conn_id"]
             async with pooled(conn_id, DEFAULT_CALL_TIMEOUT, is_quiet=True) as pool:
-                return await work(pool.session)
+                return await work(pool.caller)
 
         return asyncio.run_coroutine_threadsafe(run(), self._loop).result()
 

@@ -16,10 +16,10 @@ from airflow_provider_mcp.cli.importing.destinations import Database, Destinatio
 from airflow_provider_mcp.cli.importing.draft import draft_of
 from airflow_provider_mcp.cli.importing.values import Values
 from airflow_provider_mcp.cli.output import inert, write_text
-from airflow_provider_mcp.cli.target import DirectHook, connection_hook
+from airflow_provider_mcp.cli.target import DirectConnector, airflow_connector
 from airflow_provider_mcp.cli.words import named_values
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
-from airflow_provider_mcp.hooks.base import ServerHook, positive
+from airflow_provider_mcp.hooks.connector import Connector, positive
 from airflow_provider_mcp.provider_info import CONN_TYPE
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 from airflow_provider_mcp.secrets.connection import Secrets
@@ -84,14 +84,14 @@ class _Importer:
             write_text(
                 self._report, f"Kept the connection {conn_id!r}, which exists. --overwrite replaces it."
             )
-            hook = connection_hook(conn_id, options.timeout)
+            connector = airflow_connector(conn_id, options.timeout)
         else:
-            hook = self._create(conn_id, server)
+            connector = self._create(conn_id, server)
         if options.lock:
             path = (options.output or Path()) / f"{conn_id}.mcp.json"
-            write_catalog(hook, path, self._report, stubs=True)
+            write_catalog(connector, path, self._report, stubs=True)
 
-    def _create(self, conn_id: str, server: Server) -> ServerHook:
+    def _create(self, conn_id: str, server: Server) -> Connector:
         values = Values(self._known, self.unused_inputs)
         try:
             draft = draft_of(conn_id, server.read(values), values.secrets)
@@ -105,10 +105,10 @@ class _Importer:
             log.warning("Server %r: %s", server.name, inert(note))
         if draft.needs_login:
             log.warning("Server %r: Sign in with: airflow-mcp login %s", server.name, conn_id)
-        hook = DirectHook(draft.fields, self._options.timeout)
+        connector = DirectConnector(draft.fields, self._options.timeout)
         for secret in values.secrets:
-            hook.settings.secrets.add(secret, "an input")
-        return hook
+            connector.settings.secrets.add(secret, "an input")
+        return connector
 
     def _new_id(self, name: str) -> str:
         """An id that also fits into the name of an environment variable."""

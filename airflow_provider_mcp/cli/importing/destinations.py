@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol, TextIO
 
+from msgspec.structs import asdict
+
 from airflow_provider_mcp.cli.importing.draft import Draft
 from airflow_provider_mcp.cli.output import write_text
 from airflow_provider_mcp.cli.target import open_airflow
@@ -82,7 +84,7 @@ class Database:
                     f"{_variable(fields.conn_id)} or a secrets backend defines {fields.conn_id!r}, and would "
                     "hide the database's connection. Remove it there, or add --prefix."
                 )
-            self._db.put_connection(fields)
+            self._db.put_connection(asdict(fields))
         write_text(self._out, f"{'Created' if is_new else 'Replaced'} the connection {fields.conn_id!r}.")
         if draft.has_secret and not self._is_encrypted:
             log.warning("Warning: Airflow has no [core] fernet_key, so its secrets are not encrypted.")

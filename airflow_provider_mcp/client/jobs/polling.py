@@ -56,24 +56,22 @@ class JobPolling:
         if not isinstance(self.poll_interval, (int, float)) or not self.poll_interval > 0:
             raise MCPConfigError(f"poll_interval must be seconds above zero, got {self.poll_interval!r}.")
 
-    def tools(self) -> dict[str, str]:
-        """:meta private:"""
-        return {role: tool for role in _ROLES if (tool := getattr(self, f"{role}_tool"))}
 
-    def handle(self, submitted: Any) -> Handle:
-        """:meta private:"""
-        details: dict[str, Any] = {"state": self.state, "finished": self.finished, "failed": self.failed}
-        for role, tool in self.tools().items():
-            option = f"{role}_arguments"
-            expression = Expression(getattr(self, option) or self.status_arguments, option=option)
-            arguments = expression.search(submitted)
-            if not isinstance(arguments, dict) or (arguments and all(v is None for v in arguments.values())):
-                raise MCPOutputError(
-                    f"{expression} finds no arguments in the tool's value: {show(submitted)}"
-                )
-            details[role] = {"tool": tool, "arguments": arguments}
-        name = cut(to_json(details["status"]["arguments"]), 100)
-        return Handle(kind="vendor", id=name, interval=self.poll_interval, details=details)
+def tools_of(polling: JobPolling) -> dict[str, str]:
+    return {role: tool for role in _ROLES if (tool := getattr(polling, f"{role}_tool"))}
+
+
+def handle_in(submitted: Any, polling: JobPolling) -> Handle:
+    details: dict[str, Any] = {"state": polling.state, "finished": polling.finished, "failed": polling.failed}
+    for role, tool in tools_of(polling).items():
+        option = f"{role}_arguments"
+        expression = Expression(getattr(polling, option) or polling.status_arguments, option=option)
+        arguments = expression.search(submitted)
+        if not isinstance(arguments, dict) or (arguments and all(v is None for v in arguments.values())):
+            raise MCPOutputError(f"{expression} finds no arguments in the tool's value: {show(submitted)}")
+        details[role] = {"tool": tool, "arguments": arguments}
+    name = cut(to_json(details["status"]["arguments"]), 100)
+    return Handle(kind="vendor", id=name, interval=polling.poll_interval, details=details)
 
 
 def state_name(state: Any) -> str:

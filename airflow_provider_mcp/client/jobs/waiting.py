@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import asdict
 
-from airflow_provider_mcp.client.call import Answer, CallState, Outcome
+from airflow_provider_mcp.client.call import Answer, CallState, Stage
 from airflow_provider_mcp.client.faults import JobFailed, JobLost, JobUnreachable, Overdue, SharedSessionLost
 from airflow_provider_mcp.client.jobs.handle import Handle, Suspended
 from airflow_provider_mcp.client.jobs.job import Job
@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 async def follow(job: Job, call: CallState, take: Callable[[Message | Answer], Awaitable[None]]) -> None:
     """Wait until the job has ended, and hand its result to ``take``."""
     session, handle = job.session, job.handle
-    call.outcome, call.job_name = Outcome.UNKNOWN, str(handle)
+    call.advance(Stage.WAITING)
+    call.job_name = str(handle)
     try:
         if handle is call.handle:
             call.idempotent = handle.idempotent
@@ -35,8 +36,8 @@ async def follow(job: Job, call: CallState, take: Callable[[Message | Answer], A
         session.stays_open |= handle.peer is not None
         raise
     except (asyncio.CancelledError, Unanswered, Overdue):
-        is_kept, named = call.save is not None and call.has_job, (call.handle, call.answer)
-        if is_kept and call.was_reset and await call.was_reset():
+        is_kept, named = call.keeper is not None and call.has_job, (call.handle, call.answer)
+        if is_kept and call.keeper and await call.keeper.was_reset():
             session.stays_open |= handle.peer is not None
             raise
         call.handle = call.answer = None
@@ -49,11 +50,12 @@ async def follow(job: Job, call: CallState, take: Callable[[Message | Answer], A
         if isinstance(error, JobLost) and handle.kind == "vendor":
             call.lost_job = handle.id
         call.handle, call.answer = None, call.answer if call.lost_job else None
-        call.outcome = Outcome.FAILED if isinstance(error, JobFailed) else Outcome.UNKNOWN
+        if isinstance(error, JobFailed):
+            call.advance(Stage.FAILED)
         raise
     except MCPError as error:
         is_out_of_reach = isinstance(error, (MCPConnectionError, MCPOutcomeUnknownError, MCPAuthError))
-        call.is_job_left = call.save is not None and call.has_job
+        call.is_job_left = call.keeper is not None and call.has_job
         if call.is_job_left or is_out_of_reach:
             session.stays_open |= handle.peer is not None
         else:
@@ -84,8 +86,8 @@ async def _begin(session: Session, call: CallState, handle: Handle) -> None:
             log.info("The call cannot be deferred, so it runs in the worker: %s.", obstacle)
     else:
         call.handle = handle
-    if call.save:
-        await asyncio.shield(call.save(call))
+    if call.keeper:
+        await asyncio.shield(call.keeper.save(call))
 
 
 async def _wait(job: Job, call: CallState) -> Message | Answer:

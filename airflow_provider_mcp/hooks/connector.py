@@ -1,10 +1,11 @@
-"""From a connection's fields to sessions, without importing Airflow. ``MCPHook`` adds Airflow's part."""
+"""From a connection's fields to callers, without importing Airflow. ``hooks/mcp.py`` adds Airflow's part."""
 
 from __future__ import annotations
 
+import asyncio
 import math
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from functools import cached_property
 from typing import TypeVar
 
@@ -16,11 +17,12 @@ from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.connection import ConnectionFields, read_settings
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.settings import Settings
+from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.hooks.caller import BlockingCaller, Caller, Work
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.loop_thread import LoopThread
 from airflow_provider_mcp.hooks.running import current_try
-from airflow_provider_mcp.hooks.sessions import AsyncSession, BlockingCalls, BlockingSession, Work
 
 T = TypeVar("T")
 
@@ -28,53 +30,52 @@ DEFAULT_CONN_ID = "mcp_default"
 DEFAULT_CALL_TIMEOUT = 300
 
 
-class ServerHook(BlockingCalls):
+class Connector:
     """A subclass says where the connection's fields come from."""
 
-    def __init__(self, mcp_conn_id: str, *, call_timeout: float) -> None:
-        super().__init__()
-        self.mcp_conn_id = mcp_conn_id
-        self.call_timeout = positive("call_timeout", call_timeout)
+    def __init__(self, conn_id: str, call_timeout: float) -> None:
+        self.conn_id, self.call_timeout = conn_id, positive("call_timeout", call_timeout)
 
-    @contextmanager
-    def session(self) -> Iterator[BlockingSession]:
-        """Offer the hook's calls on one session."""
-        session = self.new_session()
-        with LoopThread() as loop:
-            try:
-                yield BlockingSession(session, loop)
-            finally:
-                loop.run(session.close(), stoppable=False)
+    @property
+    def settings(self) -> Settings:
+        return self._settings
 
-    def run(self, work: Work[T]) -> T:
-        with self.session() as session:
-            return session.run(work)
-
-    def _one_session(self) -> AbstractContextManager[BlockingSession]:
-        return self.session()
-
-    def new_session(self, *, is_quiet: bool = False) -> AsyncSession:
-        """
-        Return a session that has not connected yet. The caller closes it.
-
-        :meta private:
-        """
+    def open(self, *, is_quiet: bool = False) -> Caller:
+        """Return a caller that has not connected yet, and is to be closed."""
         settings = replace(self.settings, is_quiet=is_quiet)
         session, task = Session(settings, self._credentials(), self.call_timeout), current_try()
         if task:
             task.ledger.open()
-        if shared := task and task.shared_session(self.mcp_conn_id):
+        if shared := task and task.shared_session(self.conn_id):
             session.join(Peer(**shared), shared=True)
-        return AsyncSession(self._client(session))
+        return Caller(self._client(session))
 
-    @property
-    def settings(self) -> Settings:
-        """:meta private:"""
-        return self._settings
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[Caller]:
+        # In a thread: Airflow's async look-up misses the database's connections under "airflow dags test".
+        caller = await ask_airflow(self.open)
+        try:
+            yield caller
+        finally:
+            await asyncio.shield(caller.close())
+
+    @contextmanager
+    def blocking(self) -> Iterator[BlockingCaller]:
+        caller = self.open()
+        with LoopThread() as loop:
+            try:
+                yield BlockingCaller(caller, loop)
+            finally:
+                loop.run(caller.close(), stoppable=False)
+
+    def run(self, work: Work[T]) -> T:
+        """Run a coroutine function on a session of its own."""
+        with self.blocking() as blocking:
+            return blocking.run(work)
 
     @cached_property
     def _settings(self) -> Settings:
-        with ErrorScope(self.mcp_conn_id).failures():
+        with ErrorScope(self.conn_id).failures():
             settings = read_settings(self._connection_fields())
         for credential in settings.secrets.credentials:
             self._hide(credential)
@@ -94,7 +95,7 @@ class ServerHook(BlockingCalls):
         from airflow_provider_mcp.client.auth.oauth import OAuth
         from airflow_provider_mcp.state.sign_in import SignInStore
 
-        return OAuth(self.settings, SignInStore(self.mcp_conn_id))
+        return OAuth(self.settings, SignInStore(self.conn_id))
 
     def _credentials(self) -> Credentials:
         settings = self.settings

@@ -1,0 +1,267 @@
+"""An operator's calls, each matched with its entry by its connection, tool, arguments and shared session."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from airflow_provider_mcp.client.call import CallState, Outcome, Stage
+from airflow_provider_mcp.client.jobs.polling import handle_in
+from airflow_provider_mcp.exceptions import MCPArgumentError, MCPError, MCPOutcomeUnknownError, MCPToolError
+from airflow_provider_mcp.writes.entries import Entries, Entry, hook_key
+from airflow_provider_mcp.writes.rules import (
+    ArgumentsChanged,
+    Noted,
+    Rerun,
+    ResultNotKept,
+    Tally,
+    Verdict,
+    decide,
+)
+
+
+class ThisTry(msgspec.Struct, frozen=True):
+    number: int
+    # Its clear mark.
+    series: int
+    once: bool
+    may_retry: bool
+    is_resumed: bool
+
+    @property
+    def has_past(self) -> bool:
+        return self.number > 1 or self.is_resumed
+
+
+class Planned:
+    """``needs_results`` says whether anything is made of a result. One that nobody sees is not kept."""
+
+    def __init__(self, calls: Sequence[CallState], *, needs_results: bool) -> None:
+        self.calls, self.needs_results = calls, needs_results
+        # Known as soon as the arguments are: each call's key, and the digest of all the arguments.
+        self.keys: dict[CallState, str] = {}
+        self.digest: str | None = None
+        self.is_in_shared_session = False
+        # Finished writes: those whose results are not kept, and those that a batch could not read.
+        self.unkept: set[str] = set()
+        self.unread: set[str] = set()
+        # Finished writes that a clear has not sent again.
+        self.skipped: list[CallState] = []
+
+    def begin(self, entries: Entries, now: ThisTry, before: Planned | None) -> None:
+        self._entries, self._now = entries, now
+        # The keys of the operators that have run before it in the same task.
+        self._taken: set[str] = before._taken | set(before.keys.values()) if before else set()
+
+    def recall(self, conn_id: str, session_id: str | None) -> None:
+        """Call it before the calls are prepared, so that a kept result needs no server, and again after."""
+        self.is_in_shared_session, entries = session_id is not None, self._entries
+        for call in self.calls:
+            if call.arguments is None and (kept := entries.tools.get(call.spec.tool)):
+                with suppress(MCPArgumentError):
+                    call.arguments = kept.preparer.prepare(call.spec.arguments)
+                    call.idempotent = call.spec.is_idempotent(kept.tool)
+        if any(call.arguments is None for call in self.calls):
+            return
+        if all(call.idempotent for call in self.calls) and not (entries.by_key or self._now.may_retry):
+            return
+        self.digest = _digest([call.arguments for call in self.calls])
+        seen = Counter(key.partition(".")[0] for key in self._taken)
+        session = f"@{_digest(session_id)[:8]}" if session_id else ""
+        # A clear opens a new shared session, and once=True must hold even so.
+        of_any_session = {key.partition("@")[0]: key for key in entries.by_key if self._now.once}
+        for index, call in enumerate(self.calls):
+            name = _digest([conn_id, call.spec.tool, call.arguments])[:20]
+            seen[name] += 1  # A batch may hold the same call twice.
+            own = f"{name}.{seen[name]}"
+            keys = [own + session, of_any_session.get(own), self._other_key(conn_id, index)]
+            self.keys[call] = next((key for key in keys if key and self._binds(key)), own + session)
+            if call.earlier_try is None:
+                self._restore(call)
+        self._refuse_changed_arguments()
+
+    def kept_value(self, call: CallState) -> tuple[Any, list[dict[str, Any]]] | None:
+        """The value and the files of a call that an earlier try has finished, if no answer is kept."""
+        entry = self._entries.by_key.get(self.keys.get(call, ""))
+        return self._value_in(entry) if entry and call.earlier_try is not None else None
+
+    def refusal(self, call: CallState) -> MCPError:
+        """The error for a call that an earlier try has made, and of which no answer is kept."""
+        earlier = f"try {call.earlier_try} of this task has already sent this call"
+        if call.outcome is Outcome.FINISHED:
+            return ResultNotKept(
+                f"{earlier}, and it finished, but its result was {self.why_unkept}. It is not sent again. "
+                "If the result is not needed, mark the task as a success."
+            )
+        if call.outcome is Outcome.FAILED:
+            return MCPToolError(f"{earlier}, and the tool reported a failure.")
+        return MCPOutcomeUnknownError(f"{earlier}.")
+
+    @property
+    def why_unkept(self) -> str:
+        is_private = not self.needs_results or any(one.is_accepted for one in self._entries.by_key.values())
+        return "not kept, since do_xcom_push was off" if is_private else "too large to keep"
+
+    def note(self, call: CallState) -> None:
+        if (key := self.keys.get(call)) is None:
+            return
+        outcome, before = call.outcome, self._entries.by_key.get(key)
+        if call.idempotent and not (self._now.may_retry and self._spares_a_retry(call)):
+            outcome = Outcome.NOT_RUN
+        if outcome is Outcome.NOT_RUN and not self._binds(key):
+            return
+        is_accepted = call.stage is Stage.ACCEPTED and not self.needs_results
+        is_noted = before and before.outcome is outcome and before.is_accepted >= is_accepted
+        if is_noted and outcome is not Outcome.UNKNOWN:
+            return
+        # A vendor's job is found again from the answer that started it, by the JobPolling of that day.
+        handle = call.handle if call.has_job and not call.answer else None
+        is_kept = outcome is Outcome.UNKNOWN or (self.needs_results and outcome is not Outcome.NOT_RUN)
+        answer = call.answer if is_kept else None
+        fields = (not call.idempotent, answer, handle, call.is_job_left, call.lost_job, is_accepted)
+        self.add(call, Entry(outcome, self._now.number, self._now.series, *fields))
+
+    def add(self, call: CallState, entry: Entry, about: tuple[str, Any] | None = None) -> None:
+        if call.listed:
+            self._entries.add_tool(call.listed)
+        if self.digest:
+            self._entries.add_input(self._now.series, self.digest)
+        is_whole = self._entries.add(key := self.keys[call], entry, about)
+        is_withheld = entry.outcome is Outcome.FINISHED and not (entry.answer or entry.is_accepted)
+        (self.unkept.add if entry.is_write and (is_withheld or not is_whole) else self.unkept.discard)(key)
+
+    def tally(self) -> Tally:
+        tally: Tally = Counter()
+        for call in self.calls:
+            earlier = None if call.may_have_run else self._entries.ran.get(self.keys.get(call, ""))
+            if earlier or call.idempotent is False:
+                tally[earlier.outcome if earlier else call.outcome] += 1
+        return tally
+
+    def claimed(self) -> set[str]:
+        """The keys of the entries that ``tally`` stands for."""
+        return self._taken | set(self.keys.values())
+
+    def _other_key(self, conn_id: str, index: int) -> str | None:
+        """Where the call may be noted without its arguments."""
+        raise NotImplementedError
+
+    def _spares_a_retry(self, call: CallState) -> bool:
+        """Only then is a read noted."""
+        return call.has_job
+
+    def _verdict(self, entry: Entry, noted: Noted, call: CallState | None = None) -> Verdict:
+        # What has outlasted a success was judged as it was read, and is as after any other clear.
+        rerun = Rerun.RETRY if entry.series == self._now.series else Rerun.CLEAR
+        verdict = decide(noted, rerun, is_write=entry.is_write)
+        return Verdict.SEND if verdict is Verdict.REFUSE and call and call.spec.idempotent else verdict
+
+    def _binds(self, key: str) -> bool:
+        """Whether the entry may keep a call from being sent."""
+        entry = self._entries.by_key.get(key)
+        return entry is not None and self._verdict(entry, entry.noted_at_best) is not Verdict.SEND
+
+    def _restore(self, call: CallState) -> None:
+        if (entry := self._entries.by_key.get(self.keys[call])) is None:
+            return
+        if call.idempotent and entry.parsed:  # Such an entry does not say whether it is of a write.
+            entry = msgspec.structs.replace(entry, is_write=False)
+        noted = self._noted(entry, call)
+        if (verdict := self._verdict(entry, noted, call)) is Verdict.SEND:
+            return
+        call.recall(entry.outcome, entry.try_number)
+        call.answer = None if noted is Noted.JOB_LOST else entry.answer
+        call.handle = call.handle or entry.handle
+        call.idempotent = bool(not entry.is_write or call.spec.idempotent)
+        if entry.series != self._now.series and verdict is Verdict.REPLAY and not call.idempotent:
+            self.skipped.append(call)
+
+    def _noted(self, entry: Entry, call: CallState) -> Noted:
+        """The entry in the light of the task as it is written now."""
+        spec, answer = call.spec, entry.answer
+        if entry.lost_job:
+            is_other = (
+                spec.job and answer and handle_in(answer.read(spec).value, spec.job).id != entry.lost_job
+            )
+            return Noted.JOB_LEFT if is_other else Noted.JOB_LOST
+        if entry.outcome is Outcome.FAILED and answer and answer.is_failure(spec.shaping):
+            return Noted.FAILED
+        if entry.outcome is Outcome.FINISHED and not (answer or self._value_in(entry)):
+            return Noted.UNKEPT
+        return entry.noted_at_best
+
+    def _value_in(self, entry: Entry) -> tuple[Any, list[dict[str, Any]]] | None:
+        return (None, []) if entry.is_accepted and not self.needs_results else entry.parsed
+
+    def _refuse_changed_arguments(self) -> None:
+        if all(call.spec.idempotent for call in self.calls) or all(call.idempotent for call in self.calls):
+            return
+        own, now = set(self.keys.values()), self._now
+        has_changed = self._entries.inputs.get(now.series, self.digest) != self.digest
+        for key, entry in self._entries.by_key.items():
+            is_earlier = (
+                entry.try_number < now.number and key not in self._taken and not key.startswith("tool ")
+            )
+            if (
+                entry.may_have_written
+                and entry.series == now.series
+                and (has_changed if key in own else is_earlier)
+            ):
+                raise ArgumentsChanged(
+                    f"the arguments have changed since try {entry.try_number} sent a write, so nothing is "
+                    "sent now. The connection, the tool and the shared session count too. To let "
+                    "retries go on, use no template that differs between tries."
+                )
+
+
+class PlannedCall(Planned):
+    """The one call of a task, which may wait for a job."""
+
+    def recall(self, conn_id: str, session_id: str | None) -> None:
+        (call,), self.is_in_shared_session = self.calls, session_id is not None
+        # Templates may render otherwise now, so the job is found without its arguments.
+        if call not in self.keys and (key := next(iter(self._jobs()), "job" if call.handle else None)):
+            self.keys[call] = key
+            if key in self._entries.by_key and self._entries.by_key[key].has_job:
+                self._restore(call)
+        else:
+            super().recall(conn_id, session_id)
+
+    def claimed(self) -> set[str]:
+        # A resumed call may end before it is matched with its entry.
+        return super().claimed() or set(self._jobs() if self._now.is_resumed else ())
+
+    def _jobs(self) -> list[str]:
+        now = self._now
+        return [
+            key
+            for key, entry in list(self._entries.by_key.items())
+            if entry.series == now.series and key not in self._taken and not key.startswith("tool ")
+            if entry.has_job or (now.is_resumed and self.calls[0].handle and entry.try_number == now.number)
+        ]
+
+    def _other_key(self, conn_id: str, index: int) -> str | None:
+        return self._entries.hook_writes.get(hook_key(conn_id, self.calls[0].spec.tool))
+
+
+class PlannedBatch(Planned):
+    def note(self, call: CallState) -> None:
+        if key := self.keys.get(call):
+            is_unread = call.stage is Stage.ANSWERED and not call.idempotent
+            (self.unread.add if is_unread else self.unread.discard)(key)
+        super().note(call)
+
+    def _other_key(self, conn_id: str, index: int) -> str | None:
+        return f"item {index}" if self.digest == self._entries.indexed_input else None
+
+    def _spares_a_retry(self, call: CallState) -> bool:
+        return call.has_job or call.stage is Stage.ACCEPTED
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()

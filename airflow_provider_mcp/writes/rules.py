@@ -1,0 +1,99 @@
+"""
+What becomes of a write when its task runs again. ``docs/writes.md`` tells users the same.
+
+    NOT_RUN --noted, then sent--> UNKNOWN --the tool's result--> FINISHED
+       ^                           |   |
+       +------------proof----------+   +----the tool's error---> FAILED
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from enum import Enum, auto
+
+from airflow_provider_mcp.client.call import Outcome
+from airflow_provider_mcp.exceptions import MCPConnectionError, MCPOutcomeUnknownError, MCPOutputError
+
+
+class Noted(Enum):
+    """What the ledger holds of a call."""
+
+    NOT_RUN = auto()
+    UNKNOWN = auto()
+    FAILED = auto()
+    # It failed by a fail_if that no longer holds of its kept answer.
+    MENDED = auto()
+    FINISHED = auto()
+    # It finished, and a batch that went on to succeed could not read its result.
+    UNREAD = auto()
+    # It finished, and its result was too large or too private to keep.
+    UNKEPT = auto()
+    # Its job went on when the try was cut off.
+    JOB = auto()
+    # The try gave up on its job and could not cancel it, or a mended JobPolling finds the job again.
+    JOB_LEFT = auto()
+    JOB_LOST = auto()
+
+
+class Rerun(Enum):
+    """Why the task runs again. A reset by Airflow counts as a retry."""
+
+    RETRY = 0
+    CLEAR = 1
+    CLEAR_OF_SUCCESS = 2
+
+
+class Verdict(Enum):
+    SEND = auto()
+    # The kept answer is read again.
+    REPLAY = auto()
+    # The job is waited for.
+    ATTACH = auto()
+    REFUSE = auto()
+
+
+SEND, REPLAY, ATTACH, REFUSE = Verdict
+# fmt: off
+_TABLE = {
+    #                RETRY   CLEAR   CLEAR_OF_SUCCESS
+    Noted.NOT_RUN:  (SEND,   SEND,   SEND),
+    Noted.UNKNOWN:  (REFUSE, SEND,   SEND),
+    Noted.FAILED:   (REFUSE, SEND,   SEND),
+    Noted.MENDED:   (REPLAY, REPLAY, SEND),
+    Noted.FINISHED: (REPLAY, REPLAY, SEND),
+    Noted.UNREAD:   (REPLAY, REPLAY, REPLAY),
+    Noted.UNKEPT:   (REFUSE, REFUSE, SEND),
+    Noted.JOB:      (ATTACH, SEND,   SEND),
+    Noted.JOB_LEFT: (ATTACH, ATTACH, SEND),
+    Noted.JOB_LOST: (REFUSE, SEND,   SEND),
+}
+# fmt: on
+
+
+def decide(noted: Noted, rerun: Rerun, *, once: bool = False, is_write: bool = True) -> Verdict:
+    """What is safe to repeat is never refused, and what a retry could reuse of it ends with a clear."""
+    verdict = _TABLE[noted][Rerun.CLEAR.value if once and rerun is Rerun.CLEAR_OF_SUCCESS else rerun.value]
+    return verdict if is_write or (rerun is Rerun.RETRY and verdict is not REFUSE) else SEND
+
+
+Tally = Counter[Outcome]
+
+
+def has_run(writes: Tally) -> bool:
+    return writes.total() > writes[Outcome.NOT_RUN]
+
+
+class LedgerUnavailable(MCPConnectionError):
+    """A write was held back, since the ledger's store has failed."""
+
+    def __init__(self, message: str, hides_earlier_tries: bool = False) -> None:
+        super().__init__(message)
+        self.hides_earlier_tries = hides_earlier_tries
+
+
+class ArgumentsChanged(MCPOutcomeUnknownError):
+    pass
+
+
+class ResultNotKept(MCPOutputError):
+    pass
