@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, StrEnum, auto
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
@@ -22,6 +23,7 @@ from airflow_provider_mcp.schema.tool import Tool, Use, may_repeat
 
 if TYPE_CHECKING:
     from airflow_provider_mcp.client.jobs.polling import JobPolling
+    from airflow_provider_mcp.client.transports.base import Exchange
     from airflow_provider_mcp.schema.drift import Expectation
 
 
@@ -68,6 +70,24 @@ class Keeper(Protocol):
 
     async def was_reset(self) -> bool:
         """Asked when the call is stopped. After a reset, the next try attaches to the job."""
+
+
+class Seam:
+    """The one place where others see and change what a client does: metrics, stand-ins, and tests."""
+
+    def observe(self, call: CallState) -> AbstractContextManager[None]:
+        """Encloses each call that goes to the server, those that ask after a job too."""
+        return nullcontext()
+
+    def prepare(self, call: CallState, go_on: Callable[[CallState], Awaitable[None]]) -> Awaitable[None]:
+        return go_on(call)
+
+    def attempt(self, exchange: Exchange, go_on: Callable[[], Awaitable[Message]]) -> Awaitable[Message]:
+        """One attempt at one request. To set ``exchange.sent`` back is to vouch that nothing ran."""
+        return go_on()
+
+    def hear(self, method: str, subject: CallState | Message, **ending: Any) -> None:
+        """The last ``result`` or ``error`` of a tool's call, or of another method with these params."""
 
 
 class CallSpec(Struct, frozen=True, kw_only=True):

@@ -108,7 +108,7 @@ class Channel:
             raise MCPProtocolError("the server's response holds no result object.")
         return as_object(response["result"])
 
-    async def request(self, exchange: Exchange, questions: Questions | None) -> Message:
+    async def attempt(self, exchange: Exchange, questions: Questions | None) -> Message:
         if questions:
             self._asking[exchange] = questions
         try:

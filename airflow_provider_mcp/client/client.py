@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 from msgspec.structs import replace
@@ -33,21 +31,16 @@ log = logging.getLogger(__name__)
 MAX_PAGES = 1000
 MAX_ENTRIES = 100_000
 
-Observer = Callable[[CallState], AbstractContextManager[None]]
-
 
 class Client:
-    """``observe`` encloses each call that goes to the server, those that ask after a job too."""
-
-    def __init__(self, session: Session, observe: Observer) -> None:
-        self.session = session
-        self.observe = observe
+    def __init__(self, session: Session) -> None:
+        self.session, self.seam = session, session.seam
         self._listed: dict[str, ListedTool] | None = None
         self._refused: dict[str, str] = {}
         self._listing = asyncio.Lock()
 
     def with_peer(self, peer: Peer) -> Client:
-        return type(self)(self.session.with_peer(peer), self.observe)
+        return Client(self.session.with_peer(peer))
 
     async def list_tools(self) -> dict[str, ListedTool]:
         stale = self._listed
@@ -69,6 +62,9 @@ class Client:
 
     async def prepare(self, call: CallState) -> None:
         """Coerce and validate the arguments, and find every fault that needs no call of the tool."""
+        await self.seam.prepare(call, self._prepare)
+
+    async def _prepare(self, call: CallState) -> None:
         spec, peer = call.spec, await self.session.peer()
         call.server, call.protocol = peer.server, peer.protocol_version
         try:
@@ -124,7 +120,7 @@ class Client:
                     tool=tool, arguments=arguments, idempotent=idempotent, validate_output=validate_output
                 )
             )
-            with self.observe(call):
+            with self.seam.observe(call):
                 result = await self.complete(call)
             assert call.answer
             return call.answer, result.value
@@ -141,6 +137,7 @@ class Client:
         call.server, call.protocol, call.idempotent = peer.server, peer.protocol_version, True
         result = await request_to_the_end(self.session, Request(method, params, call=call))
         clean: Message = self.session.settings.secrets.scrub_data(result, call.masked)
+        self.seam.hear(method, params, result=clean)
         return clean
 
     async def list_all(self, method: str, field: str) -> list[Any]:
@@ -162,6 +159,7 @@ class Client:
             if is_repeated:
                 log.warning("The server repeats a cursor for %s; the list ends there.", method)
             if cursor is None or is_repeated:
+                self.seam.hear(method, {}, result={field: entries})
                 return entries
             seen.add(str(cursor))
             params = {"cursor": cursor}
@@ -187,6 +185,11 @@ class Client:
         except NeedsPerson as need:
             waiting = Handle(kind="rounds", idempotent=bool(call.idempotent), details=need.continuation)
             raise suspension_for(self.session, waiting, need) from None
+        except RpcError as error:
+            self.seam.hear(
+                "tools/call", call, error={"code": error.code, "message": error.message, "data": error.data}
+            )
+            raise
         call.handle = None
         if handle := task_in(result, was_asked_for=is_task_asked_for):
             await self._follow(call, handle)
@@ -235,6 +238,7 @@ class Client:
             call.advance(Stage.FAILED)
         elif not call.spec.job:
             call.advance(Stage.ANSWERED)
+        self.seam.hear("tools/call", call, result=result)
 
     def _join(self, handle: Handle) -> None:
         if handle.peer and not self.session.is_shared:

@@ -1,8 +1,10 @@
-"""When a failed request is sent again, and after how long."""
+"""When a request is sent: the pace of a session's calls, and the wait before a failed one goes again."""
 
 from __future__ import annotations
 
+import asyncio
 import random
+import time
 
 from airflow_provider_mcp.client.faults import Refused, SessionLost, Throttled, Unreachable
 from airflow_provider_mcp.exceptions import MCPConnectionError, MCPError, MCPOutcomeUnknownError
@@ -29,4 +31,32 @@ def retry_delay(error: MCPError, attempt: int, *, repeatable: bool) -> float | N
         return 0.0
     if asked is not None:
         return asked + FIRST_DELAY * random.random()
-    return min(MAX_DELAY, FIRST_DELAY * 2.0 ** (attempt - 1)) * random.uniform(0.5, 1.5)
+    return back_off(FIRST_DELAY, attempt - 1, MAX_DELAY) * random.uniform(0.5, 1.5)
+
+
+def back_off(first: float, doublings: int, longest: float) -> float:
+    return min(first * 2.0 ** min(doublings, 64), longest)
+
+
+class Pace:
+    """Shared by all the calls on one session."""
+
+    def __init__(self) -> None:
+        self._paused_until = self._next_start = 0.0
+        self._turn = asyncio.Lock()
+
+    def pause(self, seconds: float) -> None:
+        """One request's 429 holds back all the others too."""
+        self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+
+    async def pause_ended(self) -> None:
+        while (pause := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(pause)
+
+    async def take_turn(self, rate_limit: float | None) -> None:
+        """Return when a call may start. Those that a pause has held back do not start all at once."""
+        if rate_limit:
+            async with self._turn:
+                await self.pause_ended()
+                await asyncio.sleep(self._next_start - time.monotonic())
+                self._next_start = time.monotonic() + 1 / rate_limit

@@ -8,13 +8,13 @@ import json
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 from msgspec import Struct
 
 from airflow_provider_mcp.client.auth.credentials import Credentials
-from airflow_provider_mcp.client.call import Answer, Attempt, CallState, Stage
+from airflow_provider_mcp.client.call import Answer, Attempt, CallState, Seam, Stage
 from airflow_provider_mcp.client.channel import Channel, Peer
 from airflow_provider_mcp.client.faults import (
     HEADER_MISMATCH,
@@ -27,7 +27,7 @@ from airflow_provider_mcp.client.faults import (
 )
 from airflow_provider_mcp.client.negotiation import Negotiation
 from airflow_provider_mcp.client.questions import Questions
-from airflow_provider_mcp.client.retry import retry_delay
+from airflow_provider_mcp.client.retry import Pace, retry_delay
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.transports.base import Exchange, Receiver, Transport
 from airflow_provider_mcp.client.transports.http_origin import HttpOrigin
@@ -55,8 +55,8 @@ class Request(Struct, frozen=True):
 class Session:
     """Connects on first use. Any number of requests may be in flight at once."""
 
-    def __init__(self, settings: Settings, credentials: Credentials, call_timeout: float) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, credentials: Credentials, call_timeout: float, seam: Seam) -> None:
+        self.settings, self.seam = settings, seam
         self.call_timeout = call_timeout
         self.retries = True
         self.stays_open = False
@@ -68,7 +68,7 @@ class Session:
         self._channel: Channel | None = None
         self._closing: set[asyncio.Task[None]] = set()
         self._connecting = asyncio.Lock()
-        self._paused_until = 0.0
+        self.pace = Pace()
 
     def join(self, peer: Peer, *, shared: bool = False) -> None:
         """Use an HTTP session that another process opened. A shared one is never replaced or ended."""
@@ -78,7 +78,7 @@ class Session:
 
     def with_peer(self, peer: Peer) -> Session:
         """Return another process's session, on the connections of this one."""
-        other = Session(self.settings, self._credentials, self.call_timeout)
+        other = Session(self.settings, self._credentials, self.call_timeout, self.seam)
         other._origin, other._owns_origin, other.retries = self._origin, False, self.retries
         other.join(peer, shared=True)
         return other
@@ -153,7 +153,7 @@ class Session:
                         raise Throttled(f"{error} {wait}", error.retry_after) from None
                     raise
                 if isinstance(error, Throttled):
-                    self._paused_until = max(self._paused_until, now() + delay)
+                    self.pace.pause(delay)
                 cause = self.settings.secrets.scrub(str(error))
                 level = logging.DEBUG if self.settings.is_quiet else logging.WARNING
                 log.log(level, "Attempt %d failed, next in %.1f s: %s", number, delay, cause)
@@ -170,7 +170,9 @@ class Session:
                     exchange = channel.prepare(
                         request.method, request.params, channel.peer.protocol_version, request.headers
                     )
-                    result = await channel.request(exchange, request.questions)
+                    result = await self.seam.attempt(
+                        exchange, partial(channel.attempt, exchange, request.questions)
+                    )
                 if refusal := _refusal_in(result, request.call):
                     exchange.sent = False  # On the word of the DAG's author.
                     raise Refused(refusal, None)
@@ -207,13 +209,8 @@ class Session:
                 cause = None if failure is None else self.settings.secrets.scrub(str(failure)) or "cancelled"
                 call.attempts.append(Attempt(started, time.time() - started, cause))
 
-    async def pause_ended(self) -> None:
-        """One request's 429 holds back all the others too."""
-        while (pause := self._paused_until - asyncio.get_running_loop().time()) > 0:  # noqa: ASYNC110
-            await asyncio.sleep(pause)
-
     async def _ready(self, request: Request) -> Channel:
-        await self.pause_ended()
+        await self.pace.pause_ended()
         channel = self._channel or await self._connected()
         if request.questions:
             await channel.transport.listen()

@@ -57,7 +57,7 @@ class Subscriptions:
     async def _listen(self, channel: Channel, uris: list[str]) -> None:
         async def ask(method: str, params: Message) -> None:
             try:
-                await channel.request(channel.prepare(method, params, channel.peer.protocol_version), None)
+                await channel.attempt(channel.prepare(method, params, channel.peer.protocol_version), None)
             except MCPError as error:
                 log.debug("%s failed: %s", method, self._session.settings.secrets.scrub(str(error)))
 

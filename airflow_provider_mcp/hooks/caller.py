@@ -121,7 +121,7 @@ class Caller:
                     self._ledger.refuse_repeat(call, self.conn_id)
                 if call.is_settled:
                     return self._replay(call)
-            with self.client.observe(call), self.scope(call).failures():
+            with self.client.seam.observe(call), self.scope(call).failures():
                 if (
                     call.listed is None
                     and not call.has_job

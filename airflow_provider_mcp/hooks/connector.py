@@ -5,13 +5,14 @@ from __future__ import annotations
 import asyncio
 import math
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from airflow_provider_mcp.client.auth.credentials import Credentials, OnDemand
+from airflow_provider_mcp.client.call import Seam
 from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.connection import ConnectionFields, read_settings
@@ -43,12 +44,12 @@ class Connector:
     def open(self, *, is_quiet: bool = False) -> Caller:
         """Return a caller that has not connected yet, and is to be closed."""
         settings = replace(self.settings, is_quiet=is_quiet)
-        session, task = Session(settings, self._credentials(), self.call_timeout), current_try()
+        session, task = Session(settings, self._credentials(), self.call_timeout, self._seam()), current_try()
         if task:
             task.ledger.open()
         if shared := task and task.shared_session(self.conn_id):
             session.join(Peer(**shared), shared=True)
-        return Caller(self._client(session))
+        return Caller(Client(session))
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Caller]:
@@ -87,8 +88,8 @@ class Connector:
     def _hide(self, credential: str) -> None:
         """Keep a credential out of logs that are not ours."""
 
-    def _client(self, session: Session) -> Client:
-        return Client(session, lambda call: nullcontext())
+    def _seam(self) -> Seam:
+        return Seam()
 
     def _oauth(self) -> Credentials:
         # Imported here, like all that most calls never need: each task is a new process.

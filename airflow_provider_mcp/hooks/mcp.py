@@ -12,10 +12,9 @@ from airflow.sdk.log import mask_secret
 from msgspec.structs import replace
 
 from airflow_provider_mcp.client.auth.credentials import Credentials, ProvidedToken, TokenProvider
-from airflow_provider_mcp.client.client import Client
+from airflow_provider_mcp.client.call import Seam
 from airflow_provider_mcp.client.connection import ConnectionFields
 from airflow_provider_mcp.client.faults import NotDefined
-from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.compat.version import READS_FORM_FROM_PROVIDER_INFO, AirflowNotFoundException
@@ -134,9 +133,9 @@ class _AirflowConnector(Connector):
     def _hide(self, credential: str) -> None:
         mask_secret(credential)
 
-    def _client(self, session: Session) -> Client:
+    def _seam(self) -> Seam:
         stand_in = StandIn.of(self.conn_id)
-        return (stand_in.client_class if stand_in else Client)(session, Telemetry(self.conn_id).measuring)
+        return stand_in.seam(self.settings) if stand_in else Telemetry(self.conn_id)
 
     def _credentials(self) -> Credentials:
         if (stand_in := StandIn.of(self.conn_id)) and stand_in.is_server:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import time
 from collections.abc import Mapping
@@ -58,7 +57,7 @@ class Pages:
         rows = rows_or_select(rows, spec.shaping.select)
         self._has_rows = rows is not None
         self._needs = (*needs, paging.argument) if paging else needs
-        self._interval, self._next_start = 1 / rate_limit if rate_limit else 0.0, 0.0
+        self._rate_limit = rate_limit
         with self.scope().failures():
             self.walk = PageWalk(paging, rows, as_object(spec.arguments))
 
@@ -68,9 +67,7 @@ class Pages:
     async def __anext__(self) -> list[Any]:
         if self.walk.is_over:
             raise StopAsyncIteration
-        if (wait := self._next_start - time.monotonic()) > 0:
-            await asyncio.sleep(wait)
-        self._next_start = time.monotonic() + self._interval
+        await self._caller.client.session.pace.take_turn(self._rate_limit)
         number = self.walk.pages + 1
         spec = replace(self._spec, arguments=self.walk.arguments)
         self._call = call = CallState(spec)

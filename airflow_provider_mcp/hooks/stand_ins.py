@@ -1,5 +1,5 @@
 """
-The hook's side of ``testing``: which connections have a stand-in, and the clients for those.
+The hook's side of ``testing``: which connections have a stand-in, and the seams for those.
 
 A stand-in is named in the environment, so that child processes find it. It is no ``AIRFLOW_CONN_*``: a
 secrets backend would come before that, and the test would reach the real server.
@@ -10,19 +10,20 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from airflow_provider_mcp.client.call import CallState, Stage
-from airflow_provider_mcp.client.client import Client
+from airflow_provider_mcp.client.call import CallState, Seam
 from airflow_provider_mcp.client.faults import RpcError
 from airflow_provider_mcp.client.settings import Settings
+from airflow_provider_mcp.client.transports.base import Exchange
 from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, Message
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.records.telemetry import Telemetry
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool, Use
 
@@ -57,10 +58,10 @@ class StandIn(Struct, frozen=True):
     def settings(self, conn_id: str) -> Settings:
         return Settings(conn_id=conn_id, url=self.address, proxy="", protocol_version=HANDSHAKE_VERSIONS[0])
 
-    @property
-    def client_class(self) -> type[Client]:
-        kinds = {"server": _ServerClient, "server_without_schemas": _SchemalessClient, "recorder": _Recorder}
-        return kinds[self.kind]
+    def seam(self, settings: Settings) -> Seam:
+        return {"server": _Server, "server_without_schemas": _Schemaless, "recorder": _Recorder}[self.kind](
+            settings
+        )
 
 
 def _all() -> dict[str, Any]:
@@ -74,83 +75,53 @@ def _set(conn_id: str, fields: dict[str, Any] | None) -> None:
         os.environ.pop(VARIABLE, None)
 
 
-class _ServerClient(Client):
+class _StandInSeam(Telemetry):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings.conn_id)
+        self._settings = settings
+
+
+class _Server(_StandInSeam):
     """A gap in the test is a wrong setting, which no retry mends and no test takes for the tool's error."""
 
-    async def complete(self, call: CallState) -> Any:
-        with _gap_as_config_error(call):
-            return await super().complete(call)
-
-    async def read(self, method: str, params: Message, call: CallState) -> Message:
-        with _gap_as_config_error(call):
-            return await super().read(method, params, call)
-
-    async def list_all(self, method: str, field: str) -> list[Any]:
-        with _gap_as_config_error(None):
-            return await super().list_all(method, field)
+    async def attempt(self, exchange: Exchange, go_on: Callable[[], Awaitable[Message]]) -> Message:
+        try:
+            return await go_on()
+        except RpcError as error:
+            if error.code != NO_ANSWER:
+                raise
+            exchange.sent = False
+            raise MCPConfigError(error.data) from None
 
 
-@contextmanager
-def _gap_as_config_error(call: CallState | None) -> Iterator[None]:
-    try:
-        yield
-    except RpcError as error:
-        if error.code != NO_ANSWER:
-            raise
-        if call:
-            call.stage = Stage.PREPARED
-        raise MCPConfigError(error.data) from None
-
-
-class _SchemalessClient(_ServerClient):
+class _Schemaless(_Server):
     """The server lists every tool as idempotent, for sensors and watches. Other calls must not believe it."""
 
-    async def prepare(self, call: CallState) -> None:
+    async def prepare(self, call: CallState, go_on: Callable[[CallState], Awaitable[None]]) -> None:
         spec = call.spec
         tool = spec.expectation.tool if spec.expectation else Tool(spec.tool)
         call.spec = replace(spec, expectation=None, arguments=ArgumentPreparer(tool).prepare(spec.arguments))
         try:
-            await super().prepare(call)
+            await go_on(call)
         finally:
             call.spec = spec
         if spec.use is Use.CALL:
             call.idempotent = spec.is_idempotent(tool)
 
 
-class _Recorder(Client):
+class _Recorder(_StandInSeam):
     """Talks to the real server as ever. A job's result is noted as if it had come at once."""
 
-    async def _take(self, call: CallState, result: Message) -> None:
-        await super()._take(call, result)
-        self._note_call(call, result=result)
-
-    async def _start(self, call: CallState) -> None:
-        try:
-            await super()._start(call)
-        except RpcError as error:
-            self._note_call(call, error={"code": error.code, "message": error.message, "data": error.data})
-            raise
-
-    async def read(self, method: str, params: Message, call: CallState) -> Message:
-        result = await super().read(method, params, call)
-        self._note({"method": method, "arguments": params, "result": result})
-        return result
-
-    async def list_all(self, method: str, field: str) -> list[Any]:
-        entries = await super().list_all(method, field)
-        self._note({"method": method, "arguments": {}, "result": {field: entries}})
-        return entries
-
-    def _note_call(self, call: CallState, **ending: Any) -> None:
-        arguments = call.arguments
-        if arguments is None and call.answer:  # After a deferral.
-            arguments = call.answer.listed.preparer.prepare(call.spec.arguments)
-        self._note({"tool": call.spec.tool, "arguments": arguments, **ending})
-
-    def _note(self, entry: Message) -> None:
+    def hear(self, method: str, subject: CallState | Message, **ending: Any) -> None:
         from airflow_provider_mcp.hooks.recorded_secrets import without_secrets  # Only tests need it.
 
-        settings = self.session.settings
+        entry: Message = {"method": method, "arguments": subject, **ending}
+        if isinstance(call := subject, CallState):
+            arguments = call.arguments
+            if arguments is None and call.answer:  # After a deferral.
+                arguments = call.answer.listed.preparer.prepare(call.spec.arguments)
+            entry = {"tool": call.spec.tool, "arguments": arguments, **ending}
+        settings = self._settings
         if (stand_in := StandIn.of(settings.conn_id)) and not stand_in.is_server:
             line = json.dumps(without_secrets(entry, settings.secrets))
             with open(stand_in.address, "a", encoding="ascii") as file:

@@ -42,9 +42,7 @@ class BatchRun:
     stopped_by: int | None = None
     # The seconds that each call of this try took.
     durations: list[float] = field(default_factory=list)
-    _next_start: float = 0.0
     _unreached: int = 0
-    _pace: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def pending(self) -> list[int]:
         return [n for n in range(len(self.calls)) if n not in self.finished and n not in self.failures]
@@ -95,11 +93,8 @@ class BatchRun:
 
     async def _work(self, caller: Caller, queue: Iterator[int]) -> None:
         for index in queue:
-            if self.rate_limit and self.stopped_by is None:
-                async with self._pace:
-                    await caller.client.session.pause_ended()
-                    await asyncio.sleep(self._next_start - time.monotonic())
-                    self._next_start = time.monotonic() + 1 / self.rate_limit
+            if self.stopped_by is None:
+                await caller.client.session.pace.take_turn(self.rate_limit)
             if self.stopped_by is not None:
                 return
             call = self.calls[index]

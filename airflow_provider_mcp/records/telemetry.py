@@ -11,7 +11,7 @@ from datetime import timedelta
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from airflow_provider_mcp.client.call import CallState
+from airflow_provider_mcp.client.call import CallState, Seam
 from airflow_provider_mcp.client.faults import public_class
 from airflow_provider_mcp.client.jobs.handle import Suspended
 from airflow_provider_mcp.compat.version import Stats, conf
@@ -20,7 +20,7 @@ from airflow_provider_mcp.compat.version import Stats, conf
 _propagator = TraceContextTextMapPropagator()
 
 
-class Telemetry:
+class Telemetry(Seam):
     def __init__(self, conn_id: str) -> None:
         self._conn_id = conn_id
         self._tracer = trace.get_tracer("airflow_provider_mcp")
@@ -31,7 +31,7 @@ class Telemetry:
         self._is_on = self._has_tags or conf.getboolean("metrics", "statsd_on", fallback=False)
 
     @contextmanager
-    def measuring(self, call: CallState) -> Iterator[None]:
+    def observe(self, call: CallState) -> Iterator[None]:
         """The span holds names alone: arguments and messages may be secret."""
         attributes = {
             "mcp.method.name": "tools/call",

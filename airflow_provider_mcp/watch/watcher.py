@@ -10,6 +10,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
+from airflow_provider_mcp.client.retry import back_off
 from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.exceptions import MCPError, MCPOutputError, MCPToolError
 from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT
@@ -68,7 +69,7 @@ class Watcher:
 
     async def back_off(self, error: Exception) -> None:
         self._faults += 1
-        pause = min(self._interval * 2 ** min(self._faults - 1, 20), max(self._interval, MAX_BACKOFF_SECONDS))
+        pause = back_off(self._interval, self._faults - 1, max(self._interval, MAX_BACKOFF_SECONDS))
         said = str(error) if isinstance(error, MCPError) else f"{type(error).__name__}: {error}"
         said = masked_text(said, self._secrets, self._watched.arguments)[:1000]
         if self._faults.bit_count() == 1:
@@ -182,6 +183,6 @@ class _Reminders:
         gone = [reader for reader, receipt in behind.items() if receipt and receipt["at"] < long_ago]
         if gone and self._pause > FIRST_REMINDER_SECONDS:
             await ask_airflow(self._state.drop_readers, gone)
-        self._pause = min(2 * self._pause, LAST_REMINDER_SECONDS)
+        self._pause = back_off(self._pause, 1, LAST_REMINDER_SECONDS)
         self._due_at = time.monotonic() + self._pause
         return True

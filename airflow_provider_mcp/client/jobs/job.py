@@ -16,6 +16,7 @@ from airflow_provider_mcp.client.call import Answer
 from airflow_provider_mcp.client.faults import JobLost, JobUnreachable, SharedSessionLost, Throttled
 from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.client.questions import Questions
+from airflow_provider_mcp.client.retry import back_off
 from airflow_provider_mcp.client.session import Session
 from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConnectionError, MCPError, MCPOutcomeUnknownError
@@ -88,7 +89,7 @@ class Job(ABC):
                 if isinstance(error, MCPAuthError) or time.monotonic() - heard >= PATIENCE_SECONDS:
                     raise JobUnreachable(f"the {self.handle} cannot be reached: {error}") from None
                 faults += 1
-                delay = min(self.handle.interval * 2 ** min(faults, 10), _MAX_FAULT_DELAY)
+                delay = back_off(self.handle.interval, faults, _MAX_FAULT_DELAY)
                 delay = max(delay, (isinstance(error, Throttled) and error.retry_after) or 0)
                 self._tell(f"out of reach, and will be asked again: {error}")
             left = float("inf") if deadline is None else deadline - time.time()
