@@ -81,7 +81,7 @@ class MCPExtractOperator(MCPCallOperator):
         then its ``uri``, ``rows``, ``pages`` and ``bytes``. (templated)
     :param skip_if_empty: Whether a run with no rows skips, and so writes no file and no asset event.
     :param rate_limit: How many calls start in a second.
-    :param idempotent: True vouches for a tool that its server marks as destructive.
+    :param idempotent: True vouches for a tool that its server marks as one that writes.
     """
 
     template_fields: Sequence[str] = ("mcp_conn_id", "tool", "arguments", "output_path")

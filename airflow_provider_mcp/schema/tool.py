@@ -118,9 +118,11 @@ def may_repeat(tool: Tool, idempotent: bool | None, use: Use) -> bool:
         )
     if use is Use.PAGES and idempotent is False:
         raise MCPConfigError("pages are asked for again after a fault, so idempotent cannot be False.")
-    if use is Use.PAGES and tool.annotations.get("destructiveHint") is True:
+    is_destructive = tool.annotations.get("destructiveHint") is True
+    if use is Use.PAGES and (is_destructive or tool.annotations.get("readOnlyHint") is False):
+        mark = "destructive" if is_destructive else "not read-only"
         raise MCPConfigError(
-            "the server marks the tool as destructive, and pages are asked for again after a fault. "
+            f"the server marks the tool as {mark}, and pages are asked for again after a fault. "
             "If the tool only reads, set idempotent=True."
         )
     return use is Use.PAGES

@@ -6,7 +6,7 @@ import pytest
 from airflow.sdk import Asset, task
 
 from airflow_provider_mcp import Incremental, MCPExtractOperator, MCPHook, MCPToolOperator, paging, parsers
-from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError
+from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPToolError
 from airflow_provider_mcp.operators import extract as extract_module
 from tests.dag_runs import clear_and_run, new_dag, serialized
 from tests.servers.issues import BY_CURSOR, Issues
@@ -124,6 +124,34 @@ def test_wrong_task_calls_nothing(run_dag, extract, server, options, message):
     Issues(server, 1, annotations={"destructiveHint": True})
     assert message in run_dag(extract(**options)).error("t")
     assert not server.calls
+
+
+def test_tool_that_says_it_is_not_read_only_is_not_taken_for_a_list(run_dag, extract, server, conn):
+    Issues(server, 1, annotations={"readOnlyHint": False, "destructiveHint": False})
+    assert "marks the tool as not read-only" in run_dag(extract()).error("t")
+    with pytest.raises(MCPConfigError, match="set idempotent=True"):
+        list(MCPHook(conn).iter_rows("list_issues", rows="issues", paging=None))
+    assert not server.calls
+
+
+def test_hook_takes_every_option_that_reads_a_result(conn, server):
+    said = iter(["busy", 'Rows: {"rows": [1], "ok": true}', 'Rows: {"rows": [2], "ok": false}'] * 2)
+    server.add_tool("list", lambda _: text(next(said)), annotations={"readOnlyHint": True})
+    reading = {
+        "parser": parsers.Json(),
+        "parse_from": "text",
+        "retry_if": "@ == 'busy'",
+        "fail_if": "!ok",
+        "select": "rows",
+    }
+    hook = MCPHook(conn)
+    for rows in (
+        lambda: hook.call_tool("list", **reading).value,
+        lambda: list(hook.iter_rows("list", paging=None, **reading)),
+    ):
+        assert rows() == [1]
+        with pytest.raises(MCPToolError, match="fail_if"):
+            rows()
 
 
 class TestIncrements:
