@@ -8,16 +8,18 @@ from typing import Any
 
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.results.expressions import Expression
+from airflow_provider_mcp.results.json_text import to_json
 from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.triggers.base import PollingTrigger
 
 
 def digest_of(result: ToolResult) -> str:
-    return hashlib.sha256(result.text.encode(errors="backslashreplace")).hexdigest()
+    """Of all that a parser or ``parse_from`` can read."""
+    return hashlib.sha256(to_json([result.text, result.structured]).encode()).hexdigest()
 
 
 class MCPSensorTrigger(PollingTrigger):
-    """A parser is code, which stays in the worker. With one, the trigger waits for the text to change."""
+    """A parser is code, which stays in the worker. With one, the trigger waits for the result to change."""
 
     async def _wait(self, fields: dict[str, Any]) -> None:
         conditions = [

@@ -44,6 +44,15 @@ def test_deferred_sensor_wakes_the_worker_once(sense, deferrals):
     assert (sense(deferrable=True).value("wait"), len(deferrals)) == ({"n": 5}, 1)
 
 
+def test_trigger_sees_a_change_of_the_structured_content_alone(sense, server):
+    states = itertools.chain(['{"n": 0}'] * 3, itertools.repeat('{"n": 9}'))
+    server.add_tool(
+        "wrapped", lambda _: text("See the data.") | {"structuredContent": {"data": next(states)}}
+    )
+    run = sense(tool="wrapped", parse_from="value.data", idempotent=True, deferrable=True, timeout=60)
+    assert run.value("wait") == {"n": 9}
+
+
 def test_with_a_parser_the_trigger_waits_for_other_text(sense, server, deferrals):
     texts = itertools.chain(["n: 0"] * 5, itertools.repeat("n: 9"))
     server.add_tool("prose", lambda _: text(next(texts)))
