@@ -19,7 +19,8 @@ from airflow_provider_mcp.paging.signs import (
     next_page_sign,
     plain,
 )
-from airflow_provider_mcp.paging.walk import Cursor, Offset, PageNumber, PageWalk, Paging
+from airflow_provider_mcp.paging import Cursor, Offset, PageNumber
+from airflow_provider_mcp.paging.walk import PageWalk, Paging
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult, is_value_from_text

@@ -2,6 +2,6 @@
 
 from __future__ import annotations
 
-from airflow_provider_mcp.paging.walk import Cursor, Offset, PageNumber
+from airflow_provider_mcp.paging.styles import Cursor, Offset, PageNumber
 
 __all__ = ["Cursor", "Offset", "PageNumber"]
