@@ -20,7 +20,7 @@ from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, STATELESS_VERSI
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 from airflow_provider_mcp.secrets.connection import SecretFields, Secrets
-from airflow_provider_mcp.secrets.names import names_a_secret
+from airflow_provider_mcp.secrets.names import suggests_a_secret
 
 EXTRAS = (
     *("transport", "command", "args", "env", "cwd", "timeout", "headers", "protocol_version"),
@@ -122,8 +122,7 @@ def named_arguments(args: tuple[str, ...]) -> Iterator[tuple[str, str]]:
 
 def _secret_arguments(args: tuple[str, ...], masked: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     for name, value in named_arguments(args):
-        is_likely = names_a_secret(name) or name.lower().endswith("key")
-        if "://" in value or (not value.startswith("--") and (is_likely or name in masked)):
+        if "://" in value or (not value.startswith("--") and (suggests_a_secret(name) or name in masked)):
             yield name or "the command's URL", value
 
 

@@ -11,12 +11,10 @@ from airflow_provider_mcp.client.wire import decode, encode
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.secrets.connection import MASK, Secrets, spellings
 from airflow_provider_mcp.secrets.masking import masked_text
-from airflow_provider_mcp.secrets.names import Secrecy, names_a_secret, secrecy
+from airflow_provider_mcp.secrets.names import is_secret_field, secrecy
 
 # In an argument it matches any text. It is not ***, which Markdown has.
 HIDDEN = "<secret>"
-# A page's token is data: without it, one page could not be told from another.
-_PAGING = re.compile(r"pag(e|in)|next|continu|cursor|sync", re.IGNORECASE)
 
 
 def without_secrets(entry: dict[str, Any], secrets: Secrets) -> dict[str, Any]:
@@ -91,8 +89,4 @@ def _secret_values(value: Any, name: str = "") -> Iterator[str]:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    if not value or value in (MASK, HIDDEN) or not names_a_secret(name) or _PAGING.search(name):
-        return False
-    if "token" in name.lower():  # Also the word of parsers and of coins.
-        return secrecy(name, value) is Secrecy.IN_RESULTS_TOO
-    return name.lower().endswith("password") or bool(secrecy(name, value))
+    return value not in ("", MASK, HIDDEN) and is_secret_field(name, value)

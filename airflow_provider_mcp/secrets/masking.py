@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import itertools
 import json
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from airflow_provider_mcp.compat.channel import is_airflow_loaded
 from airflow_provider_mcp.secrets.connection import MASK, Secrets
-from airflow_provider_mcp.secrets.names import names_a_secret, secrecy
+from airflow_provider_mcp.secrets.names import airflow_would_hide, names_a_secret, secrecy
 
 MAX_MESSAGE = 6000
 MAX_CHARACTERS = 8000
@@ -22,11 +21,6 @@ _MAX_LABEL = 60
 CUT = "…[cut]"
 # Masking comes before cutting, so that no half of a secret is left.
 _LONGEST_SECRET = 8192
-# Stands in for Airflow's judgement of a name, where Airflow is not loaded.
-_SENSITIVE = re.compile(
-    r"(?i)token|secret|pass(?:w|phrase)|bearer|dsn|prox(?:y|ies)|keyfile|webhook.url|service.account|authorization"
-    r"|(?:api|access|private|service).?key|auth.header|connection.string"
-)
 
 
 class Preview:
@@ -113,7 +107,7 @@ def _is_secret(key: object, value: Any) -> bool:
 @lru_cache(maxsize=1024)
 def _judged(name: str, has_airflow: bool) -> tuple[bool, bool]:
     if not has_airflow:
-        return names_a_secret(name), bool(_SENSITIVE.search(name))
+        return names_a_secret(name), airflow_would_hide(name)
     from airflow_provider_mcp.compat.private import should_hide_value_for_key
 
     return names_a_secret(name), should_hide_value_for_key(name)

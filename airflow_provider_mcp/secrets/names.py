@@ -27,6 +27,12 @@ _PLACES = {"dir", "endpoint", "file", "home", "host", "name", "path", "region", 
 # TOKEN_TABLE is about tokens too. These stay hidden in logs, since AUTH_HEADER may hold the header's value.
 _SUBJECTS = {"bucket", "column", "email", "field", "header", "prefix", "project", "table", "username"}
 _SWITCHES = {"true", "false", "none", "null", "enabled", "disabled", "default", "required", "error"}
+# A page's token is data: without it, one page could not be told from another.
+_PAGING = re.compile(r"pag(e|in)|next|continu|cursor|sync", re.IGNORECASE)
+_SENSITIVE = re.compile(
+    r"(?i)token|secret|pass(?:w|phrase)|bearer|dsn|prox(?:y|ies)|keyfile|webhook.url|service.account|authorization"
+    r"|(?:api|access|private|service).?key|auth.header|connection.string"
+)
 
 
 class Secrecy(IntEnum):
@@ -49,7 +55,7 @@ def secrecy(name: str, value: str, *, is_declared: bool = False) -> Secrecy:
         return Secrecy(is_declared or not is_plain or last in _CREDENTIALS or last == "key")
     if is_plain:
         return Secrecy(last == "pass" or name.lower().endswith(("password", "passwd")))
-    if last not in _PLACES and (words & _LIKELY_IN_SETTINGS or names_a_secret(name)):
+    if last not in _PLACES and suggests_a_secret(name):
         return Secrecy.IN_LOGS
     is_made_of_words = all(map(_is_plain, re.findall(r"[^\W_]+", value)))
     return Secrecy(not is_made_of_words and (last not in _PLACES or last in ("uri", "url", "endpoint")))
@@ -60,6 +66,25 @@ def names_a_secret(name: str) -> bool:
     letters = name.lower()
     is_run_together = letters.endswith(("password", "secret", "token", "apikey"))
     return is_run_together or not _words(name)[0].isdisjoint(_CREDENTIALS | _LIKELY)
+
+
+def suggests_a_secret(name: str) -> bool:
+    """Whether a setting of this name may hold one. Among a tool's fields, ``key`` and the like are data."""
+    return names_a_secret(name) or name.lower().endswith("key") or bool(_words(name)[0] & _LIKELY_IN_SETTINGS)
+
+
+def is_secret_field(name: str, value: str) -> bool:
+    """Whether an argument or a field is taken out of a recording, which must still replay."""
+    if not names_a_secret(name) or _PAGING.search(name):
+        return False
+    if "token" in name.lower():  # Also the word of parsers and of coins.
+        return secrecy(name, value) is Secrecy.IN_RESULTS_TOO
+    return name.lower().endswith("password") or bool(secrecy(name, value))
+
+
+def airflow_would_hide(name: str) -> bool:
+    """Stands in for Airflow's judgement of a name, where Airflow is not loaded."""
+    return bool(_SENSITIVE.search(name))
 
 
 def _words(name: str) -> tuple[set[str], str]:

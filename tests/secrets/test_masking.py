@@ -130,3 +130,8 @@ def test_secret_argument_that_is_echoed_is_masked_in_the_record_alone(run_dag, c
 def test_records_of_a_connection_do_not_show_its_secrets(show):
     fields = ConnectionFields(conn_id="c", host="example.com", password=RANDOM)
     assert RANDOM not in show([fields, read_settings(fields), OAuthOptions(client_secret=RANDOM)])
+
+
+@pytest.mark.parametrize("flag", ["--pat", "--db-pass", "--licencekey"])
+def test_flag_is_judged_by_the_same_names_as_a_variable(flag):
+    assert secrets_of(args=[flag, RANDOM]).scrub(RANDOM) == "***"
