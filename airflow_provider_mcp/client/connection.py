@@ -134,8 +134,9 @@ def _add_secrets(secrets: Secrets, extras: Extras, settings: list[tuple[str, str
             f"the extra 'mask' takes the names of headers, env, flags or URL parameters, or 'path', and one "
             f"of its entries is none of those.{did_you_mean(unknown[0], names)}"
         )
+    hidden = extras.mapping("secret_headers") | extras.mapping("secret_env")
     for name, value in settings:
-        secrets.add_setting(name, value, is_declared=name.lower() in masked)
+        secrets.add_setting(name, value, is_declared=name.lower() in masked, is_hidden=name in hidden)
 
 
 def _with_url(settings: Settings, extras: Extras, fields: ConnectionFields) -> Settings:

@@ -37,7 +37,9 @@ class Secrets:
         if credential and credential not in self.credentials:
             self._add(name, credential, secrecy(name, credential, is_declared=True), is_credential=True)
 
-    def add_setting(self, name: str, value: str, *, is_declared: bool = False) -> None:
+    def add_setting(
+        self, name: str, value: str, *, is_declared: bool = False, is_hidden: bool = False
+    ) -> None:
         """Add a named value that may or may not be a credential."""
         for password in re.findall(r"://[^/\s:]*:([^/\s]+)@", value) if "://" in value else ():
             self.add(password, f"the password in {name}")
@@ -45,7 +47,7 @@ class Secrets:
         scheme, _, rest = value.partition(" ")
         # "Bearer abc" may be echoed as "abc".
         for part in (value, rest) if rest and scheme.lower() in ("basic", "bearer", "token") else (value,):
-            level = secrecy(name, part, is_declared=is_declared)
+            level = secrecy(name, part, is_declared=is_declared, is_hidden=is_hidden)
             self._add(name, part, level, is_credential=is_declared or level is Secrecy.IN_RESULTS_TOO)
 
     def hide_in_logs(self, *values: str) -> None:

@@ -26,6 +26,8 @@ _LIKELY_IN_SETTINGS = {"key", "pass", "pat", "sig", "signature"}
 _PLACES = {"dir", "endpoint", "file", "home", "host", "name", "path", "region", "type", "uri", "url", "zone"}
 # TOKEN_TABLE is about tokens too. These stay hidden in logs, since AUTH_HEADER may hold the header's value.
 _SUBJECTS = {"bucket", "column", "email", "field", "header", "prefix", "project", "table", "username"}
+# TENANT_ID is as random as a key, and rows hold it.
+_IDENTIFIERS = {"id", "ids", "account", "audience", "domain", "issuer", "server", "tenant", "user", "version"}
 _SWITCHES = {"true", "false", "none", "null", "enabled", "disabled", "default", "required", "error"}
 # A page's token is data: without it, one page could not be told from another.
 _PAGING = re.compile(r"pag(e|in)|next|continu|cursor|sync", re.IGNORECASE)
@@ -41,8 +43,13 @@ class Secrecy(IntEnum):
     IN_RESULTS_TOO = 2
 
 
-def secrecy(name: str, value: str, *, is_declared: bool = False) -> Secrecy:
-    """How far the value of a setting is hidden. ``is_declared`` says that it is a credential."""
+def secrecy(name: str, value: str, *, is_declared: bool = False, is_hidden: bool = False) -> Secrecy:
+    """
+    How far the value of a setting is hidden.
+
+    :param is_declared: It is a credential for certain.
+    :param is_hidden: It stands where Airflow's UI hides it, as all of the form's headers and variables do.
+    """
     words, last = _words(name)
     if len(value) < _MIN_LENGTH_IN_LOGS or value.lower() in _SWITCHES:
         return Secrecy.NONE
@@ -55,7 +62,10 @@ def secrecy(name: str, value: str, *, is_declared: bool = False) -> Secrecy:
         return Secrecy(is_declared or not is_plain or last in _CREDENTIALS or last == "key")
     if is_plain:
         return Secrecy(last == "pass" or name.lower().endswith(("password", "passwd")))
-    if last not in _PLACES and suggests_a_secret(name):
+    is_suggested = last not in _PLACES and suggests_a_secret(name)
+    if (is_suggested or is_hidden) and last not in _PLACES | _SUBJECTS | _IDENTIFIERS and _is_random(value):
+        return Secrecy.IN_RESULTS_TOO
+    if is_suggested:
         return Secrecy.IN_LOGS
     is_made_of_words = all(map(_is_plain, re.findall(r"[^\W_]+", value)))
     return Secrecy(not is_made_of_words and (last not in _PLACES or last in ("uri", "url", "endpoint")))
@@ -91,6 +101,13 @@ def _words(name: str) -> tuple[set[str], str]:
     """The words of a name with each pair of neighbours, and its last word."""
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name[:200])]
     return {*words, *map(" ".join, pairwise(words))}, words[-1] if words else ""
+
+
+def _is_random(value: str) -> bool:
+    """Long enough, and not made of words. A word may end in a number, as in ``erc20_transfers``."""
+    parts = re.findall(r"[^\W_]+", value)
+    is_made_of_words = all(_is_plain(part.rstrip("0123456789")) for part in parts)
+    return len(value) >= _MIN_LENGTH_IN_RESULTS and not is_made_of_words
 
 
 def _is_plain(value: str) -> bool:

@@ -41,7 +41,9 @@ def secrets_of(host=None, password=None, **extra):
         ("TOKEN_TABLE", "erc20_transfers", True, False),
         ("TOKEN_HEADER", "X-Auth-Token", True, False),
         ("AUTHORIZATION_HEADER", f"Bearer {RANDOM}", True, True),
-        ("PGPASSWORD", RANDOM, True, False),
+        *((name, RANDOM, True, True) for name in ("PGPASSWORD", "LICENCE_KEY", "Cookie", "X-Auth")),
+        ("PARTITION_KEY", "erc20_transfers", True, False),
+        ("KMS_KEY_ID", RANDOM, True, False),
         ("DB_PASSWORD", "postgres", True, False),
         ("PIN_SECRET", "20260131", True, False),
         ("API_KEY", "a1b2c3", True, False),
@@ -135,3 +137,11 @@ def test_records_of_a_connection_do_not_show_its_secrets(show):
 @pytest.mark.parametrize("flag", ["--pat", "--db-pass", "--licencekey"])
 def test_flag_is_judged_by_the_same_names_as_a_variable(flag):
     assert secrets_of(args=[flag, RANDOM]).scrub(RANDOM) == "***"
+
+
+@pytest.mark.parametrize(("host", "place"), [("example.com", "secret_headers"), (None, "secret_env")])
+def test_random_value_that_the_ui_hides_is_masked_in_a_result(host, place):
+    keys = {"Ocp-Apim-Subscription-Key": RANDOM, "X-Licence": "9fQ2-zzT71kLm"}
+    data = {"X-Goog-User-Project": "acme-analytics-prod", "Team": "PLATFORM", "X-Tenant-Id": "3f2b8c1e-5d4a"}
+    secrets = secrets_of(host, **{place: keys | data})
+    assert secrets.scrub_data(keys | data) == dict.fromkeys(keys, "***") | data
