@@ -16,18 +16,13 @@ from typing import Any
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
+from airflow_provider_mcp.results.times import YEAR_FIRST, read_datetime, respelt
 from airflow_provider_mcp.schema.argument_paths import check_argument_name
 
 MAX_REMEMBERED = 100_000
 DIGEST_BYTES = 12
 
 _NUMBER = re.compile(r"-?[0-9]{1,100}(?:\.[0-9]{1,100})?")
-_TIME = re.compile(
-    r"(?P<year>\d{4})[-/](?P<month>\d\d)[-/](?P<day>\d\d)"
-    r"(?:[T ](?P<hour>\d\d):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d++)?)?"
-    r"(?: ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?))?)?",
-    re.ASCII,
-)
 _BELOW_MICROSECONDS = re.compile(r":\d\d[.,]\d{6}(\d*[1-9])")
 
 # Where a value of the field stands among the others.
@@ -169,7 +164,7 @@ class Window:
         if not self._lag:
             return value
         if isinstance(position, datetime) and isinstance(self._lag, timedelta):
-            return _with_time(value, position, self._lag)
+            return respelt(value, position - timedelta(seconds=math.ceil(self._lag.total_seconds())))
         if isinstance(position, datetime) or isinstance(self._lag, timedelta):
             needed = "a timedelta" if isinstance(position, datetime) else "a number, in the same unit"
             raise MCPConfigError(f"{self._field} picks {show(value, 100)}, so lag must be {needed}.")
@@ -199,8 +194,8 @@ def position_of(value: Any) -> Position:
     if type(value) is float and math.isfinite(value):
         return Decimal(repr(value))
     if isinstance(text := value if type(value) is str else spelt(value), str):
-        if _TIME.fullmatch(text):
-            return datetime.fromisoformat(text.replace("/", "-").replace("UTC", "Z"))
+        if YEAR_FIRST.fullmatch(text):
+            return read_datetime(text)
         if _NUMBER.fullmatch(text):
             return Decimal(text) if "." in text else int(text)
     raise ValueError(value)
@@ -221,19 +216,6 @@ def _kind(position: Position) -> str:
     if isinstance(position, datetime):
         return "a time with a zone" if position.tzinfo else "a time with no zone"
     return "a number"
-
-
-def _with_time(text: str, moment: datetime, lag: timedelta) -> str:
-    """Change the digits and nothing else. What the spelling cannot hold is rounded down."""
-    earlier = moment - timedelta(seconds=math.ceil(lag.total_seconds()))
-    parts = _TIME.fullmatch(text)
-    assert parts
-    for name, digits in parts.groupdict().items():
-        if digits:
-            text = (
-                f"{text[: parts.start(name)]}{getattr(earlier, name):0{len(digits)}}{text[parts.end(name) :]}"
-            )
-    return text
 
 
 def _digest(position: Position, key: Any) -> bytes:

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.parsers.base import stable_repr
-from airflow_provider_mcp.parsers.field_dates import read_date, read_datetime
 from airflow_provider_mcp.results.excerpts import cut, show
+from airflow_provider_mcp.results.times import read_date, read_datetime
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 
 Converter: TypeAlias = Callable[[str], Any]

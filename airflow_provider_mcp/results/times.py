@@ -14,7 +14,14 @@ _DATE = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*+,? )?{_PART}[-/.,年 ]{{1,2}}{_PART}[-/.,月 ]{{1,2}}{_PART}日?"
 )
 _TIME = re.compile(
-    r"(?:T|,? )([0-9]{1,2})(:[0-9]{2}(?::[0-9.]++)?) ?([AP]M)? ?(Z|UTC|GMT|[-+][0-9:]{2,5})?$", re.IGNORECASE
+    r"(?:T|,? )([0-9]{1,2})(:[0-9]{2}(?::[0-9.,]++)?) ?([AP]M)? ?(Z|UTC|GMT|[-+][0-9:]{2,5})?$", re.IGNORECASE
+)
+# The spellings in which ``respelt`` can write another time.
+YEAR_FIRST = re.compile(
+    r"(?P<year>\d{4})[-/](?P<month>\d\d)[-/](?P<day>\d\d)"
+    r"(?:[T ](?P<hour>\d\d):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d++)?)?"
+    r"(?: ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?))?)?",
+    re.ASCII,
 )
 
 
@@ -45,6 +52,18 @@ def read_datetime(text: str) -> datetime:
         hour = hour % 12 + (12 if half.upper() == "PM" else 0)
     at = time.fromisoformat(f"{hour:02}{clock[2]}{'Z' if zone.isalpha() else zone}")
     return datetime.combine(_day(text[: clock.start()]), at)
+
+
+def respelt(text: str, moment: datetime) -> str:
+    """Change the digits and nothing else. What the spelling cannot hold is rounded down."""
+    parts = YEAR_FIRST.fullmatch(text)
+    assert parts
+    for name, digits in parts.groupdict().items():
+        if digits:
+            text = (
+                f"{text[: parts.start(name)]}{getattr(moment, name):0{len(digits)}}{text[parts.end(name) :]}"
+            )
+    return text
 
 
 def _day(text: str) -> date:
