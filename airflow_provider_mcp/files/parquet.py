@@ -11,7 +11,7 @@ import pickle
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal
 from typing import IO, Any
 
@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from airflow_provider_mcp.exceptions import MCPOutputError
-from airflow_provider_mcp.results.json_text import to_json_lines
+from airflow_provider_mcp.results.json_text import text_of, to_json_lines
 
 MAX_COLUMNS = 5000
 # For rows that are no objects, and for a file with no rows, which readers refuse without a column.
@@ -126,6 +126,6 @@ def _array(values: list[Any], column: _Column, kind: Any) -> Any:
 
 
 def _as_text(value: Any) -> str:
-    if isinstance(value, date):
-        return value.isoformat()
-    return str(value) if isinstance(value, Decimal) else to_json_lines([value]).decode()[:-1]
+    return (
+        text_of(value) if isinstance(value, date | time | Decimal) else to_json_lines([value]).decode()[:-1]
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from datetime import date, time
 from typing import Any
 
 import msgspec
@@ -34,8 +35,13 @@ def to_json_lines(rows: list[Any]) -> bytes:
         return _LINES.encode_lines(rows)
     except (UnicodeEncodeError, TypeError):
         # NaN is no JSON, so it becomes null, as it does above.
-        rows = json.loads(json.dumps(rows, default=str), parse_constant=lambda _: None)
+        rows = json.loads(json.dumps(rows, default=text_of), parse_constant=lambda _: None)
         return "".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows).encode()
+
+
+def text_of(value: Any) -> str:
+    """The one spelling of a value that JSON lacks. For a time or a decimal it is msgspec's."""
+    return re.sub(r"\+00:00$", "Z", value.isoformat()) if isinstance(value, date | time) else str(value)
 
 
 def container_or_text(text: str) -> Any:

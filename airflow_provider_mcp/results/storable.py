@@ -19,6 +19,7 @@ from enum import Enum
 from typing import Any
 
 from airflow_provider_mcp.results.excerpts import cut
+from airflow_provider_mcp.results.json_text import text_of
 
 MAX_FIELD_KEYS = 50
 # MySQL's JSON stops at 100 levels, and Airflow's messages to its supervisor at 200.
@@ -175,7 +176,7 @@ class _Rewriter:
         # Airflow wraps a tuple or a set in an object, which takes one more level.
         room -= 1 if type(value) in (dict, list) else 2
         if room < 0:
-            text = json.dumps(value, default=str)
+            text = json.dumps(value, default=text_of)
             self._note(f"what is nested deeper than {MAX_DEPTH} levels is stored as JSON text", path)
             return text
         if isinstance(value, dict):
@@ -200,7 +201,7 @@ class _Rewriter:
         if type(key) is not str:
             self._note("a key that is not a string is stored as text", path)
             plain = key.value if isinstance(key, Enum) else key
-            name = _escape(json.dumps(plain) if plain is None or type(plain) is bool else str(plain))
+            name = _escape(json.dumps(plain) if plain is None or type(plain) is bool else text_of(plain))
             return f"{name}_" if name in _MARKERS or name == "__var" else name
         if _is_reserved(key, holder):
             self._note(f"the key {key!r}, which Airflow reserves, is stored with '_' added", path)
@@ -239,7 +240,7 @@ def _to_plain(value: Any) -> Any:
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, date | time):
-        return value.isoformat()
+        return text_of(value)
     if isinstance(value, Decimal) and not value.is_finite():
         return math.nan
     if isinstance(value, bytes | bytearray):

@@ -66,7 +66,7 @@ MOMENT = datetime(2026, 1, 2, 3, 4, 5, 6, UTC)
         ("a", "\ud800", "string", ["a", "\\ud800"]),
         (date(2026, 1, 2), None, "date32[day]", [date(2026, 1, 2), None]),
         (MOMENT, MOMENT, "timestamp[us, tz=UTC]", [MOMENT, MOMENT]),
-        (MOMENT, datetime(2026, 1, 2), "string", [MOMENT.isoformat(), "2026-01-02T00:00:00"]),
+        (MOMENT, datetime(2026, 1, 2), "string", ["2026-01-02T03:04:05.000006Z", "2026-01-02T00:00:00"]),
     ],
 )
 def test_parquet_column_that_changes_late_loses_no_digit(tmp_path, early, late, kind, read):
