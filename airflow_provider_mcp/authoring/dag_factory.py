@@ -17,7 +17,7 @@ from airflow_provider_mcp.authoring.tool_task import expectation_of
 from airflow_provider_mcp.authoring.tools import MCPTools
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.operators.form import UNSET, is_bare_switch, param_of
-from airflow_provider_mcp.operators.markup import plain_text
+from airflow_provider_mcp.results.excerpts import plain_text
 from airflow_provider_mcp.schema.outline import Field, outline
 from airflow_provider_mcp.schema.tool import Tool
 

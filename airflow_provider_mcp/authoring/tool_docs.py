@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from airflow_provider_mcp.operators.markup import escape_markdown, plain_text
+from airflow_provider_mcp.results.excerpts import escape_markdown, plain_text
 from airflow_provider_mcp.schema.outline import Field, outline
 from airflow_provider_mcp.schema.tool import Tool
 

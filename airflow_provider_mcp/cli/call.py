@@ -7,9 +7,9 @@ import json
 import logging
 from typing import TextIO
 
+from airflow_provider_mcp.cli.options import named_values, parser_of
 from airflow_provider_mcp.cli.output import write_json, write_text
 from airflow_provider_mcp.cli.target import connector_for
-from airflow_provider_mcp.cli.words import named_values, parser_of
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.hooks.failures import ErrorScope

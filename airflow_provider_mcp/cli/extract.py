@@ -11,9 +11,9 @@ from typing import Any, TextIO
 
 from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.cli.guessing import Arguments, Guess
+from airflow_provider_mcp.cli.options import named_values, parser_of
 from airflow_provider_mcp.cli.output import inert, write_table, write_text
 from airflow_provider_mcp.cli.target import DirectConnector, connector_for
-from airflow_provider_mcp.cli.words import named_values, parser_of
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.caller import Caller

@@ -11,6 +11,7 @@ from typing import Any
 
 from airflow_provider_mcp import parsers
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutputError, MCPProtocolError, MCPToolError
+from airflow_provider_mcp.paging import Cursor, Offset, PageNumber
 from airflow_provider_mcp.paging.signs import (
     fields_of,
     full_page_sign,
@@ -19,7 +20,6 @@ from airflow_provider_mcp.paging.signs import (
     next_page_sign,
     plain,
 )
-from airflow_provider_mcp.paging import Cursor, Offset, PageNumber
 from airflow_provider_mcp.paging.walk import PageWalk, Paging
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.shaping import Shaping

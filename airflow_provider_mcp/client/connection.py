@@ -13,8 +13,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from msgspec.structs import replace
 
 from airflow_provider_mcp.client.auth.options import read_oauth
-from airflow_provider_mcp.client.entry import read_entry
-from airflow_provider_mcp.client.extras import Extras
+from airflow_provider_mcp.client.extras import Extras, read_entry
 from airflow_provider_mcp.client.settings import DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, Settings
 from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, STATELESS_VERSIONS
 from airflow_provider_mcp.exceptions import MCPConfigError

@@ -1,11 +1,13 @@
-"""A connection's extras, read as people type them in a form, a URI or JSON."""
+"""A connection's extras, as people type them in a form, a URI or JSON, or paste a client's config."""
 
 from __future__ import annotations
 
 import json
 import logging
 import math
+import re
 import shlex
+from collections.abc import Mapping
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError
@@ -14,6 +16,8 @@ from airflow_provider_mcp.schema.suggestions import did_you_mean
 log = logging.getLogger(__name__)
 
 _SWITCHES = {"true": True, "yes": True, "on": True, "1": True}
+_URLS = ("url", "serverurl", "httpurl")
+_TYPES = {"stdio": "stdio", "local": "stdio", "sse": "sse"}
 _SWITCHES |= {"false": False, "no": False, "off": False, "0": False}
 
 
@@ -95,3 +99,40 @@ def _object(value: Any, what: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise MCPConfigError(f'{what} must be a JSON object, such as {{"name": "value"}}.')
     return value
+
+
+_TYPES |= dict.fromkeys(("http", "https", "streamablehttp", "remote"), "http")
+_OAUTH_NAMES = {"clientid": "client_id", "clientsecret": "client_secret", "scopes": "scope"}
+
+
+def squeezed(name: str) -> str:
+    """The same for ``envFile``, ``env_file`` and ``ENV-FILE``."""
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
+def read_entry(entry: Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """Return the URL and the extras. Whatever is already an extra stays as it is."""
+    extras = dict(entry)
+    keys = {squeezed(key): key for key in extras}
+    urls = [extras.pop(keys[name]) for name in _URLS if name in keys]
+    if not all(isinstance(url, str) for url in urls):
+        raise MCPConfigError("the extra 'url' must be text.")
+    kind = extras.pop(keys["type"]) if "type" in keys else None
+    if kind is not None and urls and "transport" not in keys:
+        if squeezed(str(kind)) not in _TYPES:
+            raise MCPConfigError(f"the extra 'type' must be http, sse or stdio, got {str(kind)[:40]!r}.")
+        extras["transport"] = _TYPES[squeezed(str(kind))]
+    elif urls and "command" in keys and "transport" not in keys:
+        extras["transport"] = "stdio"
+    # Cursor calls it "auth".
+    if urls and (key := keys.get("oauth") or keys.get("auth")) and isinstance(extras[key], dict):
+        extras["oauth"] = _oauth(extras.pop(key), is_cursors=squeezed(key) == "auth")
+    return urls[0] if urls else None, extras
+
+
+def _oauth(given: dict[str, Any], *, is_cursors: bool) -> dict[str, Any] | bool:
+    # The port is an option of "airflow-mcp login".
+    options = {_OAUTH_NAMES.get(squeezed(k), k): v for k, v in given.items() if squeezed(k) != "callbackport"}
+    # These clients sign a person in, also with a client that has a secret.
+    is_for_a_person = is_cursors or "clientId" in given
+    return ({"grant": "authorization_code"} if is_for_a_person else {}) | options or True

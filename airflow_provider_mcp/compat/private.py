@@ -7,17 +7,20 @@ Every private part of Airflow that tasks and DAG files use. ``database.py`` has 
 from __future__ import annotations
 
 import inspect
+import itertools
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import attrs
 from airflow.sdk import BaseOperator, XComArg
 from airflow.sdk._shared.secrets_masker import redact, should_hide_value_for_key
 from airflow.sdk.definitions._internal.contextmanager import DagContext
 from airflow.sdk.definitions._internal.expandinput import DictOfListsExpandInput, is_mappable
 from airflow.sdk.definitions.template import literal  # Public only since 3.1.8.
-from airflow.sdk.definitions.xcom_arg import PlainXComArg
+from airflow.sdk.definitions.xcom_arg import ConcatXComArg, MapXComArg, PlainXComArg, ZipXComArg
+from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -176,3 +179,38 @@ def is_xcom_reference(text: str) -> bool:
 def use_the_database() -> None:
     """Outside its servers Airflow would not look for connections there."""
     os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+
+
+def loop_of(ti: Any) -> tuple[int, int]:
+    """The pass, from 1, and how often a clear has forked the loop before it. Both are 0 outside a loop."""
+    loop = getattr(ti, "loop", None)
+    return (loop.index, loop.trajectory - 1) if loop else (0, 0)
+
+
+def mapped_items(context: Any) -> list[Any]:
+    """What each index of the running task, or of its mapped group, is expanded from."""
+    running = context["task"]
+    task = running.dag.task_dict[running.task_id]
+    source = (
+        task.expand_input if task.is_mapped else task.get_closest_mapped_task_group()._expand_input
+    ).value
+    if not isinstance(source, Mapping):
+        return _listed(source, context)
+    return list(itertools.product(*(_listed(values, context) for values in source.values())))
+
+
+def _listed(values: Any, context: Any) -> list[Any]:
+    if isinstance(values, XComArg):
+        values = _without_functions(values).resolve(context)
+    if isinstance(values, LazyXComSequence):
+        return list(values[:])  # One request, where iterating makes one for each item.
+    return list(values.items() if isinstance(values, Mapping) else values)
+
+
+def _without_functions(arg: Any) -> Any:
+    """A function of ``map`` may skip another index's item, or give something else each time."""
+    if isinstance(arg, MapXComArg):
+        return _without_functions(arg.arg)
+    if isinstance(arg, ZipXComArg | ConcatXComArg):
+        return attrs.evolve(arg, args=list(map(_without_functions, arg.args)))
+    return arg

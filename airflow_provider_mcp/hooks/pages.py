@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPError
 from airflow_provider_mcp.hooks.failures import ErrorScope, reworded
-from airflow_provider_mcp.paging.signs import full_page_sign, missing_rows_sign
 from airflow_provider_mcp.paging import PageNumber
+from airflow_provider_mcp.paging.signs import full_page_sign, missing_rows_sign
 from airflow_provider_mcp.paging.walk import PageWalk, Paging
 from airflow_provider_mcp.records.record import MAX_ATTEMPTS
 from airflow_provider_mcp.records.warnings import Warnings

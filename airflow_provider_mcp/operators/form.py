@@ -14,7 +14,7 @@ from typing import Any
 
 from airflow.sdk import Param
 
-from airflow_provider_mcp.operators.markup import plain_text
+from airflow_provider_mcp.results.excerpts import plain_text
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.schema.json_values import is_type
 from airflow_provider_mcp.schema.outline import Field, field_of

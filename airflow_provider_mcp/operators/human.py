@@ -8,7 +8,7 @@ from airflow_provider_mcp.client.questions import Asked, Questions, Unanswered, 
 from airflow_provider_mcp.client.wire import Message, as_object
 from airflow_provider_mcp.compat.forms import post_form, wait_for_form
 from airflow_provider_mcp.operators.form import is_bare_switch, param_of, without_blank_end
-from airflow_provider_mcp.operators.markup import escape_markdown, plain_text
+from airflow_provider_mcp.results.excerpts import escape_markdown, plain_text
 from airflow_provider_mcp.schema.outline import Field, outline
 
 # The protocol's three actions.

@@ -92,7 +92,8 @@ class PageNumber(Paging):
         return self.first + walk.pages if walk.count_goes_on(value, pages_read) else None
 
     def _why_repeated(self) -> str:
-        return f"{super()._why_repeated()} Check first, and if the server repeats its last page, set more or total."
+        advice = "Check first, and if the server repeats its last page, set more or total."
+        return f"{super()._why_repeated()} {advice}"
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,9 @@ class Offset(Paging):
     def _next_position(self, walk: PageWalk, value: Any) -> int | None:
         if walk.picked > len(walk.page):
             raise MCPOutputError(
-                f"{walk.picker} makes {walk.picked:,} rows of {len(walk.page):,} entries, so it is not certain "
-                "what the offset counts. Pick the list that the server pages, and take it apart later."
+                f"{walk.picker} makes {walk.picked:,} rows of {len(walk.page):,} entries, so it is not "
+                "certain what the offset counts. Pick the list that the server pages, and take it apart "
+                "later."
             )
         if not walk.count_goes_on(value):
             return None

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
-from airflow_provider_mcp.parsers.omissions import check_complete
 from airflow_provider_mcp.results.error_sentences import is_error_message
 from airflow_provider_mcp.results.excerpts import show, unreadable
 
@@ -19,6 +18,11 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*+m")
 _SENTENCE = re.compile(r"\s*+(\w++ \w++ .*+)\s*+")
 _FENCE = re.compile(r"^[ \t]*+```++([^`\n]*+)\n", re.MULTILINE)
+LEFT_OUT = re.compile(
+    r"\d shown\)|showing (?:only )?(?:the )?first \d|\d more rows?\b"
+    r"|(?<!not )\btruncated\b(?!\W*+(?:false|no)\b)",
+    re.IGNORECASE,
+)
 
 
 class Parser(ABC):
@@ -185,3 +189,13 @@ def names(given: Sequence[str] | None, *, option: str) -> list[str]:
     if not is_list or not given or len(set(given)) < len(given):
         raise MCPConfigError(f"{option} must be a list of different names, got {show(given)}.")
     return list(given)
+
+
+def check_complete(below: str) -> None:
+    """Refuse data if the text below it says that some is missing."""
+    if note := LEFT_OUT.search(below):
+        line = below[below.rfind("\n", 0, note.start()) + 1 :].partition("\n")[0]
+        raise MCPOutputError(
+            f"the server left out part of the data: {show(line, 200)}. Ask the tool for less. To accept a "
+            "part, pick the text with parse_from, or read it with Regex."
+        )

@@ -6,8 +6,7 @@ import io
 import re
 
 from airflow_provider_mcp.exceptions import MCPOutputError
-from airflow_provider_mcp.parsers.base import lines
-from airflow_provider_mcp.parsers.omissions import check_complete
+from airflow_provider_mcp.parsers.base import check_complete, lines
 from airflow_provider_mcp.results.error_sentences import has_error_line, is_error_message
 from airflow_provider_mcp.results.excerpts import show
 

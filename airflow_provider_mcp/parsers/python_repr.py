@@ -13,8 +13,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from airflow_provider_mcp.exceptions import MCPOutputError
-from airflow_provider_mcp.parsers.base import MAX_DEPTH, ValuesParser, clean, unfenced
-from airflow_provider_mcp.parsers.omissions import check_complete
+from airflow_provider_mcp.parsers.base import MAX_DEPTH, ValuesParser, check_complete, clean, unfenced
 from airflow_provider_mcp.results.error_sentences import opens_with_error
 from airflow_provider_mcp.results.excerpts import cut, show
 

@@ -136,7 +136,7 @@ def _first_list(node: Any) -> Any:
 def _cause(error: Exception) -> str:
     from jmespath.exceptions import JMESPathTypeError
 
-    from airflow_provider_mcp.results.typed_values import TYPED
+    from airflow_provider_mcp.results.interpreter import TYPED
 
     if isinstance(error, JMESPathTypeError):  # Its own message holds the whole value.
         takes = f"{error.function_name}() takes {' or '.join(error.expected_types)}"

@@ -10,8 +10,7 @@ from typing import Any
 from airflow_provider_mcp.exceptions import MCPArgumentError
 from airflow_provider_mcp.schema.checker import SchemaChecker
 from airflow_provider_mcp.schema.findings import UNDECLARED, UNSENDABLE, Finding, Path, unfold
-from airflow_provider_mcp.schema.json_values import MAX_DEPTH, JsonConverter, TooDeepError
-from airflow_provider_mcp.schema.literals import read_container
+from airflow_provider_mcp.schema.json_values import MAX_DEPTH, JsonConverter, TooDeepError, read_container
 from airflow_provider_mcp.schema.patterns import SlowPatternError, pattern_limit
 from airflow_provider_mcp.schema.references import Schema
 from airflow_provider_mcp.schema.repair import NOTHING

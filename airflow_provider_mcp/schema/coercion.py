@@ -13,8 +13,14 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from airflow_provider_mcp.schema.findings import total_weight
-from airflow_provider_mcp.schema.json_values import MAX_DEPTH, is_type, json_text, type_of
-from airflow_provider_mcp.schema.literals import read_container, read_number
+from airflow_provider_mcp.schema.json_values import (
+    MAX_DEPTH,
+    is_type,
+    json_text,
+    read_container,
+    read_number,
+    type_of,
+)
 from airflow_provider_mcp.schema.shapes import Nodes, Shape, Shapes
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from airflow_provider_mcp.compat.mapping import loop_of, mapped_items
+from airflow_provider_mcp.compat.private import loop_of, mapped_items
 from airflow_provider_mcp.compat.storage import is_try_replaced
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.formats import Format

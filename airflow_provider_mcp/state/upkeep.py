@@ -17,10 +17,9 @@ from contextlib import contextmanager
 
 from airflow_provider_mcp.compat import owners
 from airflow_provider_mcp.state import conversion, inventory
-from airflow_provider_mcp.state.inventory import Listed, TaskInRun
+from airflow_provider_mcp.state.inventory import Listed, Parsed, TaskInRun
 from airflow_provider_mcp.state.journal import Line
 from airflow_provider_mcp.state.ledgers import ledgers_in
-from airflow_provider_mcp.state.parsed import Parsed
 from airflow_provider_mcp.state.store import reason_of
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,7 @@ from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.state import upkeep
 from airflow_provider_mcp.web.access import CurrentVisitor
 from airflow_provider_mcp.web.pages.routes import router
-from airflow_provider_mcp.web.sdk import SDK_MISSING, has_sdk
-from airflow_provider_mcp.web.settings import check_settings
+from airflow_provider_mcp.web.settings import SDK_MISSING, check_settings, has_sdk
 from airflow_provider_mcp.web.sign_in.addresses import is_on
 from airflow_provider_mcp.web.unavailable import METHODS
 from airflow_provider_mcp.writes.entries import is_needed_after_success

@@ -1,9 +1,10 @@
-"""The check of our section of Airflow's configuration, before the endpoint relies on it."""
+"""What the endpoint relies on: the extra ``server``, and our section of Airflow's configuration."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, version
 from urllib.parse import urlsplit
 
 from airflow.configuration import conf
@@ -13,6 +14,7 @@ from airflow_provider_mcp.provider_info import CONFIG_OPTIONS, CONFIG_SECTION
 from airflow_provider_mcp.web.sign_in.addresses import listed_uris
 
 _MAX_GRANT_DAYS = 36_500
+SDK_MISSING = "Serving DAGs as MCP tools needs an extra: pip install 'airflow-provider-mcp[server]'"
 
 
 def _are_origins(name: str) -> bool:
@@ -55,4 +57,11 @@ def _is_right(name: str) -> bool:
     try:
         return _RULES[name][1](name)
     except Exception:  # Airflow's parser has its own errors, in each version others.
+        return False
+
+
+def has_sdk() -> bool:
+    try:
+        return tuple(map(int, version("mcp").split(".")[:2])) >= (2, 2)
+    except PackageNotFoundError:
         return False

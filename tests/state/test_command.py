@@ -14,7 +14,7 @@ from airflow.sdk import task, task_group
 from airflow_provider_mcp import MCPBatchOperator, MCPExtractOperator, MCPToolOperator, MCPWatch
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS
-from airflow_provider_mcp.web.pages.writes import noted_writes
+from airflow_provider_mcp.web.pages.records import noted_writes
 from tests.conftest import COMMAND
 from tests.dag_runs import clear_and_run, new_dag
 from tests.servers.issues import Issues

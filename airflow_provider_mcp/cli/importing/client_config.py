@@ -11,8 +11,7 @@ from typing import Any
 from dotenv import dotenv_values
 
 from airflow_provider_mcp.cli.importing.values import Question, Values
-from airflow_provider_mcp.client.entry import squeezed
-from airflow_provider_mcp.client.extras import Extras
+from airflow_provider_mcp.client.extras import Extras, squeezed
 from airflow_provider_mcp.exceptions import MCPConfigError
 
 _READ = {"type", "transport", "url", "serverurl", "httpurl", "headers", "oauth", "auth"}

@@ -15,9 +15,9 @@ from airflow_provider_mcp.cli.importing.config_file import Server, servers_in
 from airflow_provider_mcp.cli.importing.destinations import Database, Destination, Exports
 from airflow_provider_mcp.cli.importing.draft import draft_of
 from airflow_provider_mcp.cli.importing.values import Values
+from airflow_provider_mcp.cli.options import named_values
 from airflow_provider_mcp.cli.output import inert, write_text
 from airflow_provider_mcp.cli.target import DirectConnector, airflow_connector
-from airflow_provider_mcp.cli.words import named_values
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
 from airflow_provider_mcp.hooks.connector import Connector, positive
 from airflow_provider_mcp.provider_info import CONN_TYPE

@@ -15,7 +15,7 @@ import json5
 from airflow_provider_mcp.cli.importing.client_config import client_entry
 from airflow_provider_mcp.cli.importing.registry import registry_entry, short_name
 from airflow_provider_mcp.cli.importing.values import Values
-from airflow_provider_mcp.client.entry import squeezed
+from airflow_provider_mcp.client.extras import squeezed
 from airflow_provider_mcp.exceptions import MCPConfigError
 
 log = logging.getLogger(__name__)

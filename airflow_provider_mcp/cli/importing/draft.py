@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from airflow_provider_mcp.client.connection import ConnectionFields, named_arguments, read_settings
-from airflow_provider_mcp.client.entry import read_entry
+from airflow_provider_mcp.client.extras import read_entry
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.provider_info import CONN_TYPE
 from airflow_provider_mcp.secrets.names import names_a_secret, secrecy

@@ -9,8 +9,7 @@ import httpx
 
 from airflow_provider_mcp.client.faults import Forbidden, Rejected, RpcError, SessionLost
 from airflow_provider_mcp.client.settings import Settings
-from airflow_provider_mcp.client.transports.base import Exchange, Receiver
-from airflow_provider_mcp.client.transports.duplex import DuplexTransport
+from airflow_provider_mcp.client.transports.base import DuplexTransport, Exchange, Receiver
 from airflow_provider_mcp.client.transports.http_origin import HttpOrigin
 from airflow_provider_mcp.client.transports.refusals import not_mcp
 from airflow_provider_mcp.client.transports.reply import EVENT_STREAM

@@ -3,20 +3,34 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
+import signal
 import subprocess
+import sys
 from collections import deque
 from typing import cast
 
 from airflow_provider_mcp.client.questions import ELICIT
 from airflow_provider_mcp.client.server_log import MAX_LINE
 from airflow_provider_mcp.client.settings import Settings
-from airflow_provider_mcp.client.transports.base import Exchange, Receiver
-from airflow_provider_mcp.client.transports.duplex import DuplexTransport
-from airflow_provider_mcp.client.transports.process_group import ProcessGroup
+from airflow_provider_mcp.client.transports.base import DuplexTransport, Exchange, Receiver
 from airflow_provider_mcp.client.wire import Message, decode, find_messages, too_large
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutcomeUnknownError
 
+GRACE_SECONDS = 1.0
+
+# Its stdin closes when we die, however we die. It runs apart from our group, which may be killed as a whole.
+_WATCHDOG = f"""
+import os, sys, time
+os.read(0, 1)
+try:
+    os.killpg(int(sys.argv[1]), {signal.SIGTERM:d})
+    time.sleep({GRACE_SECONDS})
+    os.killpg(int(sys.argv[1]), {signal.SIGKILL:d})
+except OSError:
+    pass
+"""
 INHERITED_VARIABLES = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _MAX_STDERR_LINE = 64 * 1024
@@ -24,6 +38,46 @@ _MAX_STDERR_LINE = 64 * 1024
 _LAST_WORDS_SECONDS = 0.25
 # An answer amid other text may be a log line's quotation, so one on a line of its own gets time to win.
 _QUOTATION_SECONDS = 0.25
+
+
+class ProcessGroup:
+    def __init__(self, leader: int, exited: asyncio.Event) -> None:
+        self._leader = leader
+        self._exited = exited
+        self._watchdog = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(leader)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    async def end(self) -> None:
+        """Give the leader time to notice its closed stdin, then terminate, then kill."""
+        try:
+            await self._wait()
+            self._signal(signal.SIGTERM)
+            await self._wait()
+        finally:
+            self.kill()
+        await self._wait()
+
+    def kill(self) -> None:
+        # Only once: afterwards the group's number may belong to a stranger.
+        if self._watchdog.returncode is None:
+            self._signal(signal.SIGKILL)
+            with self._watchdog:
+                self._watchdog.kill()
+
+    async def _wait(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(GRACE_SECONDS):
+                await self._exited.wait()
+
+    def _signal(self, number: signal.Signals) -> None:
+        if self._watchdog.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._leader, number)
 
 
 class StdioTransport(DuplexTransport, asyncio.SubprocessProtocol):

@@ -9,16 +9,21 @@ from contextlib import suppress
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
-from airflow_provider_mcp.parsers.base import AllowEmpty, Parser, clean, lines, names
+from airflow_provider_mcp.parsers.base import AllowEmpty, Parser, check_complete, clean, lines, names
 from airflow_provider_mcp.parsers.field_types import FieldTypes, Types
-from airflow_provider_mcp.parsers.omissions import check_complete
 from airflow_provider_mcp.parsers.table.aligned import read_aligned
-from airflow_provider_mcp.parsers.table.delimited import read_delimited
-from airflow_provider_mcp.parsers.table.footer import check_footer, split_footer
+from airflow_provider_mcp.parsers.table.delimited import read_delimited, read_toon
 from airflow_provider_mcp.parsers.table.header import check_header, is_error, is_sentence
-from airflow_provider_mcp.parsers.table.rows import Found, NoTableError, NotATableError, Row, unfenced
+from airflow_provider_mcp.parsers.table.rows import (
+    Found,
+    NoTableError,
+    NotATableError,
+    Row,
+    check_footer,
+    split_footer,
+    unfenced,
+)
 from airflow_provider_mcp.parsers.table.ruled import read_ruled
-from airflow_provider_mcp.parsers.table.toon import read_toon
 from airflow_provider_mcp.results.error_sentences import is_error_message
 from airflow_provider_mcp.results.excerpts import show, unreadable
 

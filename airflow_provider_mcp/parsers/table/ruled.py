@@ -6,9 +6,15 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from airflow_provider_mcp.parsers.table.footer import INCOMPLETE, check_footer
 from airflow_provider_mcp.parsers.table.header import is_data
-from airflow_provider_mcp.parsers.table.rows import Found, NotATableError, Row, filled_lines
+from airflow_provider_mcp.parsers.table.rows import (
+    INCOMPLETE,
+    Found,
+    NotATableError,
+    Row,
+    check_footer,
+    filled_lines,
+)
 
 _RULE = re.compile(
     r"^(?:(?=.*?(?:-|==))(?=.*?[|+])[-|+:= \t]++| *+(?=.*?[─━═])(?=.*?[^─━═ \n])[\u2500-\u257f]++ *+)$",

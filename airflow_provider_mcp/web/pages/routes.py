@@ -19,11 +19,10 @@ from airflow_provider_mcp.state.upkeep import TRIES_DAYS
 from airflow_provider_mcp.web.access import TO_READ, TO_RUN, CurrentVisitor, Visitor
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.recent import Filters, matching
-from airflow_provider_mcp.web.pages.records import shown_status, summaries, summary_in
+from airflow_provider_mcp.web.pages.records import noted_writes, shown_status, summaries, summary_in
 from airflow_provider_mcp.web.pages.watches import watches_for
-from airflow_provider_mcp.web.pages.writes import noted_writes
-from airflow_provider_mcp.web.sdk import SDK_MISSING, has_sdk
 from airflow_provider_mcp.web.serving.registry import offers_to
+from airflow_provider_mcp.web.settings import SDK_MISSING, has_sdk
 from airflow_provider_mcp.web.sign_in import grants
 from airflow_provider_mcp.web.sign_in.addresses import ENDPOINT, is_on
 

@@ -21,8 +21,7 @@ from airflow_provider_mcp.web.access import TO_READ, TO_RUN, Visitor
 from airflow_provider_mcp.web.serving import jobs, runs
 from airflow_provider_mcp.web.serving.definitions import JOB_DEFINITIONS, definition_of
 from airflow_provider_mcp.web.serving.jobs import RunClaim
-from airflow_provider_mcp.web.serving.listing import tool_name
-from airflow_provider_mcp.web.serving.published import PublishedDag
+from airflow_provider_mcp.web.serving.published import PublishedDag, tool_name
 from airflow_provider_mcp.web.serving.registry import Offer, offers_to
 from airflow_provider_mcp.web.serving.runs import Progress
 

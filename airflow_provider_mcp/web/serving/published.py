@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from airflow_provider_mcp.authoring.publishing import SETTINGS_KEY, PublishedSettings
+from airflow_provider_mcp.authoring.publishing import SETTINGS_KEY, PublishedSettings, schema_flaw
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutputError
 from airflow_provider_mcp.results.storable import make_storable
@@ -15,11 +17,14 @@ from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.checker import SchemaChecker
 from airflow_provider_mcp.schema.geojson import MEDIA_TYPE, read_feature_collection
 from airflow_provider_mcp.schema.tool import Tool
-from airflow_provider_mcp.web.serving import listing
 
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _FORM_KEYWORDS = ("section", "values_display", "description_md")
 _REQUIRED: Any = object()
+_SAFE_TOOL = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_SAFE_ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_DATA = ("default", "enum", "const", "examples")
+_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 
 
 @dataclass
@@ -60,15 +65,14 @@ class PublishedDag:
 
     @cached_property
     def listed_name(self) -> str:
-        return listing.tool_name(self.settings.name)
+        return tool_name(self.settings.name)
 
     @cached_property
     def listed_schema(self) -> dict[str, Any]:
         properties = {
-            listing.argument_name(name): listing.argument_schema(name, schema)
-            for name, schema in self.properties.items()
+            argument_name(name): argument_schema(name, schema) for name, schema in self.properties.items()
         }
-        required = list(map(listing.argument_name, self.input_schema["required"]))
+        required = list(map(argument_name, self.input_schema["required"]))
         return self.input_schema | {"properties": properties, "required": required}
 
     def has_answer(self, states: set[str | None]) -> bool:
@@ -78,7 +82,7 @@ class PublishedDag:
 
     def conf_of(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Return the run's conf: the arguments, coerced and valid, with the defaults filled in."""
-        names = {listing.argument_name(name): name for name in self.properties}
+        names = {argument_name(name): name for name in self.properties}
         if twice := [
             name for listed, name in names.items() if listed != name and {listed, name} <= {*arguments}
         ]:
@@ -148,3 +152,41 @@ def _moved(node: Any, name: str) -> Any:
     if isinstance(target := node.get("$ref"), str) and (target == "#" or target.startswith("#/")):
         moved["$ref"] = f"#/properties/{name}{target[1:]}"
     return moved
+
+
+def tool_name(name: str) -> str:
+    return name if _SAFE_TOOL.fullmatch(name) else _made_safe(name)
+
+
+def argument_name(name: str) -> str:
+    return name if _SAFE_ARGUMENT.fullmatch(name) else _made_safe(name)
+
+
+def argument_schema(name: str, schema: dict[str, Any]) -> dict[str, Any]:
+    listed = (
+        {"description": str(schema.get("description", ""))} if schema_flaw(schema) else _with_items(schema)
+    )
+    # Errors call an argument by its own name.
+    return listed if argument_name(name) == name else {"title": name} | listed
+
+
+def _made_safe(name: str) -> str:
+    """The digest keeps it apart from every other name, whichever DAGs come and go."""
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def _with_items(node: Any) -> Any:
+    if isinstance(node, list):
+        return list(map(_with_items, node))
+    if not isinstance(node, dict):
+        return node
+    mended = dict(node)
+    for keyword, value in node.items():
+        if keyword in _SCHEMAS_BY_NAME and isinstance(value, dict):
+            mended[keyword] = {name: _with_items(member) for name, member in value.items()}
+        elif keyword not in _DATA:
+            mended[keyword] = _with_items(value)
+    types = node.get("type")
+    if "array" in (types if isinstance(types, list) else [types]):
+        mended.setdefault("items", {})
+    return mended
