@@ -115,7 +115,7 @@ class Guess:
                         if self._is_proven(paging, arguments):
                             self._adopt(
                                 paging
-                                if isinstance(paging, Cursor)
+                                if not isinstance(paging, PageNumber | Offset)
                                 else self._with_end(paging, field, arguments)
                             )
                             self.notes.append("A second page came, with other rows.")

@@ -23,7 +23,6 @@ class Cursor(Paging):
     :param more: JMESPath that is true while more pages follow.
     """
 
-    argument: str
     _: KW_ONLY
     next: str
     more: str | None = None
@@ -69,7 +68,6 @@ class PageNumber(Paging):
     :param total: JMESPath that picks the number of rows in the whole list.
     """
 
-    argument: str
     _: KW_ONLY
     first: int = 1
     more: str | None = None
@@ -106,7 +104,6 @@ class Offset(Paging):
     :param total: JMESPath that picks the number of rows in the whole list.
     """
 
-    argument: str
     _: KW_ONLY
     more: str | None = None
     total: str | None = None

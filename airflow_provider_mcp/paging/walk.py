@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
@@ -20,6 +21,7 @@ from airflow_provider_mcp.schema.argument_paths import argument_at, check_argume
 MAX_PAGES = 100_000
 
 
+@dataclass(frozen=True)
 class Paging:
     """
     The base of each style in ``styles.py``: a frozen dataclass, whose fields are a stored format.

@@ -18,7 +18,6 @@ TYPED = (Decimal, date, time, timedelta, UUID)
 _OF_LIST: dict[str, Any] = {"min": min, "max": max, "sort": sorted, "sum": sum}
 _OF_LIST["avg"] = lambda numbers: sum(numbers) / len(numbers)
 _BY_KEY: dict[str, Any] = {"min_by": min, "max_by": max, "sort_by": sorted}
-__all__ = ["Comparing", "Picking", "Testing", "WrongShape", "is_true"]
 
 Node = Any
 
