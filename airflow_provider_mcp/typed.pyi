@@ -41,6 +41,8 @@ class Task:
         select: str | None = ...,
         fail_if: str | None = ...,
         retry_if: str | None = ...,
+        retry_after: str | None = ...,
+        allow_partial: bool = ...,
         validate_output: bool = ...,
         call_timeout: float = ...,
         idempotent: bool | None = ...,
@@ -54,6 +56,7 @@ class Task:
         concurrency: int = ...,
         rate_limit: float | None = ...,
         on_error: Literal["fail", "collect"] = ...,
+        max_failures: float | None = ...,
         # For extract() and watch().
         paging: Paging | None = ...,
         rows: str | None = ...,
@@ -142,6 +145,11 @@ class Task:
         poll_interval: float | timedelta = ...,
         fail_if: str | None = ...,
         idempotent: bool | None = ...,
+        parse_from: str | None = ...,
+        retry_if: str | None = ...,
+        select: str | None = ...,
+        retry_after: str | None = ...,
+        allow_partial: bool = ...,
     ) -> MCPWatch:
         """Return an ``MCPWatch`` of the tool."""
 
@@ -155,6 +163,8 @@ class Call:
         select: str | None = ...,
         fail_if: str | None = ...,
         retry_if: str | None = ...,
+        retry_after: str | None = ...,
+        allow_partial: bool = ...,
         idempotent: bool | None = ...,
         validate_output: bool = ...,
         answers: Mapping[str, Any] | None = ...,

@@ -42,6 +42,13 @@ def pytest_itemcollected(item):
         item.add_marker("live")
 
 
+@pytest.fixture(autouse=True)
+def outside_any_task():
+    """dag.test() leaves its last try's names in the environment, where they would hold back a write."""
+    for name in [name for name in os.environ if name.startswith("AIRFLOW_CTX_")]:
+        del os.environ[name]
+
+
 @pytest.fixture
 def connect(monkeypatch):
     """Define a connection and return its id. Keywords that are no field of a connection are its extras."""

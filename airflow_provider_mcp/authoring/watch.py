@@ -55,6 +55,8 @@ class MCPWatch:
     :param parse_from: JMESPath that picks the parser's text.
     :param retry_if: JMESPath that is true of a refusal, after which the page is asked for again.
     :param select: JMESPath that picks the part of the value that is watched, in place of ``rows``.
+    :param retry_after: JMESPath that picks the seconds to wait from a refusal.
+    :param allow_partial: Whether one page of a longer list will do.
     """
 
     _expectation: Expectation | None = None
@@ -78,10 +80,12 @@ class MCPWatch:
         parse_from: str | None = None,
         retry_if: str | None = None,
         select: str | None = None,
+        retry_after: str | None = None,
+        allow_partial: bool = False,
     ) -> None:
         self.name = name
         try:
-            Shaping(parser, select, fail_if, parse_from, retry_if)
+            Shaping(parser, select, fail_if, parse_from, retry_if, retry_after, allow_partial)
             rows_or_select(rows, select)
             check_paging(paging)
             if not is_literal([mcp_conn_id, tool, uri, arguments]) or not isinstance(
@@ -105,6 +109,8 @@ class MCPWatch:
                 parse_from=parse_from,
                 retry_if=retry_if,
                 select=select,
+                retry_after=retry_after,
+                allow_partial=allow_partial or None,
             )
             _check(name, watched)
             seconds = poll_interval.total_seconds() if isinstance(poll_interval, timedelta) else poll_interval

@@ -13,27 +13,30 @@ from airflow_provider_mcp import parsers
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutputError, MCPProtocolError, MCPToolError
 from airflow_provider_mcp.paging import Cursor, Offset, PageNumber
 from airflow_provider_mcp.paging.signs import (
+    COUNTER,
+    arguments_of,
+    cursors_in,
     fields_of,
     full_page_sign,
     is_page_size,
+    last_name,
     missing_rows_sign,
     next_page_sign,
-    plain,
+    paging_arguments,
 )
 from airflow_provider_mcp.paging.walk import PageWalk, Paging
 from airflow_provider_mcp.results.expressions import Expression
+from airflow_provider_mcp.results.failure_signs import plain
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult, is_value_from_text
 from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument
-from airflow_provider_mcp.schema.outline import Field, outline
+from airflow_provider_mcp.schema.outline import Field
 from airflow_provider_mcp.schema.tool import Tool
 
 MAX_CALLS = 16
 _MAX_WALK = 5
 _FAR = 10_000
 
-_COUNTER = re.compile(r"(current)?(page(no|num|number|index)?|offset)|skip|start(at|index|row)?")
-_CURSOR = re.compile(r".*(cursor|after|marker|(page|next|continuation|pagination)token)|continue|next(page)?")
 _ID = re.compile(r"id|uuid|key|sha|gid")
 _ROWS = re.compile(r".*(items|results|rows|records)|data|values|entries|nodes|edges|hits")
 _NOT_ROWS = re.compile(r"errors|warnings|columns|.*cursors|links")
@@ -61,7 +64,7 @@ class Guess:
         self.paging: Paging | None = None
         self.doubts: list[str] = []
         self.notes: list[str] = []
-        self._call, self._fields = call, list(_leaves(tool.input_schema, tool.input_schema))
+        self._call, self._fields = call, arguments_of(tool)
         self._results: dict[str, ToolResult | Exception] = {}
         self._refusal, self._is_parser_ours = "", parser is None
         self._unrefuted: list[Paging] = []
@@ -106,8 +109,7 @@ class Guess:
             self.doubts.append("the result may itself be one row. If so, add --parser json --many.")
 
     def _find_paging(self) -> None:
-        cursors = [field for field in self._fields if _CURSOR.fullmatch(_name(field))]
-        pagers = cursors + [field for field in self._fields if _COUNTER.fullmatch(_name(field))]
+        pagers = paging_arguments(self._fields)
         for arguments in (self.arguments, *self._smaller()):
             for field in pagers:
                 with suppress(*_REFUSALS):
@@ -141,7 +143,7 @@ class Guess:
     def _smaller(self) -> Iterator[Arguments]:
         """A list that fits into one page shows its paging only on smaller ones."""
         for field in self._fields:
-            if is_page_size(_name(field)) and len(self.sample) > 1:
+            if is_page_size(last_name(field)) and len(self.sample) > 1:
                 least = field.schema.get("minimum")
                 size = max(min(2, len(self.sample) - 1), least if type(least) is int else 1)
                 yield with_argument(self.arguments, field.name, size)
@@ -149,28 +151,24 @@ class Guess:
     def _candidates(self, field: Field, arguments: Arguments) -> Iterator[Paging]:
         value, rows = self._value(arguments), self._page(arguments)
         more = next(_more_flags(value), None)
-        is_counter = _COUNTER.fullmatch(_name(field))
+        is_counter = COUNTER.fullmatch(last_name(field))
         if not is_counter or not {"integer", "number"} & set(field.types):
-            for path, item in fields_of(value):
-                name, source = plain(path[-1]), _path(path)
-                is_next = _CURSOR.fullmatch(name) or name == _name(field) or name.startswith("next")
-                is_back = re.search("prev|start|before", name)
-                if is_next and not is_back and (item is None or type(item) in (str, int)):
-                    # Redis ends on the cursor with which it starts.
-                    end = f"{source} != `0`" if type(item) is int and "next" not in name else None
-                    yield Cursor(field.name, next=source, more=more or end)
+            for path, item in cursors_in(value, field):
+                # Redis ends on the cursor with which it starts.
+                end = f"{_path(path)} != `0`" if type(item) is int and "next" not in plain(path[-1]) else None
+                yield Cursor(field.name, next=_path(path), more=more or end)
             for key, item in rows[-1].items() if rows and isinstance(rows[-1], dict) else ():
                 if item and (_ID.fullmatch(plain(key)) or plain(key) == "cursor") and not is_counter:
                     yield Cursor(field.name, next=f"{self.rows.lstrip('@')}[-1].{_path([key])}", more=more)
         given = argument_at(arguments, field.name)
-        if not rows or type(given or 0) is not int or not (is_counter or _name(field) == "cursor"):
+        if not rows or type(given or 0) is not int or not (is_counter or last_name(field) == "cursor"):
             return
         # The name does not tell rows from pages, nor where the count starts. One step does.
         start = given or 0
         old, new = _ids(rows), _ids(self._page(with_argument(arguments, field.name, start + 1)))
         if new == old:
             yield PageNumber(field.name, first=start + 1, more=more)
-        elif new[: len(old) - 1] == old[1:] and (len(old) > 1 or "page" not in _name(field)):
+        elif new[: len(old) - 1] == old[1:] and (len(old) > 1 or "page" not in last_name(field)):
             yield Offset(field.name, more=more)
         else:
             yield PageNumber(field.name, first=start, more=more)
@@ -297,18 +295,6 @@ def _ids(rows: list[Any]) -> list[str]:
 
 def _has_id(row: Any) -> bool:
     return isinstance(row, dict) and any(_ID.fullmatch(plain(key)) for key in row)
-
-
-def _leaves(schema: dict[str, Any], root: dict[str, Any], prefix: str = "") -> Iterator[Field]:
-    for field in outline({**root, "properties": schema["properties"], "required": []} if prefix else root):
-        if field.name and "." not in field.name:
-            yield (named := field._replace(name=prefix + field.name))
-            if "properties" in field.schema and prefix.count(".") < 2:
-                yield from _leaves(field.schema, root, f"{named.name}.")
-
-
-def _name(field: Field) -> str:
-    return plain(field.name.rpartition(".")[2])
 
 
 def _path(keys: tuple[str, ...] | list[str]) -> str:

@@ -16,7 +16,7 @@ from airflow_provider_mcp.client.mirrored_headers import Path
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.exceptions import MCPError, MCPToolError
-from airflow_provider_mcp.results.shaping import Shaping
+from airflow_provider_mcp.results.shaping import Refusal, Shaping
 from airflow_provider_mcp.results.tool_result import ResultReader, ToolResult, error_text, reports_error
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.tool import Tool, Use, may_repeat
@@ -135,15 +135,15 @@ class Answer(Struct, frozen=True):
     def read(self, spec: CallSpec) -> ToolResult:
         return self.listed.reader.read(self.result, validate_output=spec.validate_output)
 
-    def is_failure(self, shaping: Shaping) -> bool:
+    def is_failure(self, shaping: Shaping, arguments: Mapping[str, Any] | None) -> bool:
         try:
-            shaping.checked(self.listed.reader.read(self.result, validate_output=False))
+            shaping.checked(self.listed.reader.read(self.result, validate_output=False), arguments)
         except MCPError as error:
             return isinstance(error, MCPToolError)
         return False
 
-    def refusal(self, shaping: Shaping) -> str | None:
-        """The cause, if the answer says that the tool refused and did nothing."""
+    def refusal(self, shaping: Shaping) -> Refusal | None:
+        """Whether the answer says that the tool refused and did nothing."""
         if reports_error(self.result):
             return shaping.refusal_in(error_text(self.result))
         return shaping.refusal_in(self.listed.reader.read(self.result, validate_output=False))
@@ -215,6 +215,11 @@ class CallState(Struct, eq=False):
         """Whether an earlier try has left nothing to ask the server."""
         starts_job = self.spec.job and self.answer and not self.answer.ends_vendor_job
         return self.earlier_try is not None and not self.has_job and not starts_job
+
+    @property
+    def tool(self) -> Tool | None:
+        listed = self.listed or (self.answer.listed if self.answer else None)
+        return listed.tool if listed else None
 
     @property
     def only_reads(self) -> bool:

@@ -49,14 +49,18 @@ class Pace:
         """One request's 429 holds back all the others too."""
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
+    @property
+    def pause_left(self) -> float:
+        return max(self._paused_until - time.monotonic(), 0)
+
     async def pause_ended(self) -> None:
-        while (pause := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110
+        while pause := self.pause_left:  # noqa: ASYNC110
             await asyncio.sleep(pause)
 
-    async def take_turn(self, rate_limit: float | None) -> None:
+    async def take_turn(self, rate_limit: float | None, longest_pause: float) -> None:
         """Return when a call may start. Those that a pause has held back do not start all at once."""
         if rate_limit:
             async with self._turn:
-                await self.pause_ended()
+                await asyncio.sleep(self.pause_left if self.pause_left < longest_pause else 0)
                 await asyncio.sleep(self._next_start - time.monotonic())
                 self._next_start = time.monotonic() + 1 / rate_limit

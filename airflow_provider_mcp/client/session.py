@@ -145,6 +145,8 @@ class Session:
                 return await attempt()
             except MCPError as error:
                 delay = retry_delay(error, number, repeatable=repeatable) if self.retries else None
+                if isinstance(error, Throttled):  # Also when this call gives up: the others must wait too.
+                    self.pace.pause(delay or error.retry_after or 0)
                 if delay is None:
                     raise
                 if now() + delay >= deadline:
@@ -152,8 +154,6 @@ class Session:
                         wait = f"The next attempt would be in {delay:.0f} s, past call_timeout."
                         raise Throttled(f"{error} {wait}", error.retry_after) from None
                     raise
-                if isinstance(error, Throttled):
-                    self.pace.pause(delay)
                 cause = self.settings.secrets.scrub(str(error))
                 level = logging.DEBUG if self.settings.is_quiet else logging.WARNING
                 log.log(level, "Attempt %d failed, next in %.1f s: %s", number, delay, cause)
@@ -166,17 +166,11 @@ class Session:
         try:
             try:
                 async with asyncio.timeout_at(deadline):
-                    channel = await self._ready(request)
+                    channel = await self._ready(request, deadline)
                     exchange = channel.prepare(
                         request.method, request.params, channel.peer.protocol_version, request.headers
                     )
-                    result = await self.seam.attempt(
-                        exchange, partial(channel.attempt, exchange, request.questions)
-                    )
-                if refusal := _refusal_in(result, request.call):
-                    exchange.sent = False  # On the word of the DAG's author.
-                    raise Refused(refusal, None)
-                return result
+                    return await self._exchange(channel, exchange, request)
             except TimeoutError:
                 raise self._timed_out(exchange) from None
         except BaseException as error:
@@ -209,7 +203,29 @@ class Session:
                 cause = None if failure is None else self.settings.secrets.scrub(str(failure)) or "cancelled"
                 call.attempts.append(Attempt(started, time.time() - started, cause))
 
-    async def _ready(self, request: Request) -> Channel:
+    async def _exchange(self, channel: Channel, exchange: Exchange, request: Request) -> Message:
+        call = request.call if request.call and request.call.spec.shaping.has_refusals else None
+        try:
+            result = await self.seam.attempt(exchange, partial(channel.attempt, exchange, request.questions))
+        except RpcError as error:
+            said = {"code": error.code, "message": error.message, "data": error.data}
+            if not (refusal := call and call.spec.shaping.refusal_in(said)):
+                raise
+        else:
+            is_final = result.get("resultType") in (None, "complete") and "task" not in result
+            if not (
+                is_final
+                and call
+                and call.listed
+                and (refusal := Answer(call.listed, result).refusal(call.spec.shaping))
+            ):
+                return result
+        exchange.sent = False  # On the word of the DAG's author.
+        raise Refused(*refusal)
+
+    async def _ready(self, request: Request, deadline: float) -> Channel:
+        if (left := self.pace.pause_left) and asyncio.get_running_loop().time() + left >= deadline:
+            raise Throttled("the server has asked for a pause.", left)
         await self.pace.pause_ended()
         channel = self._channel or await self._connected()
         if request.questions:
@@ -257,13 +273,6 @@ class Session:
     @cached_property
     def _origin(self) -> HttpOrigin:
         return HttpOrigin(self.settings, self._credentials)
-
-
-def _refusal_in(result: Message, call: CallState | None) -> str | None:
-    is_final = result.get("resultType") in (None, "complete") and "task" not in result
-    if is_final and call and call.listed and call.spec.shaping.has_refusals:
-        return Answer(call.listed, result).refusal(call.spec.shaping)
-    return None
 
 
 def _is_header_mismatch(failure: BaseException | None) -> bool:

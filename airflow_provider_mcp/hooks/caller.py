@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import cached_property
@@ -16,7 +15,7 @@ from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.loop_thread import LoopThread
-from airflow_provider_mcp.hooks.running import current_try, current_warnings
+from airflow_provider_mcp.hooks.running import current_try, current_warnings, refuse_unguarded_repeat
 from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result, text_holder
 from airflow_provider_mcp.secrets.masking import Preview, with_secret_arguments
 
@@ -53,11 +52,13 @@ class Caller:
         """As ``call_alone``, for one who logs progress, and has recalled and flushes its calls itself."""
         return await self._call(call, self.client.prepare, self._send)
 
+    async def take_turn(self, rate_limit: float | None) -> None:
+        await self.client.session.pace.take_turn(rate_limit, self.client.session.call_timeout)
+
     async def recall(self) -> None:
         """Give an operator's calls what its earlier tries have learnt."""
         if self._ledger:
-            peer = self.client.session.shared_peer
-            await self._ledger.recall(self.conn_id, peer.session_id if peer else None)
+            await self._ledger.recall(self.conn_id)
 
     async def read(self, call: CallState) -> ToolResult:
         """Read the resource whose URI stands in the place of the call's tool."""
@@ -153,10 +154,8 @@ class Caller:
             if call.listed and not call.has_job and not call.idempotent:
                 if self._ledger:
                     await self._ledger.before_sending(call, self.conn_id, self.secrets)
-                elif "AIRFLOW_CTX_TRY_NUMBER" in os.environ:
-                    log.warning(
-                        "Outside the task's own process there is no ledger: a retry repeats this write."
-                    )
+                else:
+                    refuse_unguarded_repeat()
             result = await self.client.complete(call)
             self.tell_of_masking(call)
             return result

@@ -30,6 +30,7 @@ from airflow_provider_mcp.writes.rules import (
     LedgerUnavailable,
     ResultNotKept,
     Tally,
+    Unguarded,
     has_run,
 )
 
@@ -44,7 +45,7 @@ _WRONG_INPUT = (
     exceptions.MCPDriftError,
 )
 _DID_NOT_RUN = (*_WRONG_INPUT, exceptions.MCPConnectionError)
-_NEVER_PASSING = (*_WRONG_INPUT, ArgumentsChanged, ResultNotKept, SharedSessionLost, Unanswered)
+_NEVER_PASSING = (*_WRONG_INPUT, ArgumentsChanged, ResultNotKept, Unguarded, SharedSessionLost, Unanswered)
 
 
 class _Cause(Struct, frozen=True):

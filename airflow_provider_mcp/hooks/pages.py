@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from airflow_provider_mcp.client.call import CallSpec, CallState
-from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPError
+from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.hooks.failures import ErrorScope, reworded
 from airflow_provider_mcp.paging import PageNumber
-from airflow_provider_mcp.paging.signs import full_page_sign, missing_rows_sign
+from airflow_provider_mcp.paging.signs import full_page_sign, missing_rows_sign, unasked_cut
 from airflow_provider_mcp.paging.walk import PageWalk, Paging
 from airflow_provider_mcp.records.record import MAX_ATTEMPTS
 from airflow_provider_mcp.records.warnings import Warnings
@@ -68,7 +68,7 @@ class Pages:
     async def __anext__(self) -> list[Any]:
         if self.walk.is_over:
             raise StopAsyncIteration
-        await self._caller.client.session.pace.take_turn(self._rate_limit)
+        await self._caller.take_turn(self._rate_limit)
         number = self.walk.pages + 1
         spec = replace(self._spec, arguments=self.walk.arguments)
         self._call = call = CallState(spec)
@@ -78,8 +78,10 @@ class Pages:
             send = self._caller.read if self._is_resource else self._caller.call_among_many
             result = await self._caller.as_step(call, send(call))
             with self.scope().failures():
-                value = self._spec.shaping.checked(result)
+                value = self._spec.shaping.checked(result, call.arguments)
                 rows = self.walk.take(value if self._has_rows else self._spec.shaping.selected(value))
+                if self.walk.paging is None:
+                    self._check_one_page(call, value)
         except MCPError as error:
             if number == 1:
                 raise
@@ -94,8 +96,6 @@ class Pages:
                 "A page began with a row of the page before, so some rows may come twice. Rows were added "
                 "during the read, or the tool counts its offset from 1."
             )
-        if self.walk.paging is None:
-            self._warn_of_more(call, value, self.walk.rows if self._has_rows else 0)
         return rows
 
     def scope(self) -> ErrorScope:
@@ -128,9 +128,16 @@ class Pages:
                 f"The tool's own default for {paging.argument!r} is 0. If it counts from 0, set first=0."
             )
 
-    def _warn_of_more(self, call: CallState, value: Any, count: int) -> None:
+    def _check_one_page(self, call: CallState, value: Any) -> None:
+        if self._spec.shaping.allow_partial:
+            return
+        if sign := unasked_cut(value, call.tool, call.arguments):
+            raise MCPOutputError(
+                f"the result is one page of several: {sign}. Set paging to read them all, or "
+                "allow_partial=True if this page will do."
+            )
         arguments = {**self.walk.defaults, **(call.arguments or {})}
-        if sign := missing_rows_sign(value) or full_page_sign(count, arguments):
+        if sign := missing_rows_sign(value) or full_page_sign(self.walk.rows * self._has_rows, arguments):
             self._warn(f"One page was read, and more rows may follow: {sign}. Set paging to get them all.")
 
 

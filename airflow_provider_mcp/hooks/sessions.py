@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.hooks.caller import BlockingCaller, Caller
+from airflow_provider_mcp.paging.signs import selected_whole
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
@@ -57,8 +58,8 @@ class AsyncSession:
         :param validate_output: Whether to check structured content against the tool's output schema.
         :param answers: Values for the fields that the tool may ask for while it runs.
         :param job: How to wait for the job that the tool starts. MCP Tasks need none.
-        :param reading: ``parser``, ``parse_from``, ``fail_if``, ``retry_if`` and ``select``, as for
-            ``MCPToolOperator``. They give the result's ``value``.
+        :param reading: ``parser``, ``parse_from``, ``fail_if``, ``retry_if``, ``retry_after``, ``select`` and
+            ``allow_partial``, as for ``MCPToolOperator``. They give the result's ``value``.
         """
         spec = CallSpec(
             tool=name,
@@ -130,7 +131,9 @@ async def call_as_step(caller: Caller, call: CallState) -> ToolResult:
         for surprise in shaping.surprises(result):
             caller.warnings.add(f"Tool {call.spec.tool!r}: {surprise}")
         with caller.scope(call).failures():
-            value = shaping.apply(result)
+            value = selected_whole(
+                shaping.checked(result, call.arguments), shaping, call.tool, call.arguments
+            )
         return result if value is result.value else replace(result, value=value)
 
     return await caller.as_step(call, shaped())

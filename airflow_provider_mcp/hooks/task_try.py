@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from airflow.sdk import get_current_context
 
 from airflow_provider_mcp.client.call import CallState
-from airflow_provider_mcp.compat.private import call_on_kill, has_retries
+from airflow_provider_mcp.compat.private import call_on_kill, has_retries, has_supervisor
 from airflow_provider_mcp.compat.version import LINEAGE_MODULE
 from airflow_provider_mcp.hooks.loop_thread import LoopThread
 from airflow_provider_mcp.records.record import HookRecord
@@ -58,6 +58,12 @@ class TaskTry:
     def of(cls, ti: Any) -> TaskTry | None:
         """For listeners, which Airflow calls outside the task's context."""
         return cls._latest if cls._latest and cls._latest.ti is ti else None
+
+    @classmethod
+    def has_ended(cls, *names: str) -> bool:
+        """Whether the try with this DAG, task and number has run in this very process, and is over."""
+        ti = cls._latest.ti if cls._latest and not has_supervisor() else None
+        return ti is not None and (ti.dag_id, ti.task_id, str(ti.try_number)) == names
 
     def note_call(self, conn_id: str, call: CallState) -> None:
         if call.may_have_run:

@@ -50,6 +50,7 @@ class MCPBaseOperator(TypedRendering):
         select: str | None = None,
         call_timeout: float = DEFAULT_CALL_TIMEOUT,
         parse_from: str | None = None,
+        allow_partial: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -57,12 +58,11 @@ class MCPBaseOperator(TypedRendering):
         self.parser = parser
         self.select = select
         self.parse_from = parse_from
+        self.allow_partial = allow_partial
         self.call_timeout = call_timeout
         # Makes an XComArg read a null field as None. The running task pushes its fields itself.
         self.multiple_outputs = True
-        self._check_options(
-            {"parser": parser, "select": select, "parse_from": parse_from, "call_timeout": call_timeout}
-        )
+        self._check_options(vars(self))
 
     @classmethod
     def check_options(cls, options: dict[str, Any]) -> None:
@@ -142,10 +142,12 @@ class MCPBaseOperator(TypedRendering):
         ti = context["ti"]
         can_be_mapped_over = ti.map_index in (None, -1) and self.get_dag() is not None
         is_mapped_over = can_be_mapped_over and next(self.iter_mapped_dependants(), None) is not None
-        if is_mapped_over and not isinstance(finished.value, (list, dict)):
+        if is_mapped_over and not isinstance(finished.value, list):
             kind = "null" if finished.value is None else f"a {type(finished.value).__name__}"
+            kind = "one object" if isinstance(finished.value, dict) else kind
             raise MCPOutputError(
-                f"a task is mapped over the result, which is {kind}. Use select to pick a list."
+                f"a task is mapped over the result, which is {kind}. Use select to pick a list, or for a "
+                "tool that sends a block for each row, parsers.Json(many=True)."
             )
         pushes = {key: finished.value[key] for key in field_keys(finished.value)}
         for key, value in ((None, finished.value), *pushes.items()):
@@ -186,6 +188,7 @@ class MCPCallOperator(MCPBaseOperator):
     arguments: Any
     fail_if: str | None
     retry_if: str | None
+    retry_after: str | None
     validate_output: bool
     idempotent: bool | None
 

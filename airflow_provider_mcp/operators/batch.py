@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,7 +19,7 @@ from airflow_provider_mcp.operators.batch_run import BatchRun
 from airflow_provider_mcp.operators.finish import Finished, Finisher
 from airflow_provider_mcp.operators.output import FAILURES_KEY, PARTIAL_KEY
 from airflow_provider_mcp.records.record import CallRecord
-from airflow_provider_mcp.results.json_text import container_or_text
+from airflow_provider_mcp.results.json_text import container_or_text, to_json
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.secrets.masking import Preview, masked_text
 from airflow_provider_mcp.writes.planned import PlannedBatch
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_CONCURRENCY = 1000
+MAX_LISTED_FAILURES, MAX_PARTIAL_BYTES = 1000, 1_000_000
+# So many items that all fail have one cause, which is none of theirs.
+ALL_FAILED = 20
 _SHOWN_FAULTS, _RECORDED_FAILURES = 10, 50
 
 
@@ -43,6 +47,7 @@ class MCPBatchOperator(MCPCallOperator):
     :param rate_limit: How many calls start in a second.
     :param on_error: ``fail`` starts no more calls after a failure. ``collect`` goes on, gives None for
         each failed item, and lists those in the XCom ``mcp_failures``.
+    :param max_failures: A count, or below 1 a share, of failures to collect. Past it the task fails.
     """
 
     template_fields: Sequence[str] = ("mcp_conn_id", "tool", "arguments", "files_path", "output_path")
@@ -62,6 +67,8 @@ class MCPBatchOperator(MCPCallOperator):
         once: bool = False,
         retry_if: str | None = None,
         output_path: str | ObjectStoragePath | None = None,
+        retry_after: str | None = None,
+        max_failures: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -70,24 +77,16 @@ class MCPBatchOperator(MCPCallOperator):
         self.concurrency = concurrency
         self.rate_limit = rate_limit
         self.on_error = on_error
+        self.max_failures = max_failures
         self.fail_if = fail_if
         self.retry_if = retry_if
+        self.retry_after = retry_after
         self.validate_output = validate_output
         self.idempotent = idempotent
         self.files_path = files_path
         self.output_path = output_path
         self.once = once
-        checked = (
-            "concurrency",
-            "rate_limit",
-            "on_error",
-            "fail_if",
-            "retry_if",
-            "idempotent",
-            "once",
-            "output_path",
-        )
-        self._check_options({name: getattr(self, name) for name in checked})
+        self._check_options(vars(self))
 
     @classmethod
     def check_options(cls, options: dict[str, Any]) -> None:
@@ -99,6 +98,10 @@ class MCPBatchOperator(MCPCallOperator):
             raise MCPConfigError(f"concurrency must be from 1 to {MAX_CONCURRENCY}, got {concurrency!r}.")
         if options.get("rate_limit") is not None:
             positive("rate_limit", options["rate_limit"])
+        if (most := options.get("max_failures")) is not None and not (
+            type(most) in (int, float) and most >= 0
+        ):
+            raise MCPConfigError(f"max_failures must be a count, or a share below 1, got {most!r}.")
         if options.get("on_error", "fail") not in ("fail", "collect"):
             raise MCPConfigError(f"on_error must be 'fail' or 'collect', got {options['on_error']!r}.")
 
@@ -126,7 +129,7 @@ class MCPBatchOperator(MCPCallOperator):
             ledger=ledger,
             concurrency=self.concurrency,
             rate_limit=self.rate_limit,
-            stops_at_failure=self.on_error == "fail",
+            max_failures=self._failures_allowed(len(items)),
         )
         if ledger:
             ledger.plan(planned := PlannedBatch(run.calls, needs_results=self._needs_results(context)))
@@ -134,18 +137,31 @@ class MCPBatchOperator(MCPCallOperator):
             if items:
                 self._connector.run(lambda caller: self._run(caller, record, run))
             elif ledger:
-                planned.recall(self.mcp_conn_id, None)
+                planned.recall(self.mcp_conn_id)
         except BaseException:
             if is_replaced():
                 raise
-            if run.finished and self.do_xcom_push:
-                _push_beside_error(context, PARTIAL_KEY, make_storable(run.values())[0])
+            if run.finished and self.do_xcom_push and self.output_path is None:
+                partial = make_storable(run.values())[0]
+                if len(to_json(partial)) <= MAX_PARTIAL_BYTES:
+                    _push_beside_error(context, PARTIAL_KEY, partial)
             _push_beside_error(context, FAILURES_KEY, self._report(record, run))
             raise
+        if ledger:
+            planned.has_failures = bool(run.failures)
         if (failures := self._report(record, run)) is not None and context:
             fail_if_replaced()
             context["ti"].xcom_push(FAILURES_KEY, failures)
         return run
+
+    @property
+    def _collects(self) -> bool:
+        return self.on_error == "collect" or self.max_failures is not None
+
+    def _failures_allowed(self, items: int) -> float:
+        if self.max_failures is None:
+            return math.inf if self._collects else 0
+        return round(self.max_failures * items, 6) if self.max_failures < 1 else self.max_failures
 
     def _arguments(self, context: Context) -> list[Any]:
         items = self._rendered("arguments")
@@ -165,27 +181,48 @@ class MCPBatchOperator(MCPCallOperator):
         self.log.info("Calling tool %r for %d of %d items.", self.tool, len(run.pending()), len(run.calls))
         await run.run(caller)
         counts = "{succeeded} of {total} calls succeeded and {failed} failed".format(**run.counts())
-        if run.stopped_by is not None:
-            raise reworded(
-                run.failures[run.stopped_by], f"Item {run.stopped_by} stopped the batch; {counts}. "
+        first, unsettled = min(run.failures, default=None), run.unsettled()
+        if first is None:
+            return
+        if self.max_failures is not None and len(run.failures) > run.max_failures:
+            first = first if run.stopped_by is None else run.stopped_by
+            opening = f"{counts}, which is past max_failures={self.max_failures}. Item {first}: "
+        elif run.stopped_by is not None:
+            first, opening = run.stopped_by, f"Item {run.stopped_by} stopped the batch; {counts}. "
+        elif not self._collects:
+            opening = f"{counts}. Item {first}: "
+        elif unsettled:
+            first = unsettled[0]
+            opening = f"{counts}, of which {len(unsettled)} never ran or may have written. Item {first}: "
+        elif self.max_failures is None and len(run.failures) >= ALL_FAILED and not run.finished:
+            opening = (
+                f"All {len(run.failures)} calls failed. To collect so many, set max_failures. Item {first}: "
             )
-        if run.failures and self.on_error == "fail":
-            raise reworded(run.failures[first := min(run.failures)], f"{counts}. Item {first}: ")
+        else:
+            return
+        raise reworded(run.failures[first], opening)
 
     async def _prepare(self, caller: Caller, run: BatchRun) -> None:
         faults = []
         for index in run.pending():
-            item = run.calls[index].spec.arguments
+            item = (call := run.calls[index]).spec.arguments
             try:
                 if not isinstance(item, Mapping):
                     raise MCPArgumentError(f"it must be an object of arguments, got a {type(item).__name__}.")
-                await caller.client.prepare(run.calls[index])
+                await caller.client.prepare(call)
             except MCPArgumentError as error:
-                faults.append(f"\n  item {index}: {masked_text(str(error), caller.secrets, item)}")
+                fault = masked_text(str(error), caller.secrets, item)
+                if self._collects:
+                    run.fail_unsent(caller, index, fault)
+                    continue
+                faults.append(f"\n  item {index}: {fault}")
                 if len(faults) == _SHOWN_FAULTS:
                     break
         if faults:
-            raise MCPArgumentError(f"nothing was sent, since the arguments are wrong:{''.join(faults)}")
+            raise MCPArgumentError(
+                "nothing was sent, since the arguments are wrong. on_error='collect' would send the other "
+                f"items:{''.join(faults)}"
+            )
 
     def _report(self, record: CallRecord, run: BatchRun) -> list[dict[str, Any]] | None:
         """Complete the record, and return what belongs in ``mcp_failures``."""
@@ -225,7 +262,7 @@ class MCPBatchOperator(MCPCallOperator):
             self.log.warning(
                 "%d calls failed. The first is item %d: %s", len(failures), first["index"], first["message"]
             )
-        return failures if failures or self.on_error == "collect" else None
+        return failures[:MAX_LISTED_FAILURES] if failures or self._collects else None
 
 
 def _push_beside_error(context: Context, key: str, value: Any) -> None:

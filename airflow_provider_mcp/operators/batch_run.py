@@ -11,8 +11,15 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from airflow_provider_mcp.client.call import CallState
-from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError, MCPConnectionError, MCPError
+from airflow_provider_mcp.client.call import CallState, Outcome
+from airflow_provider_mcp.client.faults import Throttled
+from airflow_provider_mcp.exceptions import (
+    MCPArgumentError,
+    MCPAuthError,
+    MCPConfigError,
+    MCPConnectionError,
+    MCPError,
+)
 from airflow_provider_mcp.hooks.caller import Caller, KeptValue
 from airflow_provider_mcp.hooks.failures import fault_class_of
 from airflow_provider_mcp.operators.finish import Finished, Finisher
@@ -35,7 +42,8 @@ class BatchRun:
     ledger: Ledger | None
     concurrency: int
     rate_limit: float | None
-    stops_at_failure: bool
+    # So many items may fail before the batch stops.
+    max_failures: float
     # By the item's index.
     finished: dict[int, Finished] = field(default_factory=dict)
     failures: dict[int, MCPError] = field(default_factory=dict)
@@ -43,6 +51,7 @@ class BatchRun:
     # The seconds that each call of this try took.
     durations: list[float] = field(default_factory=list)
     _unreached: int = 0
+    _failed: int = 0
 
     def pending(self) -> list[int]:
         return [n for n in range(len(self.calls)) if n not in self.finished and n not in self.failures]
@@ -69,6 +78,12 @@ class BatchRun:
 
     async def run(self, caller: Caller) -> None:
         queue = iter(pending := self.pending())
+        # Where no failure is allowed, those of earlier tries do not count: a retry is for the other items.
+        self._failed = sum(
+            bool(self.max_failures) or self.calls[n].earlier_try is None for n in self.failures
+        )
+        if self._failed > self.max_failures:
+            return
         lanes = [asyncio.create_task(self._work(caller, queue)) for _ in pending[: self.concurrency]]
         started = logged = time.monotonic()
         try:
@@ -91,10 +106,31 @@ class BatchRun:
             if isinstance(ending, Exception):
                 raise ending
 
+    def fail_unsent(self, caller: Caller, index: int, fault: str) -> None:
+        call = self.calls[index]
+        call.arguments = None
+        if self.ledger and self.ledger.planned:
+            self.ledger.planned.invalid.add(call)
+        try:
+            with caller.scope(call).failures():
+                raise MCPArgumentError(fault)
+        except MCPError as error:
+            self.failures[index] = error.with_traceback(None)
+
+    def unsettled(self) -> list[int]:
+        """The failures that are not their item's own: a write that may have run, or a call that never did."""
+        return [
+            index
+            for index, error in sorted(self.failures.items())
+            for call in [self.calls[index]]
+            if (call.outcome is Outcome.UNKNOWN and call.may_have_written)
+            or (not call.may_have_run and isinstance(error, MCPConnectionError))
+        ]
+
     async def _work(self, caller: Caller, queue: Iterator[int]) -> None:
         for index in queue:
             if self.stopped_by is None:
-                await caller.client.session.pace.take_turn(self.rate_limit)
+                await caller.take_turn(self.rate_limit)
             if self.stopped_by is not None:
                 return
             call = self.calls[index]
@@ -102,13 +138,18 @@ class BatchRun:
             await self._call(caller, index)
             self.durations.append(time.time() - call.started)
             error = self.failures.get(index)
+            self._failed += error is not None
             self._unreached = self._unreached + 1 if isinstance(error, MCPConnectionError) else 0
-            if error and self.stopped_by is None and (self.stops_at_failure or self._is_hopeless(error)):
+            if (
+                error
+                and self.stopped_by is None
+                and (self._failed > self.max_failures or self._is_hopeless(error))
+            ):
                 self.stopped_by = index
 
     def _is_hopeless(self, error: MCPError) -> bool:
         fault = fault_class_of(error)
-        is_for_all = issubclass(fault, (MCPAuthError, MCPConfigError, LedgerUnavailable))
+        is_for_all = issubclass(fault, (MCPAuthError, MCPConfigError, LedgerUnavailable, Throttled))
         return is_for_all or self._unreached >= MAX_UNREACHED
 
     async def _call(self, caller: Caller, index: int) -> None:

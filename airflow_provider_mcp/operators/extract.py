@@ -101,6 +101,7 @@ class MCPExtractOperator(MCPCallOperator):
         retry_if: str | None = None,
         validate_output: bool = True,
         idempotent: bool | None = None,
+        retry_after: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -114,20 +115,10 @@ class MCPExtractOperator(MCPCallOperator):
         self.rate_limit = rate_limit
         self.fail_if = fail_if
         self.retry_if = retry_if
+        self.retry_after = retry_after
         self.validate_output = validate_output
         self.idempotent = idempotent
-        checked = (
-            "paging",
-            "select",
-            "rows",
-            "incremental",
-            "output_path",
-            "rate_limit",
-            "fail_if",
-            "retry_if",
-            "idempotent",
-        )
-        self._check_options({name: getattr(self, name) for name in checked})
+        self._check_options(vars(self))
 
     @classmethod
     def check_options(cls, options: dict[str, Any]) -> None:

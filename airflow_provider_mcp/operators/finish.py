@@ -11,7 +11,7 @@ from airflow_provider_mcp.client.call import CallState, Stage
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError, MCPToolError
 from airflow_provider_mcp.files.row_file import is_local, rows_in, storage_path
 from airflow_provider_mcp.hooks.running import current_try, current_warnings
-from airflow_provider_mcp.paging.signs import missing_rows_sign
+from airflow_provider_mcp.paging.signs import selected_whole
 from airflow_provider_mcp.results.attachments import attachments
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.storable import make_storable
@@ -48,7 +48,7 @@ class Finisher:
         self._warn(*shaping.surprises(result))
         files = [] if until else self._write_files(result)
         try:
-            value = shaping.checked(result)
+            value = shaping.checked(result, call.arguments, until)
         except MCPToolError:
             call.advance(Stage.FAILED)  # With fail_if, the tool says so in its value.
             raise
@@ -56,9 +56,7 @@ class Finisher:
         files = files and make_storable(files)[0]
         if until is not None and not until.holds(value):
             return Finished(make_storable(value)[0], is_waiting=True)
-        if sign := missing_rows_sign(value):
-            self._warn(f"The result is one page of several: {sign}. MCPExtractOperator reads them all.")
-        value = shaping.selected(value)
+        value = selected_whole(value, shaping, call.tool, call.arguments, to_file=self._gives_rows)
         # A file holds what XCom cannot.
         value, changes = (rows_in(value), []) if self._gives_rows else make_storable(value)
         self._warn(*(f"XCom cannot hold the result as it is: {change}" for change in changes))
@@ -81,6 +79,10 @@ class Finisher:
                 if self._task:
                     self._task.note_file(str(target))
             elif attachment.data is not None:
+                if result.structured is None and not result.text.strip():
+                    raise MCPOutputError(
+                        f"the result is only a file ({attachment.type}). Set files_path to keep it."
+                    )
                 self._warn(f"The result's {attachment.type} is not kept. Set files_path to keep it.")
             entries.append(entry)
         return entries

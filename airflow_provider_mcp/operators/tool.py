@@ -42,9 +42,12 @@ class MCPToolOperator(MCPCallOperator):
     :param parser: Turns the result's text into the value: one of ``parsers``, or any ``callable(text)``.
     :param parse_from: JMESPath that picks the parser's text from ``value``, ``text`` or ``resources``.
     :param select: JMESPath that picks from the value.
-    :param fail_if: JMESPath that fails the task when it is true of the value, before ``select``.
+    :param fail_if: JMESPath that fails the task when it is true of the value, before ``select``. It replaces
+        the rule that fails a result which plainly is an error.
     :param retry_if: JMESPath that is true of the value, or of the text of the tool's error, when the tool
         refused and did nothing. The call is then sent again, even if it is a write.
+    :param retry_after: JMESPath that picks the seconds to wait from a refusal, if it has no usual field.
+    :param allow_partial: Whether one page of a longer list will do, though ``select`` drops the sign of that.
     :param validate_output: Whether to check structured content against the tool's output schema.
     :param call_timeout: Seconds that one request may take.
     :param idempotent: Whether calling the tool twice is safe. None follows the tool's own hints.
@@ -82,6 +85,7 @@ class MCPToolOperator(MCPCallOperator):
         once: bool = False,
         retry_if: str | None = None,
         output_path: str | ObjectStoragePath | None = None,
+        retry_after: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -89,6 +93,7 @@ class MCPToolOperator(MCPCallOperator):
         self.arguments = arguments
         self.fail_if = fail_if
         self.retry_if = retry_if
+        self.retry_after = retry_after
         self.validate_output = validate_output
         self.idempotent = idempotent
         self.files_path = files_path
@@ -97,8 +102,7 @@ class MCPToolOperator(MCPCallOperator):
         self.job = job
         self.deferrable = deferrable
         self.once = once
-        checked = ("fail_if", "retry_if", "idempotent", "job", "once", "output_path")
-        self._check_options({name: getattr(self, name) for name in checked})
+        self._check_options(vars(self))
 
     def execute(self, context: Context) -> Any:
         limit = self.execution_timeout

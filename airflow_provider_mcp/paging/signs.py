@@ -1,4 +1,4 @@
-"""What plainly shows that a result is one page of several. It leads to a warning or an error only."""
+"""What plainly shows that a result is one page of several. Tasks and ``airflow-mcp extract`` share it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,13 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
+
+from airflow_provider_mcp.exceptions import MCPOutputError
+from airflow_provider_mcp.results.failure_signs import plain
+from airflow_provider_mcp.results.shaping import Shaping
+from airflow_provider_mcp.schema.argument_paths import argument_at
+from airflow_provider_mcp.schema.outline import Field, outline
+from airflow_provider_mcp.schema.tool import Tool
 
 _MORE = re.compile(r"has(next|more)(pages?|results|items)?|more(results|itemsremaining)?|istruncated")
 _LAST = re.compile(r"islast(page)?")
@@ -15,12 +22,12 @@ _PAGES = re.compile(r"totalpages|pagecount|numpages")
 _SIZE = re.compile(
     r"limit|perpage|page(size|limit)|batchsize|first|top|take|count|size|(max|num)(results|items|records|rows)"
 )
+_CUT = re.compile(r"(is|was|results?)?(truncated|incomplete|partial)(results?)?")
+COUNTER = re.compile(r"(current)?(page(no|num|number|index)?|offset)|skip|start(at|index|row)?")
+CURSOR = re.compile(r".*(cursor|after|marker|(page|next|continuation|pagination)token)|continue|next(page)?")
+# These filter by a time.
+_NO_CURSOR = re.compile(r"(?!start|search).+after")
 _MAX_FIELDS = 100
-
-
-def plain(name: object) -> str:
-    """``next_cursor``, ``nextCursor`` and ``Next-Cursor`` are one name."""
-    return re.sub(r"[^a-z]", "", str(name).lower())
 
 
 def is_page_size(name: object) -> bool:
@@ -40,11 +47,7 @@ def next_page_sign(value: Any) -> str | None:
     fields = list(fields_of(value))
     if not any(isinstance(item, list) for _, item in fields):
         return None
-    flags = {
-        path: item
-        for path, item in fields
-        if isinstance(item, bool) and (_MORE.fullmatch(name := plain(path[-1])) or _LAST.fullmatch(name))
-    }
+    flags = {path: item for path, item in fields if isinstance(item, bool) and _is_flag(path[-1])}
     for path, flag in flags.items():
         if flag != bool(_LAST.fullmatch(plain(path[-1]))):
             return f"{'.'.join(path)} is {str(flag).lower()}"
@@ -97,6 +100,107 @@ def missing_rows_sign(value: Any) -> str | None:
         if is_total and type(total) is int and total > max(lengths):
             return f"{'.'.join(path)} is {total:,} and {max(lengths):,} came"
     return next_page_sign(value)
+
+
+def cut_sign(value: Any) -> str | None:
+    """Name the field by which a list says that the server has cut it short."""
+    fields = list(fields_of(value))
+    for path, item in fields if any(isinstance(item, list) for _, item in fields) else ():
+        name = plain(path[-1])
+        if (item is True and _CUT.fullmatch(name)) or (
+            name == "status" and item in ("incomplete", "truncated")
+        ):
+            return f"{'.'.join(path)} is {str(item).lower()}"
+    return None
+
+
+def arguments_of(tool: Tool) -> list[Field]:
+    """With those inside objects, under dotted names."""
+    return list(_leaves(tool.input_schema, tool.input_schema))
+
+
+def _leaves(schema: dict[str, Any], root: dict[str, Any], prefix: str = "") -> Iterator[Field]:
+    for field in outline({**root, "properties": schema["properties"], "required": []} if prefix else root):
+        if field.name and "." not in field.name:
+            yield (named := field._replace(name=prefix + field.name))
+            if "properties" in field.schema and prefix.count(".") < 2:
+                yield from _leaves(field.schema, root, f"{named.name}.")
+
+
+def last_name(field: Field) -> str:
+    return plain(field.name.rpartition(".")[2])
+
+
+def paging_arguments(arguments: list[Field]) -> list[Field]:
+    """Those by which a tool may page, the likeliest first."""
+    return [field for names in (CURSOR, COUNTER) for field in arguments if names.fullmatch(last_name(field))]
+
+
+def cursors_in(value: Any, argument: Field) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """The fields of a page that may hold the argument's next value."""
+    for path, item in fields_of(value):
+        name = plain(path[-1])
+        is_next = CURSOR.fullmatch(name) or name == last_name(argument) or name.startswith("next")
+        if (
+            is_next
+            and not re.search("prev|start|before", name)
+            and (item is None or type(item) in (str, int))
+        ):
+            yield path, item
+
+
+def unasked_cut(value: Any, tool: Tool | None, arguments: Mapping[str, Any] | None) -> str | None:
+    """Name the sign that a list goes on, unless the caller has asked for a size."""
+    if not isinstance(value, Mapping) or any(is_page_size(path[-1]) for path, _ in fields_of(arguments)):
+        return None
+    if sign := missing_rows_sign(value) or cut_sign(value):
+        return sign
+    fields = list(fields_of(value))
+    has_flag = any(isinstance(item, bool) and _is_flag(path[-1]) for path, item in fields)
+    if tool is None or has_flag or not any(isinstance(item, list) and item for _, item in fields):
+        return None
+    # A field such as "next" is a cursor only for a tool that can take one.
+    for argument in paging_arguments(arguments_of(tool)):
+        given = argument_at(arguments or {}, argument.name)
+        for path, item in () if _NO_CURSOR.fullmatch(last_name(argument)) else cursors_in(value, argument):
+            is_named = CURSOR.fullmatch(name := plain(path[-1])) and not _NO_CURSOR.fullmatch(name)
+            if is_named and _is_set(item) and item != given:
+                return f"{'.'.join(path)} is set"
+    return None
+
+
+def _is_flag(name: str) -> bool:
+    return bool(_MORE.fullmatch(plain(name)) or _LAST.fullmatch(plain(name)))
+
+
+def selected_whole(
+    value: Any,
+    shaping: Shaping,
+    tool: Tool | None,
+    arguments: Mapping[str, Any] | None,
+    *,
+    to_file: bool = False,
+) -> Any:
+    """Apply ``select``, and raise if that or a file would pass one page off as the whole list."""
+    selected = shaping.selected(value)
+    if (
+        shaping.allow_partial
+        or not (shaping.select or to_file)
+        or not (sign := unasked_cut(value, tool, arguments))
+    ):
+        return selected
+    if source := shaping.select:
+        words = set(re.findall(r"[\w*]+", source))
+        lists = {name for path, item in fields_of(value) if isinstance(item, list) for name in (*path, "*")}
+        is_kept = sign.partition(" is ")[0].rpartition(".")[2] in words or unasked_cut(selected, tool, None)
+        takes_first_rows = re.fullmatch(r"[\w.]+\[(0|0?:\d+)\](\.[^|]*)?", source)
+        if words.isdisjoint(lists) or takes_first_rows or (is_kept and not to_file):
+            return selected
+    raise MCPOutputError(
+        f"the result is one page of several ({sign}), and {'output_path' if to_file else 'select'} drops "
+        "that sign. Read them all with MCPExtractOperator, .extract() or iter_rows, or set "
+        "allow_partial=True if this page will do."
+    )
 
 
 def full_page_sign(count: int, arguments: Mapping[str, Any]) -> str | None:

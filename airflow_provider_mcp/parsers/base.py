@@ -30,6 +30,8 @@ class Parser(ABC):
 
     # Such a parser gives [] for blank text.
     gives_list = False
+    # Such a parser refuses an error message itself, or was told to read one.
+    knows_errors = True
 
     def __init__(self, **options: Any) -> None:
         # Every option's default is empty, so these are the ones that the user gave.

@@ -11,6 +11,8 @@ from airflow_provider_mcp.results.error_sentences import is_only_an_error
 class Text(Parser):
     """Gives the text exactly as it was sent, even where it is JSON."""
 
+    knows_errors = False
+
     def __init__(self) -> None:
         super().__init__()
 
@@ -28,7 +30,7 @@ class Lines(Parser):
         option, a text that is only an error is refused.
     """
 
-    gives_list = takes_errors_for_lines = True
+    gives_list, knows_errors = True, False
 
     def __init__(
         self,

@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError, MCPToolError
 from airflow_provider_mcp.results.error_sentences import is_error_message, is_only_an_error
 from airflow_provider_mcp.results.excerpts import cut, show, unreadable
 from airflow_provider_mcp.results.expressions import Expression
+from airflow_provider_mcp.results.failure_signs import failure_field, seconds_in, stated_wait
 from airflow_provider_mcp.results.json_text import container_or_text
 from airflow_provider_mcp.results.tool_result import ToolResult, is_value_from_text, texts_of
 
-OPTIONS = ("parser", "select", "fail_if", "parse_from", "retry_if")
-_SEEMS_AN_ERROR = "The result reads as an error message, though the tool did not mark it as one."
+OPTIONS = ("parser", "select", "fail_if", "parse_from", "retry_if", "retry_after", "allow_partial")
+# The Python SDK puts this before the text of a tool's exception.
+_SDK_PREFIX = r"^Error (?:executing|calling) tool \S+: "
+_RESOURCE_ALONE = "To get the resource alone, set parse_from='resources[0]'."
+
+
+class Refusal(NamedTuple):
+    cause: str
+    seconds: float | None
 
 
 class Shaping:
@@ -27,6 +36,8 @@ class Shaping:
     :param fail_if: JMESPath that, when true of the value before ``select``, marks the call as failed.
     :param parse_from: JMESPath that picks the text to be read.
     :param retry_if: JMESPath that says that the tool refused and did nothing.
+    :param retry_after: JMESPath that picks the seconds to wait from such a refusal.
+    :param allow_partial: Whether one page of a longer list will do.
     """
 
     def __init__(
@@ -36,6 +47,8 @@ class Shaping:
         fail_if: str | None = None,
         parse_from: str | None = None,
         retry_if: str | None = None,
+        retry_after: str | None = None,
+        allow_partial: bool | None = False,
     ) -> None:
         if parser is not None:
             _check_parser(parser)
@@ -44,6 +57,10 @@ class Shaping:
         self._fail_if = _expression("fail_if", fail_if)
         self._parse_from = _expression("parse_from", parse_from)
         self._retry_if = _expression("retry_if", retry_if)
+        self._retry_after = _expression("retry_after", retry_after)
+        if not isinstance(allow_partial, bool | None):
+            raise MCPConfigError(f"allow_partial must be True or False, got {show(allow_partial)}.")
+        self.allow_partial = bool(allow_partial)
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Shaping:
@@ -54,40 +71,82 @@ class Shaping:
     def has_refusals(self) -> bool:
         return self._retry_if is not None
 
-    def apply(self, result: ToolResult) -> Any:
-        """Return the shaped value, or raise if it cannot be parsed or ``fail_if`` holds."""
-        return self.selected(self.checked(result))
-
-    def checked(self, result: ToolResult) -> Any:
-        value = self._parsed(result)
-        if self._fail_if and self._fail_if.holds(value):
-            raise MCPToolError(f"{self._fail_if} is true of the result: {show(value, 2000)}")
+    def checked(
+        self, result: ToolResult, arguments: Collection[str] | None = None, until: Expression | None = None
+    ) -> Any:
+        """Return the parsed value, or raise if the result reports a failure. A sensor awaits ``until``."""
+        if self._fail_if:
+            if self._fail_if.holds(value := self._parsed(result)):
+                raise MCPToolError(f"{self._fail_if} is true of the result: {show(value, 2000)}")
+            return value
+        self._refuse_failed_object(result.value, arguments, until)
+        try:
+            value = self._parsed(result)
+        except MCPOutputError:
+            _refuse_error_text(result, is_error_message)
+            raise
+        # Our other parsers tell an error from their data themselves.
+        if not getattr(self._parser, "knows_errors", False):
+            _refuse_error_text(result, is_only_an_error if self._parser else is_error_message)
+        if value is not result.value:
+            self._refuse_failed_object(value, arguments, until)
         return value
+
+    def _refuse_failed_object(
+        self, value: Any, arguments: Collection[str] | None, until: Expression | None
+    ) -> None:
+        name = failure_field(value, arguments or ()) if isinstance(value, dict) else None
+        # An author who reads that very field knows of it.
+        if name and not any(one and name in one.fields_read() for one in (until, self._select)):
+            raise _unmarked(f"its field {name!r} says that it failed", value)
 
     def selected(self, value: Any) -> Any:
         return self._select.pick(value) if self._select else value
 
     def surprises(self, result: ToolResult) -> list[str]:
-        found = [] if self._parse_from else _surprises_in(result, has_parser=self._parser is not None)
-        if getattr(self._parser, "takes_errors_for_lines", False):
-            text = _picked_text(self._parse_from, result) if self._parse_from else result.text
-            if is_only_an_error(text):
-                found.append(f"""{_SEEMS_AN_ERROR} To fail on it, set fail_if="starts_with([0], '...')".""")
-        return found
+        """Where the value is right, and may not be what its reader expects another time."""
+        if self._parser or self._parse_from or len(result.content) < 2 or not is_value_from_text(result):
+            return []
+        blocks, resources = texts_of(result)
+        if blocks and resources:
+            return [f"The result's text and its embedded resource were joined. {_RESOURCE_ALONE}"]
+        texts = blocks or resources
+        is_list = isinstance(result.value, list) and len(result.value) == len(texts) > 1
+        if is_list and not isinstance(container_or_text(texts[0]), str):
+            return [
+                "The value is a list only because the tool sent several blocks. With one block it would not "
+                "be, and with none it would be ''. parsers.Json(many=True) always gives a list."
+            ]
+        return []
 
-    def refusal_in(self, said: ToolResult | str) -> str | None:
-        """Say so if ``retry_if`` holds of a result, or of the text of a tool's error."""
+    def refusal_in(self, said: ToolResult | str | dict[str, Any]) -> Refusal | None:
+        """Say so if ``retry_if`` holds of a result, of the text of a tool's error, or of a JSON-RPC error."""
         assert self._retry_if
-        values = [said, container_or_text(said)] if isinstance(said, str) else [said.value]
-        if not isinstance(said, str) and (self._parser or self._parse_from):
-            with suppress(MCPError):  # A refusal seldom looks like the data.
-                values.append(self._parsed(said))
+        if isinstance(said, dict):
+            values = [*_readings(str(said.get("message"))), said, said.get("data")]
+        elif isinstance(said, str):
+            values = _readings(said)
+        else:
+            values = _readings(said.value) if isinstance(said.value, str) else [said.value]
+            if self._parser or self._parse_from:
+                with suppress(MCPError):  # A refusal seldom looks like the data.
+                    values.append(self._parsed(said))
         for value in values:
             # An expression that was written for the refusal need not fit the data.
             with suppress(MCPOutputError):
-                if self._retry_if.holds(value):
-                    return f"the tool refused, since {self._retry_if} is true of {show(value, 500)}."
+                if value is not None and self._retry_if.holds(value):
+                    cause = f"the tool refused, since {self._retry_if} is true of {show(value, 500)}."
+                    return Refusal(cause, self._wait_in(values))
         return None
+
+    def _wait_in(self, values: list[Any]) -> float | None:
+        for value in values if self._retry_after else ():
+            with suppress(MCPOutputError):
+                if self._retry_after and (seconds := seconds_in(self._retry_after.search(value))) is not None:
+                    return seconds
+        # An object's fields say it more exactly than the text that spells them.
+        ordered = sorted(values, key=lambda value: isinstance(value, str))
+        return next((seconds for seconds in map(stated_wait, ordered) if seconds is not None), None)
 
     def _parsed(self, result: ToolResult) -> Any:
         if self._parse_from:
@@ -95,32 +154,36 @@ class Shaping:
             return _parse(self._parser, text) if self._parser else container_or_text(text)
         if self._parser is None:
             return result.value
+        if len(result.content) > 1 and all(texts_of(result)):
+            raise MCPOutputError(
+                "the result has a text and an embedded resource, which the parser would read as one. "
+                + _RESOURCE_ALONE
+            )
         # With no rows, the SDKs send no block, and structured content that wraps the empty list.
         if getattr(self._parser, "gives_list", False) and not result.content and result.value in ([], None):
             return _parse(self._parser, "" if result.structured is not None else result.text)
         return _parse(self._parser, result.text)
 
 
-def _surprises_in(result: ToolResult, *, has_parser: bool) -> list[str]:
-    """Warn where the value may not be what it seems."""
-    if not has_parser and isinstance(result.value, str) and is_error_message(result.value):
-        return [f"""{_SEEMS_AN_ERROR} To fail on it, set fail_if="starts_with(@, '...')"."""]
-    if len(result.content) < 2 or not (has_parser or is_value_from_text(result)):
-        return []
-    blocks, resources = texts_of(result)
-    if blocks and resources:
-        return [
-            "The result's text and its embedded resource were joined. "
-            "To get the resource alone, set parse_from='resources[0]'."
-        ]
-    texts = blocks or resources
-    is_list = not has_parser and isinstance(result.value, list) and len(result.value) == len(texts) > 1
-    if is_list and not isinstance(container_or_text(texts[0]), str):
-        return [
-            "The value is a list only because the tool sent several blocks. With one block it would not be, "
-            "and with none it would be ''. parsers.Json(many=True) always gives a list."
-        ]
-    return []
+def _refuse_error_text(result: ToolResult, is_error: Callable[[str], bool]) -> None:
+    text = result.value
+    if isinstance(text, dict) and len(text) == 1:  # An SDK has wrapped it, and no schema says so.
+        text = text.get("result")
+    # A resource is a file, whatever it opens with.
+    if isinstance(text, str) and is_error(text) and not texts_of(result)[1]:
+        raise _unmarked("it reads as an error message", text)
+
+
+def _unmarked(sign: str, value: Any) -> MCPToolError:
+    return MCPToolError(
+        f"the tool did not mark its result as an error, but {sign}: {show(value, 2000)} "
+        "If this is data, say with fail_if what a failure is. fail_if='`false`' lets every result pass."
+    )
+
+
+def _readings(text: str) -> list[Any]:
+    bare = re.sub(_SDK_PREFIX, "", text)
+    return [text, *[bare] * (bare != text), container_or_text(bare)]
 
 
 def _expression(option: str, source: str | None) -> Expression | None:

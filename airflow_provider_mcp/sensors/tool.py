@@ -57,6 +57,7 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
         idempotent: bool | None = None,
         deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
         retry_if: str | None = None,
+        retry_after: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -65,14 +66,13 @@ class MCPToolSensor(MCPCallOperator, BaseSensorOperator):
         self.arguments = arguments
         self.fail_if = fail_if
         self.retry_if = retry_if
+        self.retry_after = retry_after
         self.validate_output = validate_output
         self.idempotent = idempotent
         self.deferrable = deferrable
         self._deadline: float | None = None
         self._peer: Peer | None = None
-        self._check_options(
-            {"until": until, "fail_if": fail_if, "retry_if": retry_if, "idempotent": idempotent}
-        )
+        self._check_options(vars(self))
 
     @classmethod
     def check_options(cls, options: dict[str, Any]) -> None:

@@ -53,20 +53,20 @@ class Comparison:
         self._seen, self._on_changed, self._most = seen, on_changed, most
         self._key = None if key is None else Expression(key, option="key")
         self._room = MAX_RUN_BYTES
+        self._contents: dict[bytes, bytes] = {}
 
     def take_rows(self, rows: Iterable[Any]) -> None:
         assert self._key
-        in_page: dict[bytes, Any] = {}
         for row in rows:
             key = digest_of(named := key_of(self._key, row))
-            if in_page.setdefault(key, row) != row:
+            if self._contents.setdefault(key, content := digest_of(row)) != content:
                 raise MCPOutputError(
                     f"{self._key} picks {show(named, 100)} from two different rows, so one would be lost. "
                     "Several fields make a key, as in key='[project, number]'."
                 )
             # A row comes on two pages if the list moves between them.
             if key not in self.listed:
-                self._take(key, digest_of(row) if self._on_changed else _UNREAD, row)
+                self._take(key, content if self._on_changed else _UNREAD, row)
         if len(self.listed) > MAX_KEYS:
             raise MCPOutputError(
                 f"a watch holds at most {MAX_KEYS:,} rows. Narrow the list with its arguments."

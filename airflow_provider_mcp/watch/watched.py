@@ -38,6 +38,8 @@ class Watched:
     parse_from: str | None = None
     retry_if: str | None = None
     select: str | None = None
+    retry_after: str | None = None
+    allow_partial: bool | None = None
 
     def to_json(self) -> dict[str, Any]:
         """An option that is not set is left out, so that adding one to this class restarts no watch."""
@@ -53,7 +55,10 @@ class Watched:
     @property
     def source(self) -> str:
         """What has been seen holds for as long as this stays the same."""
-        return digest_of(replace(self, fail_if=None, idempotent=None, retry_if=None).to_json()).hex()
+        harmless: dict[str, Any] = dict.fromkeys(
+            ("fail_if", "idempotent", "retry_if", "retry_after", "allow_partial")
+        )
+        return digest_of(replace(self, **harmless).to_json()).hex()
 
     def comparison(self, seen: Seen, *, most: int = 0) -> Comparison:
         return Comparison(seen, self.key, on_changed=self.on == "changed", most=most)

@@ -23,8 +23,7 @@ _CHECK_FIRST = " Check the effect of the unknown ones first: they may have run."
 def on_clear_after_kill(writes: Tally, *, keeps_results: bool) -> str:
     """From the ledger's entries alone, since the task could say nothing."""
     keeping = (
-        "Clearing the task keeps the finished writes whose arguments are the same, and sends the others. "
-        "In a shared session it sends them all, unless the task has once=True."
+        "Clearing the task keeps the finished writes whose arguments are the same, and sends the others."
     )
     return (keeping if keeps_results else _FROM_THE_START) + _CHECK_FIRST * bool(writes[Outcome.UNKNOWN])
 
@@ -39,11 +38,8 @@ def on_clear(ledger: Ledger, *, has_succeeded: bool = False) -> str | None:
     check = _CHECK_FIRST if unknown else ""
     if not planned and not hasattr(ledger.state.context["task"], "pushes_mcp_record"):
         return f"{counts}{_FROM_THE_START}{check}"
-    if has_succeeded and not once:
-        but = ", but for those whose results it could not read" if planned and planned.unread else ""
-        return f"{counts}Clearing a successful task sends every write again{but}. once=True prevents that."
-    if planned and planned.is_in_shared_session and not once:
-        return f"{counts}Clearing the task opens a new shared session, and sends every write again.{check}"
+    if has_succeeded and not once and not (planned and planned.has_failures):
+        return f"{counts}Clearing a successful task sends every write again. once=True prevents that."
     if planned and len(planned.calls) == writes.total() == 1 and (advice := _on_one_write(ledger, planned)):
         return advice
     lost = (

@@ -118,13 +118,13 @@ class Entries(Struct):
             self.inputs[series] = digest
             self.write_line(_json(["input", digest]))
 
-    def add_success(self, unread: set[str]) -> None:
-        self.write_line(_json(["success", sorted(unread)]))
+    def add_success(self, beside_failures: set[str]) -> None:
+        self.write_line(_json(["success", sorted(beside_failures)]))
 
     def read(self, lines: Iterable[Line], *, outlasts_success: bool) -> None:
         for try_number, series, (kind, *rest) in lines:
             if kind == "call":
-                key, outcome, fields = rest
+                key, outcome, fields = _current(rest[0]), *rest[1:]
                 if kept := fields.get("answer"):
                     fields["answer"] = Answer(self.tools[kept[0]], *kept[1:])
                 if "handle" in fields:
@@ -144,7 +144,7 @@ class Entries(Struct):
             elif kind == "items of":
                 self.indexed_input = self.inputs[rest[1]] = rest[0]
             elif kind == "success":
-                self._pass_success(set(rest[0]), once=outlasts_success)
+                self._pass_success(set(map(_current, rest[0])), once=outlasts_success)
         for key in self.by_key:
             self._remember(key, None)
 
@@ -152,10 +152,11 @@ class Entries(Struct):
     def has_unknown_write(self) -> bool:
         return any(entry.is_write and entry.outcome is Outcome.UNKNOWN for entry in self.by_key.values())
 
-    def _pass_success(self, unread: set[str], *, once: bool) -> None:
+    def _pass_success(self, beside_failures: set[str], *, once: bool) -> None:
         """An unknown write is not forgotten, though it holds nothing back now."""
         noted = {
-            key: Noted.UNREAD if key in unread else one.noted_at_best for key, one in self.by_key.items()
+            key: Noted.BESIDE_FAILURES if key in beside_failures else one.noted_at_best
+            for key, one in self.by_key.items()
         }
         kept = {
             key for key in noted if decide(noted[key], Rerun.CLEAR_OF_SUCCESS, once=once) is not Verdict.SEND
@@ -174,10 +175,15 @@ class Entries(Struct):
 
 
 def is_needed_after_success(lines: Iterable[Line]) -> bool:
-    """Whether it has an unknown write, or a result that a successful batch could not read."""
+    """Whether it has an unknown write, or is of a batch that succeeded with failures."""
     if (entries := Entries.of(lines, outlasts_success=False)) is None or entries.has_unknown_write:
         return True
     return any(entry.series is None for entry in entries.by_key.values())
+
+
+def _current(key: str) -> str:
+    """An operator's call is the same in any shared session, which some keys name after an "@"."""
+    return key if key.startswith("tool ") else key.partition("@")[0]
 
 
 def hook_key(conn_id: str, tool: str) -> str:

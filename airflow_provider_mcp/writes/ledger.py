@@ -6,7 +6,7 @@ The rest of the package relies on this:
 1. A write leaves only after its entry is stored as UNKNOWN, and after all earlier tries have been read.
 2. An entry is never more hopeful than the truth. A line that is lost leaves UNKNOWN behind.
 3. Entries are deleted only once Airflow has confirmed the task's success, or if no write may have run.
-   An UNKNOWN write, and a result that a successful batch could not read, are still kept.
+   An UNKNOWN write, and the writes of a batch that succeeded with failures, are still kept.
 4. An operator's calls are told apart by their arguments, in ``planned.py``. Other calls, made through the
    hook, are known by their tool alone, and are refused on a retry but never replayed.
 5. The notes of a try that Airflow has replaced fail, even once the next has ended, so it sends no write.
@@ -23,14 +23,13 @@ from typing import Any
 from airflow_provider_mcp.client.call import CallState, Outcome
 from airflow_provider_mcp.compat.channel import airflow_channel, ask_airflow
 from airflow_provider_mcp.compat.private import call_at_end, clear_mark, is_resumed, tries_left
-from airflow_provider_mcp.exceptions import MCPOutcomeUnknownError
 from airflow_provider_mcp.secrets.connection import Secrets
 from airflow_provider_mcp.secrets.masking import Preview, with_secret_arguments
 from airflow_provider_mcp.state.earlier import convert_for
 from airflow_provider_mcp.state.journal import Journal
 from airflow_provider_mcp.state.task import TaskState
 from airflow_provider_mcp.writes.entries import Entries, Entry, hook_key
-from airflow_provider_mcp.writes.planned import Planned, ThisTry
+from airflow_provider_mcp.writes.planned import Planned, ThisTry, refusal_of_tool
 from airflow_provider_mcp.writes.rules import LedgerUnavailable, Tally, has_run
 
 log = logging.getLogger(__name__)
@@ -81,13 +80,13 @@ class Ledger:
         for call in planned.calls:
             call.keeper = self
 
-    async def recall(self, conn_id: str, session_id: str | None) -> None:
+    async def recall(self, conn_id: str) -> None:
         """Give the planned calls what earlier tries have learnt."""
         assert self.planned
         # Even a first try may have been given a write that another index has made.
         if self.state.can_move and not self._is_read and any(call.idempotent is False for call in self.calls):
             await ask_airflow(self._read)
-        self.planned.recall(conn_id, session_id)
+        self.planned.recall(conn_id)
 
     def refuse_repeat(self, call: CallState, conn_id: str) -> None:
         """Raise if the hook is asked for a tool that an earlier try has written with."""
@@ -95,7 +94,7 @@ class Ledger:
             key := self.entries.hook_writes.get(hook_key(conn_id, call.spec.tool))
         ):
             call.recall(Outcome.UNKNOWN, self.entries.by_key[key].try_number)
-            raise MCPOutcomeUnknownError(f"try {call.earlier_try} of this task has already sent this call.")
+            raise refusal_of_tool(call)
 
     async def before_sending(self, call: CallState, conn_id: str, secrets: Secrets) -> None:
         """Store the note of a write, or raise."""
@@ -198,10 +197,11 @@ class Ledger:
         # A try that Airflow has replaced may still get here, while the next one needs the entries.
         if not self._journal.pages or not self.state.is_task_in("success"):
             return
-        unread = self.planned.unread if self.planned else set()
-        is_needed = unread or self.entries.has_unknown_write or self._journal.has_borrowed
+        keys = self.planned.keys.values() if self.planned and self.planned.has_failures else ()
+        kept = {key for key in keys if (entry := self.entries.by_key.get(key)) and entry.may_have_written}
+        is_needed = kept or self.entries.has_unknown_write or self._journal.has_borrowed
         if is_needed or (self.now.once and has_run(self.writes())):
-            self.entries.add_success(unread)
+            self.entries.add_success(kept)
             self._journal.write()
         else:
             self._journal.delete()

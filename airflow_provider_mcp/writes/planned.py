@@ -1,4 +1,4 @@
-"""An operator's calls, each matched with its entry by its connection, tool, arguments and shared session."""
+"""An operator's calls, each matched with its entry by its connection, tool and arguments."""
 
 from __future__ import annotations
 
@@ -46,10 +46,12 @@ class Planned:
         # Known as soon as the arguments are: each call's key, and the digest of all the arguments.
         self.keys: dict[CallState, str] = {}
         self.digest: str | None = None
-        self.is_in_shared_session = False
-        # Finished writes: those whose results are not kept, and those that a batch could not read.
+        # The items of a batch that cannot be prepared.
+        self.invalid: set[CallState] = set()
+        # The finished writes whose results are not kept.
         self.unkept: set[str] = set()
-        self.unread: set[str] = set()
+        # Whether the task succeeds though calls have failed.
+        self.has_failures = False
         # Finished writes that a clear has not sent again.
         self.skipped: list[CallState] = []
 
@@ -58,29 +60,27 @@ class Planned:
         # The keys of the operators that have run before it in the same task.
         self._taken: set[str] = before._taken | set(before.keys.values()) if before else set()
 
-    def recall(self, conn_id: str, session_id: str | None) -> None:
+    def recall(self, conn_id: str) -> None:
         """Call it before the calls are prepared, so that a kept result needs no server, and again after."""
-        self.is_in_shared_session, entries = session_id is not None, self._entries
-        for call in self.calls:
+        entries, valid = self._entries, [call for call in self.calls if call not in self.invalid]
+        for call in valid:
             if call.arguments is None and (kept := entries.tools.get(call.spec.tool)):
                 with suppress(MCPArgumentError):
                     call.arguments = kept.preparer.prepare(call.spec.arguments)
                     call.idempotent = call.spec.is_idempotent(kept.tool)
-        if any(call.arguments is None for call in self.calls):
+        if any(call.arguments is None for call in valid):
             return
-        if all(call.idempotent for call in self.calls) and not (entries.by_key or self._now.may_retry):
+        if all(call.idempotent for call in valid) and not (entries.by_key or self._now.may_retry):
             return
         self.digest = _digest([call.arguments for call in self.calls])
         seen = Counter(key.partition(".")[0] for key in self._taken)
-        session = f"@{_digest(session_id)[:8]}" if session_id else ""
-        # A clear opens a new shared session, and once=True must hold even so.
-        of_any_session = {key.partition("@")[0]: key for key in entries.by_key if self._now.once}
         for index, call in enumerate(self.calls):
+            if call in self.invalid:
+                continue
             name = _digest([conn_id, call.spec.tool, call.arguments])[:20]
             seen[name] += 1  # A batch may hold the same call twice.
-            own = f"{name}.{seen[name]}"
-            keys = [own + session, of_any_session.get(own), self._other_key(conn_id, index)]
-            self.keys[call] = next((key for key in keys if key and self._binds(key)), own + session)
+            own, other = f"{name}.{seen[name]}", self._other_key(conn_id, index)
+            self.keys[call] = other if other and not self._binds(own) and self._binds(other) else own
             if call.earlier_try is None:
                 self._restore(call)
         self._refuse_changed_arguments()
@@ -92,6 +92,8 @@ class Planned:
 
     def refusal(self, call: CallState) -> MCPError:
         """The error for a call that an earlier try has made, and of which no answer is kept."""
+        if self.keys[call].startswith("tool "):
+            return refusal_of_tool(call)
         earlier = f"try {call.earlier_try} of this task has already sent this call"
         if call.outcome is Outcome.FINISHED:
             return ResultNotKept(
@@ -139,7 +141,7 @@ class Planned:
         tally: Tally = Counter()
         for call in self.calls:
             earlier = None if call.may_have_run else self._entries.ran.get(self.keys.get(call, ""))
-            if earlier or call.idempotent is False:
+            if earlier or (call.idempotent is False and call not in self.invalid):
                 tally[earlier.outcome if earlier else call.outcome] += 1
         return tally
 
@@ -189,7 +191,7 @@ class Planned:
                 spec.job and answer and handle_in(answer.read(spec).value, spec.job).id != entry.lost_job
             )
             return Noted.JOB_LEFT if is_other else Noted.JOB_LOST
-        if entry.outcome is Outcome.FAILED and answer and answer.is_failure(spec.shaping):
+        if entry.outcome is Outcome.FAILED and answer and answer.is_failure(spec.shaping, call.arguments):
             return Noted.FAILED
         if entry.outcome is Outcome.FINISHED and not (answer or self._value_in(entry)):
             return Noted.UNKEPT
@@ -214,7 +216,7 @@ class Planned:
             ):
                 raise ArgumentsChanged(
                     f"the arguments have changed since try {entry.try_number} sent a write, so nothing is "
-                    "sent now. The connection, the tool and the shared session count too. To let "
+                    "sent now. The connection and the tool count too. To let "
                     "retries go on, use no template that differs between tries."
                 )
 
@@ -222,15 +224,15 @@ class Planned:
 class PlannedCall(Planned):
     """The one call of a task, which may wait for a job."""
 
-    def recall(self, conn_id: str, session_id: str | None) -> None:
-        (call,), self.is_in_shared_session = self.calls, session_id is not None
+    def recall(self, conn_id: str) -> None:
+        (call,) = self.calls
         # Templates may render otherwise now, so the job is found without its arguments.
         if call not in self.keys and (key := next(iter(self._jobs()), "job" if call.handle else None)):
             self.keys[call] = key
             if key in self._entries.by_key and self._entries.by_key[key].has_job:
                 self._restore(call)
         else:
-            super().recall(conn_id, session_id)
+            super().recall(conn_id)
 
     def claimed(self) -> set[str]:
         # A resumed call may end before it is matched with its entry.
@@ -250,17 +252,18 @@ class PlannedCall(Planned):
 
 
 class PlannedBatch(Planned):
-    def note(self, call: CallState) -> None:
-        if key := self.keys.get(call):
-            is_unread = call.stage is Stage.ANSWERED and not call.idempotent
-            (self.unread.add if is_unread else self.unread.discard)(key)
-        super().note(call)
-
     def _other_key(self, conn_id: str, index: int) -> str | None:
         return f"item {index}" if self.digest == self._entries.indexed_input else None
 
     def _spares_a_retry(self, call: CallState) -> bool:
         return call.has_job or call.stage is Stage.ACCEPTED
+
+
+def refusal_of_tool(call: CallState) -> MCPError:
+    return MCPOutcomeUnknownError(
+        f"try {call.earlier_try} of this task has already written with this tool through the hook, whose "
+        "calls are not told apart by their arguments. This one is not sent."
+    )
 
 
 def _digest(value: Any) -> str:

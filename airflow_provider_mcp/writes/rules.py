@@ -24,8 +24,8 @@ class Noted(Enum):
     # It failed by a fail_if that no longer holds of its kept answer.
     MENDED = auto()
     FINISHED = auto()
-    # It finished, and a batch that went on to succeed could not read its result.
-    UNREAD = auto()
+    # It finished, in a batch that succeeded with failures. A clear is for those.
+    BESIDE_FAILURES = auto()
     # It finished, and its result was too large or too private to keep.
     UNKEPT = auto()
     # Its job went on when the try was cut off.
@@ -61,7 +61,7 @@ _TABLE = {
     Noted.FAILED:   (REFUSE, SEND,   SEND),
     Noted.MENDED:   (REPLAY, REPLAY, SEND),
     Noted.FINISHED: (REPLAY, REPLAY, SEND),
-    Noted.UNREAD:   (REPLAY, REPLAY, REPLAY),
+    Noted.BESIDE_FAILURES: (REPLAY, REPLAY, REPLAY),
     Noted.UNKEPT:   (REFUSE, REFUSE, SEND),
     Noted.JOB:      (ATTACH, SEND,   SEND),
     Noted.JOB_LEFT: (ATTACH, ATTACH, SEND),
@@ -92,6 +92,10 @@ class LedgerUnavailable(MCPConnectionError):
 
 
 class ArgumentsChanged(MCPOutcomeUnknownError):
+    pass
+
+
+class Unguarded(MCPOutcomeUnknownError):
     pass
 
 

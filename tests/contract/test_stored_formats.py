@@ -225,8 +225,8 @@ def test_state_of_an_earlier_try_keeps_writes_from_running_again(dag, run_dag, s
             task_id="batch", tool="write", arguments=items, on_error="collect", **after("mcp_batch_0")
         )
     run = run_dag(dag)
-    assert "has already sent this call" in run.error("write")
-    assert (run.value("job"), run.value("batch")) == ({"a": 1}, [{"n": 0}, None, {"n": 2}])
+    assert "has already written with this tool" in run.error("write")
+    assert (run.value("job"), run.value("batch", "mcp_partial")) == ({"a": 1}, [{"n": 0}, None, {"n": 2}])
     assert server.calls == [("write", {"n": 2})]
 
 

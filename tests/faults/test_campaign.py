@@ -28,6 +28,11 @@ def could_keep_results(attempt):
     return not attempt.struck - {"xcom"} and not attempt.faults & {"crash", "crash before", "cut line"}
 
 
+def keeps_results(task, success):
+    """Whether a clear of it is for its failures alone. A fault of Airflow's at the end can only keep more."""
+    return task.options.get("once") or success.xcoms.get("mcp_failures")
+
+
 def repeats(task):
     finished = set()
     for tries in task.series:
@@ -39,7 +44,7 @@ def repeats(task):
                 ran.add(n)
                 if fault is None and task.kind != "hook" and could_keep_results(attempt):
                     finished.add(n)
-        if attempt.state == "success" and not task.options.get("once"):
+        if attempt.state == "success" and not keeps_results(task, attempt):
             finished.clear()
 
 
@@ -97,7 +102,7 @@ def wrong_values(task):
             if value != (None if n in listed - kept else receipts.get(n) or "no result"):
                 yield attempt, f"write {n} has the value {value!r}, and the server gave {receipts.get(n)!r}"
         # After this, a clear must bring new results, unless Airflow was out of reach when the task ended.
-        if not task.options.get("once"):
+        if not keeps_results(task, attempt):
             receipts, kept = receipts if attempt.struck else {}, set()
 
 

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from demo.processes import wait_for
+from tests.live.airflow_api import ENDED
 from tests.servers.scripted import ScriptedServer, structured, text
 
 DAY = "2020-01-01T00:00:00Z"
@@ -104,10 +105,10 @@ def assert_second_tries_went_on(run, writes, label):
     """The write is refused, the job is attached to, and the batch keeps its results and sends the rest."""
     assert set(writes.of(label).values()) == {1}
     assert {run.instance(task_id)["try_number"] for task_id in ("write", "job", "batch")} == {2}
-    assert run.states().items() >= {"write": "failed", "job": "success", "batch": "success"}.items()
+    assert run.states().items() >= {"write": "failed", "job": "success", "batch": "failed"}.items()
     assert "has already sent this call" in run.error("write")
     assert run.value("job") == "execution 1"
-    assert run.value("batch") == results(*[1] * 4, None, None, *[1] * 14)
+    assert run.value("batch", "mcp_partial") == results(*[1] * 4, None, None, *[1] * 14)
     assert [failure["index"] for failure in run.value("batch", "mcp_failures")] == [4, 5]
 
 
@@ -118,9 +119,9 @@ def test_retry_uses_what_finished_and_sends_only_what_did_not_run(runs, writes):
     assert len(writes.of("retry")) == 11
     assert {run.instance(task_id)["try_number"] for task_id in run.states()} == {2}
     succeeded = {task_id for task_id, state in run.states().items() if state == "success"}
-    assert succeeded == {"finished", "not_run", "batch"}
+    assert succeeded == {"finished", "not_run"}
     assert [run.value("finished"), run.value("not_run")] == results(1, 1)
-    assert run.value("batch") == results(1, None, None, 1)
+    assert run.value("batch", "mcp_partial") == results(1, None, None, 1)
     assert [failure["index"] for failure in run.value("batch", "mcp_failures")] == [1, 2]
     assert run.value("batch", "mcp_call")["writes"] == {
         "finished": 2,
@@ -128,7 +129,7 @@ def test_retry_uses_what_finished_and_sends_only_what_did_not_run(runs, writes):
         "failed": 1,
         "not_run": 0,
     }
-    for task_id in ("unknown", "strict_batch"):
+    for task_id in ("unknown", "batch", "strict_batch"):
         assert run.error(task_id).startswith("MCPOutcomeUnknownError")
     assert "has already sent this call" in run.error("unknown")
     assert run.value("failed", "mcp_call")["writes"]["failed"] == 1
@@ -186,7 +187,7 @@ def test_retry_of_a_killed_task_repeats_nothing_and_a_clear_sends_the_unknown(li
     ended(run)
     assert_second_tries_went_on(run, writes, "killed")
     assert (run.states()["hook"], run.value("hook", "mcp_call")["kind"]) == ("failed", "hook")
-    assert "has already sent this call" in run.error("hook")
+    assert "has already written with this tool" in run.error("hook")
     run.clear(only_failed=True)
     assert ended(run) == "success"
     assert [run.value("write"), run.value("hook")] == results(2, 2)
@@ -226,9 +227,12 @@ def xcom_keys(run, task_id):
 
 
 def wait_for_new_batch_to_end(run):
-    wait_for(lambda: run.states()["batch"] == "success", "the new try to succeed")
+    wait_for(
+        lambda: (ti := run.instance("batch"))["try_number"] == 2 and ti["state"] in ENDED,
+        "the new try to end",
+    )
     pid = run.instance("batch")["pid"]
-    wait_for(lambda: not psutil.pid_exists(pid), "the new try to delete its ledger")
+    wait_for(lambda: not psutil.pid_exists(pid), "the new try to exit")
 
 
 def test_killed_scheduler_makes_no_write_run_twice_though_retries_is_0(live, writes):
@@ -268,10 +272,11 @@ def test_killed_scheduler_makes_no_write_run_twice_though_retries_is_0(live, wri
         run.wait()
         assert writes.of(label) == dict.fromkeys(["write held", "job started", *BATCH], 1)
         assert {run.instance(task_id)["try_number"] for task_id in run.states()} == {2}
-        assert (run.states()["batch"], run.value("batch")[:4]) == ("success", results(1, 1, 1, 1))
+        key = "return_value" if run.states()["batch"] == "success" else "mcp_partial"
+        assert run.value("batch", key)[:4] == results(1, 1, 1, 1)
         assert (run.states()["job"], run.value("job")) == ("success", "execution 1")
         assert {run.value(task_id, "mcp_call")["try_number"] for task_id in run.states()} == {2}
         if label != "alive":  # There the old try may note its results in time for the new one.
             assert_second_tries_went_on(run, writes, label)
             assert "return_value" not in xcom_keys(run, "write")
-            assert "mcp_partial" not in xcom_keys(run, "batch")
+            assert "return_value" not in xcom_keys(run, "batch")

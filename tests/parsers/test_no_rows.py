@@ -9,6 +9,7 @@ from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.parsers import Json, KeyValue, Lines, Python, Regex, Table, Template, Yaml
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ResultReader
+from tests.results.shaping import shaped
 
 ONE_OR_MANY = [
     Json,
@@ -51,12 +52,12 @@ def result_of(rows):
 @pytest.mark.parametrize("count", [0, 1, 2])
 @pytest.mark.parametrize("row", [{"id": 1}, {}, [1, 2], [], 7, -0.5, "Oslo", None, False])
 def test_one_block_for_each_row_always_gives_a_list(row, count):
-    assert Shaping(parser=Json(many=True)).apply(result_of([row] * count)) == [row] * count
+    assert shaped(Shaping(parser=Json(many=True)), result_of([row] * count)) == [row] * count
 
 
 def test_selecting_rows_from_a_single_block_names_the_parser():
     with pytest.raises(MCPOutputError, match=r"Json\(many=True\)"):
-        Shaping(select="[*].id").apply(result_of([{"id": 1}]))
+        shaped(Shaping(select="[*].id"), result_of([{"id": 1}]))
 
 
 @each(

@@ -14,6 +14,7 @@ from airflow_provider_mcp.results.attachments import attachments
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.results.tool_result import ResultReader
+from tests.results.shaping import shaped
 
 FOLDER = os.environ.get("MCP_TEST_DATA")
 pytestmark = pytest.mark.skipif(not FOLDER, reason="MCP_TEST_DATA is not set")
@@ -104,11 +105,11 @@ def test_real_result_gives_useful_fields_or_its_own_error(record):
     result = read(record)
     if '"success": false' in text:
         with pytest.raises(MCPToolError) as caught:
-            shaping.apply(result)
+            shaped(shaping, result)
         assert json.loads(text)["error"] in str(caught.value)
         return
 
-    value, _ = make_storable(shaping.apply(result))
+    value, _ = make_storable(shaped(shaping, result))
     assert holds(value, record["arguments"]), value
     links = [block["uri"] for block in result.content if block["type"] == "resource_link"]
     assert [found.describe()["uri"] for found in attachments(result)] == links

@@ -7,6 +7,7 @@ from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError, MCPT
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ResultReader, ToolResult
+from tests.results.shaping import shaped
 
 
 async def async_parser(text):
@@ -15,24 +16,24 @@ async def async_parser(text):
 
 def test_select_picks_from_what_the_parser_gave():
     shaping = Shaping(parser=parsers.Table(), select="[*].b")
-    assert shaping.apply(ToolResult("unused", "a,b\n1,2\n3,4")) == ["2", "4"]
+    assert shaped(shaping, ToolResult("unused", "a,b\n1,2\n3,4")) == ["2", "4"]
 
 
 def test_fail_if_sees_the_value_before_select():
     shaping = Shaping(select="rows", fail_if="success == `false`")
-    assert shaping.apply(ToolResult({"success": True, "rows": [1]})) == [1]
+    assert shaped(shaping, ToolResult({"success": True, "rows": [1]})) == [1]
     with pytest.raises(MCPToolError, match=r"success == `false`.*no such table"):
-        shaping.apply(ToolResult({"success": False, "error": "no such table"}))
+        shaped(shaping, ToolResult({"success": False, "error": "no such table"}))
 
 
 def test_failing_function_is_an_output_error_that_shows_the_text():
     with pytest.raises(MCPOutputError, match=r"parser int raised ValueError.*The text was: 'many'") as caught:
-        Shaping(parser=int).apply(ToolResult(None, "many"))
+        shaped(Shaping(parser=int), ToolResult(None, "many"))
     assert isinstance(caught.value.__cause__, ValueError)
 
 
 def test_generator_is_read_to_a_list():
-    assert Shaping(parser=lambda text: map(int, text.split())).apply(ToolResult(None, "1 2")) == [1, 2]
+    assert shaped(Shaping(parser=lambda text: map(int, text.split())), ToolResult(None, "1 2")) == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -84,9 +85,9 @@ def said(*texts):
 
 def test_first_line_guards_lines():
     shaping = Shaping(parser=parsers.Lines(), fail_if="starts_with([0], 'Error')")
-    assert (shaping.apply(said("a\nb")), shaping.apply(said())) == (["a", "b"], [])
+    assert (shaped(shaping, said("a\nb")), shaped(shaping, said())) == (["a", "b"], [])
     with pytest.raises(MCPToolError):
-        shaping.apply(said("Error retrieving members of 'a'"))
+        shaped(shaping, said("Error retrieving members of 'a'"))
 
 
 @pytest.mark.parametrize(("parser", "guard"), [(parsers.Lines(), "([0], "), (None, "(@, ")])
@@ -98,7 +99,7 @@ def test_text_that_reads_as_an_error_warns_and_names_the_guard(parser, guard):
 
 def test_missing_resource_is_no_rows_only_in_an_empty_result():
     shaping = Shaping(parser=parsers.Table(), parse_from="resources")
-    assert shaping.apply(said()) == shaping.apply(said("")) == []
+    assert shaped(shaping, said()) == shaped(shaping, said("")) == []
     with pytest.raises(MCPOutputError, match=r"lacks.*No such file"):
-        shaping.apply(said("No such file"))
-    assert Shaping(parser=parsers.Lines(), parse_from="value.rows").apply(said('{"rows": []}')) == []
+        shaped(shaping, said("No such file"))
+    assert shaped(Shaping(parser=parsers.Lines(), parse_from="value.rows"), said('{"rows": []}')) == []

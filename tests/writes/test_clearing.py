@@ -39,21 +39,18 @@ def test_green_batch_keeps_the_results_that_it_could_not_read(run_dag, conn, ser
         return broken(text) if "1" in text else text
 
     dag, call = dag_with(conn, MCPBatchOperator, arguments=ITEMS, parser=parser, on_error="collect")
-    assert "every write again, but for those whose" in run_dag(dag).record("call")["on_clear"]
+    assert "keeps the finished writes" in run_dag(dag).record("call")["on_clear"]
     call.parser = None
     assert clear_and_run(dag).value("call") == ITEMS
-    assert sorted(arguments["n"] for _, arguments in server.calls) == [0, 0, 1, 2, 2]
+    assert sorted(arguments["n"] for _, arguments in server.calls) == [0, 1, 2]
 
 
-@pytest.mark.parametrize(
-    ("once", "said", "executions"), [(False, "new shared session", 2), (True, "kept", 1)]
-)
-def test_clear_in_a_shared_session_does_what_it_says(run_dag, conn, server, once, said, executions):
+def test_clear_in_a_shared_session_sends_no_finished_write(run_dag, conn, server):
     with new_dag() as dag, shared_session(conn):
-        call = MCPToolOperator(task_id="call", mcp_conn_id=conn, tool="write", parser=broken, once=once)
-    assert said in run_dag(dag).error("call")
+        call = MCPToolOperator(task_id="call", mcp_conn_id=conn, tool="write", parser=broken)
+    assert "kept" in run_dag(dag).error("call")
     call.parser = None
-    assert (clear_and_run(dag).value("call"), server.executions["write"]) == ({}, executions)
+    assert (clear_and_run(dag).value("call"), server.executions["write"]) == ({}, 1)
 
 
 @pytest.mark.parametrize("wrong", ["{job: jobId}", "{id: to_string(nothing)}"])

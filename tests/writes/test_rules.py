@@ -9,7 +9,7 @@ from airflow_provider_mcp.writes.rules import Noted, Rerun, Verdict, decide
 from demo.processes import ROOT
 
 CELLS = list(itertools.product(Noted, Rerun, (False, True)))
-HAS_FINISHED = {Noted.FINISHED, Noted.MENDED, Noted.UNREAD, Noted.UNKEPT}
+HAS_FINISHED = {Noted.FINISHED, Noted.MENDED, Noted.BESIDE_FAILURES, Noted.UNKEPT}
 
 
 @pytest.mark.parametrize(("noted", "rerun", "once"), CELLS)
@@ -19,7 +19,7 @@ def test_cell_keeps_the_promises(noted, rerun, once):
         assert verdict is Verdict.SEND
     elif rerun is Rerun.RETRY or (noted in HAS_FINISHED and (once or rerun is Rerun.CLEAR)):
         assert verdict is not Verdict.SEND
-    elif noted is not Noted.UNREAD:  # A person can always get past a write that has not finished.
+    elif noted is not Noted.BESIDE_FAILURES:  # A person can always get past a write that has not finished.
         assert verdict is (
             Verdict.ATTACH if noted is Noted.JOB_LEFT and (once or rerun is Rerun.CLEAR) else Verdict.SEND
         )

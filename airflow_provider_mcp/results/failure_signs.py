@@ -1,0 +1,87 @@
+"""What an object plainly says of a failure, and how long a refusal asks us to wait."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+_SUCCESS = {"success", "successful", "succeeded", "issuccess", "ok"}
+_ERROR = {"error", "errormessage", "errormsg", "iserror", "haserror", "exception"}
+_STATUS = {"status", "statuscode", "httpstatus", "code"}
+# What stands around an error. Any other field that is set makes the object a record that mentions one.
+_AROUND = re.compile(
+    r"(error|http|status)?(code|message|msg|description|details?|type|text|name|class|status)?|errors|iserror|haserror"
+    r"|reason|hint|suggestions?|help|title|cause|stack|traceback|exception|tool|retry\w*|documentationurl"
+    r"|(request|trace|correlation)id|timestamp|extensions|jsonrpc"
+)
+_WAIT = re.compile(r"(?:retry(?:after|in|delay)|wait(?:time)?)(s|secs?|seconds|ms|millis|milliseconds)?")
+_WAIT_IN_WORDS = (
+    r"(?i)\b(?:(?:retry|try(?: again)?)[ _-](?:after|in)|wait(?: for)?)\W{1,3}(\d{1,9}(?:\.\d+)?)(?![\d:/-])"
+    r" ?(?:(ms|milli|h|m|s)[a-z]*)?"
+)
+_SECONDS = {"ms": 0.001, "milli": 0.001, "m": 60, "h": 3600}
+
+
+def plain(name: object) -> str:
+    """``next_cursor``, ``nextCursor`` and ``Next-Cursor`` are one name."""
+    return re.sub(r"[^a-z]", "", str(name).lower())
+
+
+def failure_field(value: Mapping[Any, Any], arguments: Collection[str] = ()) -> str | None:
+    """Name the field by which an object says that it failed. It may echo ``arguments`` beside its error."""
+    if len(value) > 50:
+        return None
+    names = {key: plain(key) for key in value}
+    for key, name in names.items():
+        if name in _SUCCESS and value[key] is False:
+            return str(key)
+    found = next((key for key, name in names.items() if _is_failure(name, value[key], value)), None)
+    if found is None:
+        return None
+    is_record = any(
+        value[key] and key not in arguments and not _AROUND.fullmatch(names[key]) for key in value
+    )
+    return None if is_record else str(found)
+
+
+def _is_failure(name: str, said: Any, value: Mapping[Any, Any]) -> bool:
+    if name in _ERROR:
+        is_denied = isinstance(said, str) and said.strip().lower() in (
+            "",
+            "none",
+            "null",
+            "no",
+            "false",
+            "ok",
+        )
+        return said is True or (isinstance(said, str | dict) and bool(said) and not is_denied)
+    if name == "errors":  # GraphQL's. Elsewhere it is what a linter has found.
+        return bool(said) and value.get("data", True) is None
+    if name in _STATUS and isinstance(said, str | int):
+        has_message = any(plain(key) in ("message", "detail") for key in value)
+        is_http = has_message and re.fullmatch(r"[45]\d\d", str(said))
+        return bool(is_http) or str(said).lower() in ("error", "fail", "failed", "failure")
+    return False
+
+
+def stated_wait(said: Any, depth: int = 3) -> float | None:
+    """The seconds that a refusal names in one of the usual ways."""
+    if isinstance(said, str):
+        found = re.search(_WAIT_IN_WORDS, said[:2000])
+        return float(found[1]) * _SECONDS.get((found[2] or "").lower(), 1) if found else None
+    if not (isinstance(said, Mapping) and depth):
+        return None
+    for key, item in said.items():
+        if (name := _WAIT.fullmatch(plain(key))) and (seconds := seconds_in(item)) is not None:
+            return seconds / 1000 if (name[1] or "").startswith("m") else seconds
+    return next((wait for item in said.values() if (wait := stated_wait(item, depth - 1)) is not None), None)
+
+
+def seconds_in(said: Any) -> float | None:
+    try:
+        seconds = float(said.removesuffix("s") if isinstance(said, str) else said)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return seconds if 0 <= seconds < math.inf and not isinstance(said, bool) else None

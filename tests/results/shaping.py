@@ -1,0 +1,2 @@
+def shaped(shaping, result):
+    return shaping.selected(shaping.checked(result))
