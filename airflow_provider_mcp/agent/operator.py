@@ -17,6 +17,7 @@ from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.running import fail_if_replaced, is_replaced
 from airflow_provider_mcp.hooks.task_try import TaskTry
 from airflow_provider_mcp.operators.link import MCPCallLink
+from airflow_provider_mcp.operators.output import refuse_xcom_references
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -74,6 +75,9 @@ class MCPAgentOperator(AgentOperator):
         try:
             with scope.failures():
                 answer = loop()
+                refuse_xcom_references(
+                    answer, answer if self.multiple_outputs and isinstance(answer, dict) else {}
+                )
                 fail_if_replaced()
         except (Exception, AirflowTaskTimeout) as error:
             if not is_replaced():

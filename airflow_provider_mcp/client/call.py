@@ -93,6 +93,8 @@ class Seam:
 class CallSpec(Struct, frozen=True, kw_only=True):
     tool: str
     arguments: Mapping[str, Any] | None = None
+    # The paths of the arguments that another task has given.
+    wired: Sequence[tuple[str, ...]] = ()
     idempotent: bool | None = None
     use: Use = Use.CALL
     validate_output: bool = True

@@ -82,6 +82,7 @@ class Client:
                 hints=spec.idempotent is None and spec.use is not Use.PAGES,
             )
         call.arguments = listed.preparer.prepare(spec.arguments)
+        listed.preparer.refuse_lost(spec.wired, call.arguments)
         call.headers = argument_headers(listed.mirrored, call.arguments)
         for tool in tools_of(spec.job).values() if spec.job else ():
             await self.find(tool)

@@ -123,6 +123,7 @@ def _secret_arguments(args: tuple[str, ...], masked: tuple[str, ...]) -> Iterato
     for name, value in named_arguments(args):
         if "://" in value or (not value.startswith("--") and (suggests_a_secret(name) or name in masked)):
             yield name or "the command's URL", value
+    yield from ((name, value) for index, value in enumerate(args) if (name := f"args[{index}]") in masked)
 
 
 def _add_secrets(secrets: Secrets, extras: Extras, settings: list[tuple[str, str]]) -> None:
@@ -130,8 +131,8 @@ def _add_secrets(secrets: Secrets, extras: Extras, settings: list[tuple[str, str
     names = [name.lower() for name, _ in settings]
     if unknown := sorted(masked.difference(names)):
         raise MCPConfigError(
-            f"the extra 'mask' takes the names of headers, env, flags or URL parameters, or 'path', and one "
-            f"of its entries is none of those.{did_you_mean(unknown[0], names)}"
+            f"the extra 'mask' takes the names of headers, env, flags or URL parameters, 'args[N]' or "
+            f"'path', and one of its entries is none of those.{did_you_mean(unknown[0], names)}"
         )
     hidden = extras.mapping("secret_headers") | extras.mapping("secret_env")
     for name, value in settings:

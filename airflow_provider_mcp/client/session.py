@@ -250,7 +250,7 @@ class Session:
                 log.log(
                     level,
                     "Connected to %s at %s (MCP %s).",
-                    peer.server,
+                    settings.secrets.scrub(peer.server),
                     settings.address,
                     peer.protocol_version,
                 )

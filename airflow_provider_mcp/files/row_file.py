@@ -6,6 +6,7 @@ import gzip
 import hashlib
 import importlib.util
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Protocol
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 SUFFIXES = (".jsonl", ".jsonl.gz", ".parquet")
 # What an object store's driver holds in memory before it uploads a part.
 _BLOCK_BYTES = 8 * 2**20
+# An object's key may take 1,024 bytes, of which a draft or an attachment needs some for its own name.
+_LONGEST_NAME, _LONGEST_PATH = 255, 940
 
 
 class RowWriter(Protocol):
@@ -93,8 +96,6 @@ class RowFile:
         folder, _, name = self._target.rpartition("/")
         if is_local(target):
             os.makedirs(folder or "/", exist_ok=True)
-        elif any(mark in self._target for mark in "*?["):
-            raise ValueError("object stores take *, ? and [ for patterns")
         if self._fs.isdir(self._target):  # The draft would be moved into it.
             raise IsADirectoryError("it is a folder")
         # A unit test calls execute() with no context.
@@ -153,10 +154,21 @@ def check_output_path(output_path: Any, *, is_rendered: bool = False) -> None:
 def storage_path(path: Any) -> ObjectStoragePath:
     from airflow.sdk import ObjectStoragePath  # Loads fsspec, which most tasks never need.
 
-    if isinstance(path, ObjectStoragePath):
-        return ObjectStoragePath(f"file://{os.path.abspath(path.path)}") if not path.protocol else path
-    text = os.fspath(path)
-    return ObjectStoragePath(text if "://" in text else f"file://{os.path.abspath(text)}")
+    is_built = isinstance(path, ObjectStoragePath) and path.protocol
+    text = str(path) if isinstance(path, ObjectStoragePath) else os.fspath(path)
+    if found := re.search(r"::|[\x00-\x1f\ud800-\udfff]", text):
+        raise ValueError(f"it holds {found[0]!r}, at which readers of the path would cut or change it")
+    if not is_built:
+        path = ObjectStoragePath(
+            text if re.match(r"[\w+.-]+://", text) else f"file://{os.path.abspath(text)}"
+        )
+    if not is_local(path) and (found := re.search(r"[*?[#]", text.partition("://")[2].partition("/")[2])):
+        raise ValueError(f"it holds {found[0]!r}, which an object store's URL takes for a pattern or a query")
+    lengths = [len(part.encode()) for part in path.path.split("/")]
+    if (max(lengths) > _LONGEST_NAME and is_local(path)) or sum(lengths) + len(lengths) > _LONGEST_PATH:
+        raise ValueError(f"a name may take {_LONGEST_NAME} bytes, and the whole path {_LONGEST_PATH}")
+    whole: ObjectStoragePath = path
+    return whole
 
 
 def is_local(path: ObjectStoragePath) -> bool:

@@ -22,7 +22,7 @@ from airflow_provider_mcp.client.questions import Unanswered
 from airflow_provider_mcp.compat.channel import is_airflow_loaded
 from airflow_provider_mcp.hooks.loop_thread import Stopped
 from airflow_provider_mcp.hooks.running import current_try, task_timeouts
-from airflow_provider_mcp.secrets.connection import Secrets
+from airflow_provider_mcp.secrets.connection import Secrets, writable
 from airflow_provider_mcp.secrets.masking import MAX_MESSAGE, masked_text
 from airflow_provider_mcp.writes.advice import NOT_REPEATED, on_clear
 from airflow_provider_mcp.writes.rules import (
@@ -173,7 +173,10 @@ def _has_hook_written() -> bool:
 
 def _users_own(cause: BaseException | None) -> BaseException | None:
     """The traceback of a user's parser or callback helps; that of our own lower layers does not."""
-    return None if isinstance(cause, exceptions.MCPError) else cause
+    link = cause
+    while link and writable(str(link)) == str(link):
+        link = link.__cause__ or link.__context__
+    return None if link or isinstance(cause, exceptions.MCPError) else cause
 
 
 def _final(name: str) -> type[exceptions.MCPError]:

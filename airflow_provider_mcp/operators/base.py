@@ -11,7 +11,7 @@ from airflow.sdk import XComArg
 
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.jobs.polling import JobPolling
-from airflow_provider_mcp.compat.private import is_xcom_reference, partial_of
+from airflow_provider_mcp.compat.private import partial_of
 from airflow_provider_mcp.compat.version import AirflowTaskTimeout
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.files.row_file import RowFile, check_output_path
@@ -23,7 +23,7 @@ from airflow_provider_mcp.hooks.running import current_warnings, fail_if_replace
 from airflow_provider_mcp.hooks.task_try import TaskTry
 from airflow_provider_mcp.operators.finish import Finished
 from airflow_provider_mcp.operators.link import MCPCallLink
-from airflow_provider_mcp.operators.output import FILES_KEY, MCPOutput
+from airflow_provider_mcp.operators.output import FILES_KEY, MCPOutput, refuse_xcom_references
 from airflow_provider_mcp.operators.rendering import TypedRendering
 from airflow_provider_mcp.records.record import RECORD_KEY, CallRecord, push_record
 from airflow_provider_mcp.results.shaping import Shaping
@@ -150,14 +150,7 @@ class MCPBaseOperator(TypedRendering):
                 "tool that sends a block for each row, parsers.Json(many=True)."
             )
         pushes = {key: finished.value[key] for key in field_keys(finished.value)}
-        for key, value in ((None, finished.value), *pushes.items()):
-            if isinstance(value, str) and is_xcom_reference(value):
-                what = "the result" if key is None else f"the result's field {key!r}"
-                raise MCPOutputError(
-                    f"{what} is a path under [common.io] xcom_objectstorage_path, so the next task would get "
-                    "that file's contents in its place. Give XCom a folder of its own, or put the result in "
-                    "a list with select='[@]'."
-                )
+        refuse_xcom_references(finished.value, pushes)
         if finished.files:
             pushes[FILES_KEY] = finished.files
         try:
@@ -210,6 +203,7 @@ class MCPCallOperator(MCPBaseOperator):
             idempotent=self.idempotent,
             validate_output=self.validate_output,
             expectation=self.expectation,
+            wired=self._wired,
             shaping=shaping or Shaping.of(vars(self)),
             **options,
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from airflow_provider_mcp.client.questions import Asked, Questions, Unanswered, fields_of, secret_fields
@@ -15,7 +16,8 @@ from airflow_provider_mcp.schema.outline import Field, outline
 OPTIONS = ["Accept", "Decline", "Cancel"]
 
 
-def ask(ti: Any, conn_id: str, tool: str, asked: dict[str, Message]) -> None:
+def ask(ti: Any, conn_id: str, tool: str, asked: dict[str, Message], mask: Callable[[str], str]) -> None:
+    """Viewers see the form, so ``mask`` hides what the task's tab hides."""
     params = {}
     for key, question in asked.items():
         schema = as_object(question.get("requestedSchema"))
@@ -25,8 +27,8 @@ def ask(ti: Any, conn_id: str, tool: str, asked: dict[str, Message]) -> None:
                 "person's answer to everyone who can see the task. Give answers={...}, from a Variable."
             )
         for field in outline(schema):
-            params[_name(asked, key, field.name)] = _param(field, schema)
-    body = "\n\n".join(escape_markdown(str(question.get("message", ""))) for question in asked.values())
+            params[_name(asked, key, field.name)] = _param(field, schema, mask)
+    body = "\n\n".join(escape_markdown(mask(str(question.get("message", "")))) for question in asked.values())
     # Before 3.4 Airflow cannot change a task's form, so this has to be said beforehand.
     body += "\n\n*If an answer does not fit, this form opens again, empty. The tab MCP call then says why.*"
     shown = post_form(
@@ -46,11 +48,17 @@ def ask(ti: Any, conn_id: str, tool: str, asked: dict[str, Message]) -> None:
         )
 
 
-def _param(field: Field, schema: Message) -> dict[str, Any]:
+def _param(field: Field, schema: Message, mask: Callable[[str], str]) -> dict[str, Any]:
     """No field is required in the form, since that would block Decline and Cancel too."""
     pattern, is_needed = field.schema.get("pattern"), field.required and field.types != ["boolean"]
     hints = [field.description, "Needed to accept." * is_needed, f"Pattern: {pattern}" * bool(pattern)]
-    optional = field._replace(required=False, schema=field.schema | {"description": " ".join(hints).strip()})
+    shown = field.schema | {"description": " ".join(hints).strip()}
+    shown |= {
+        name: mask(shown[name]) for name in ("description", "title") if isinstance(shown.get(name), str)
+    }
+    if isinstance(default := shown.get("default"), str) and mask(default) != default:
+        del shown["default"]  # Masked, it would be sent back as stars.
+    optional = field._replace(required=False, schema=shown)
     param = param_of(optional, schema)
     return param.serialize() | {"value": False if is_bare_switch(field) else param.value}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_provider_mcp.compat.private import PlainXComArg, literal, mapped_over
+from airflow_provider_mcp.compat.private import PlainXComArg, is_xcom_reference, literal, mapped_over
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.records.record import RECORD_KEY
 from airflow_provider_mcp.results.storable import field_keys
@@ -68,6 +68,18 @@ class MCPOutput(PlainXComArg):
             else kwargs
             for kwargs in value
         ]
+
+
+def refuse_xcom_references(value: Any, fields: Mapping[str, Any]) -> None:
+    """For a value and those of its fields that get an XCom of their own."""
+    for key, pushed in ((None, value), *fields.items()):
+        if isinstance(pushed, str) and is_xcom_reference(pushed):
+            what = "the result" if key is None else f"the result's field {key!r}"
+            raise MCPOutputError(
+                f"{what} is a path under [common.io] xcom_objectstorage_path, so the next task would get "
+                "that file's contents in its place. Give XCom a folder of its own, or put the result in "
+                "a list, as with select='[@]'."
+            )
 
 
 def _literals(value: Any, file_endings: tuple[str, ...]) -> Any:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from airflow.sdk import XComArg
 from jinja2 import Environment, Undefined, nodes
 
 from airflow_provider_mcp.compat.private import FieldRendering, came_from_upstream
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 class TypedRendering(FieldRendering):
     # Fields that XCom's rules would change: what Airflow shows, and what was rendered.
     _unshowable: Mapping[str, tuple[Any, Any]] = {}
+    # The paths of the arguments that another task gives.
+    _wired: tuple[tuple[str, ...], ...] = ()
 
     def render_template(
         self,
@@ -40,7 +44,10 @@ class TypedRendering(FieldRendering):
     def render_fields(self, names: list[str], context: Context, render: Callable[[list[str]], None]) -> None:
         map_index = getattr(context.get("ti"), "map_index", None)
         # Airflow would render the data that expand_kwargs takes from another task.
-        render([name for name in names if not came_from_upstream(self, name, map_index)])
+        written = [name for name in names if not came_from_upstream(self, name, map_index)]
+        given = [getattr(self, name) for name in ("arguments", "mapped_arguments") if name in written]
+        self._wired = tuple(path for arguments in given for path in _wired_paths(arguments))
+        render(written)
         # Airflow stores the rendered fields next: they must be storable, and the secrets known by then.
         self._unshowable = unshowable = {}
         for name in {"arguments", "mapped_arguments", "answers"}.intersection(names):
@@ -65,6 +72,13 @@ class TypedRendering(FieldRendering):
         """Return a field as it was rendered, which may be more than Airflow can show."""
         shown, rendered = self._unshowable.get(name, (None, None))
         return rendered if getattr(self, name) is shown else getattr(self, name)
+
+
+def _wired_paths(arguments: Any) -> Iterator[tuple[str, ...]]:
+    for name, value in arguments.items() if isinstance(arguments, dict) else ():
+        if isinstance(value, XComArg) or (isinstance(value, str) and re.search(r"\{\{.*xcom_pull", value)):
+            yield (name,)
+        yield from ((name, *path) for path in _wired_paths(value))
 
 
 def has_template(text: str, env: Environment) -> bool:

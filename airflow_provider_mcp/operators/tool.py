@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow_provider_mcp.client.call import CallState, Stage
@@ -18,6 +19,7 @@ from airflow_provider_mcp.operators import human
 from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.operators.finish import Finished, Finisher
 from airflow_provider_mcp.records.record import CallRecord, push_record
+from airflow_provider_mcp.secrets.masking import masked_text
 from airflow_provider_mcp.triggers.base import (
     can_poll_in_triggerer,
     is_stranded,
@@ -203,7 +205,10 @@ class MCPToolOperator(MCPCallOperator):
                 self.log.info("Cancelling the job when a person stops a deferred task needs Airflow 3.3.")
             self.defer(trigger=MCPJobTrigger(payload), method_name="execute_complete")
         with self._cancelling_on_error(record.call, handle):
-            human.ask(context["ti"], self.mcp_conn_id, self.tool, handle.asked)
+            mask = partial(
+                masked_text, secrets=record.secrets, arguments=record.call.arguments or record.given_arguments
+            )
+            human.ask(context["ti"], self.mcp_conn_id, self.tool, handle.asked, mask)
         self.log.info("The tool's question waits for a person, under Required Actions.")
         human.wait_for_reply(self, context["ti"], "execute_complete", payload, deadline)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 
+from airflow_provider_mcp.secrets.connection import writable
+
 log = logging.getLogger(__name__)
 
 MAX_WARNINGS = 20
@@ -15,7 +17,7 @@ class Warnings:
         self._is_logged = is_logged
 
     def add(self, *warnings: str) -> None:
-        for warning in warnings:
+        for warning in map(writable, warnings):
             if warning not in self.said and len(self.said) < MAX_WARNINGS:
                 self.said.append(warning)
                 if self._is_logged:

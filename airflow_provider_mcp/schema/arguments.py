@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,8 @@ from airflow_provider_mcp.schema.suggestions import nearest
 from airflow_provider_mcp.schema.tool import Tool
 
 log = logging.getLogger(__name__)
+
+_LEFT_OUT = object()
 
 # The rules that judge each argument alone, and so hold whatever the others turn out to be.
 _PER_ARGUMENT = ("properties", "patternProperties", "additionalProperties", "propertyNames")
@@ -44,6 +46,26 @@ class ArgumentPreparer:
         :raises MCPArgumentError: With every fault that was found.
         """
         return self._prepare(arguments, self._root, ())
+
+    def refuse_lost(self, paths: Iterable[tuple[str, ...]], prepared: dict[str, Any]) -> None:
+        """Raise if one of these arguments was left out, or is a null that means the same to the tool."""
+        for path in paths:
+            value: Any = prepared
+            for name in path:
+                value = value.get(name, _LEFT_OUT) if isinstance(value, dict) else value
+            schema = (
+                (self._tool.input_schema.get("properties") or {}).get(path[0]) if len(path) == 1 else None
+            )
+            is_default = (
+                value is None and isinstance(schema, dict) and schema.get("default", _LEFT_OUT) is None
+            )
+            if value is _LEFT_OUT or is_default:
+                raise MCPArgumentError(
+                    f"argument {'.'.join(path)!r} comes from another task, and is null or blank. Without it "
+                    "the call could cover far more than was meant. If it may be left out, have that task "
+                    "give all the arguments as one object, as with select='{name: field}' and "
+                    "arguments=task.output."
+                )
 
     def check_known(
         self, arguments: Mapping[str, Any] | None, *, unknown: Collection[str] = (), complete: bool = True

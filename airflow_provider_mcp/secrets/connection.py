@@ -60,7 +60,7 @@ class Secrets:
         """Return ``text`` fit for a log or an error."""
         for secret in self._in_text:
             text = text.replace(secret, MASK)
-        return text
+        return writable(text)
 
     def scrub_data(self, value: Any, found: set[str] | None = None) -> Any:
         """Return a JSON value without credentials, and add the names of their settings to ``found``."""
@@ -86,6 +86,11 @@ class Secrets:
                 self.credentials.add(value)
         if level is Secrecy.IN_RESULTS_TOO:
             self._in_results = _joined(self._in_results, dict.fromkeys(spellings(value), name))
+
+
+def writable(text: str) -> str:
+    """Half of a surrogate pair, which JSON can carry, kills a task that writes it to Airflow's log."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def spellings(secret: str) -> set[str]:

@@ -42,6 +42,11 @@ def test_only_read_only_tools_are_offered_or_run_on_one_session(ask, model, serv
     assert "hunter2" not in str(run.record("agent"))
 
 
+def test_answer_that_xcom_would_take_for_a_stored_value_is_refused(ask, monkeypatch):
+    monkeypatch.setattr("airflow_provider_mcp.operators.output.is_xcom_reference", '{"a":1}'.__eq__)
+    assert "xcom_objectstorage_path" in ask(in_turn(("read", {"a": 1}))).error("agent")
+
+
 def test_no_tool_to_offer_is_a_clear_error(ask, server):
     del server.tools["read"]
     run = ask(in_turn(), retries=1)

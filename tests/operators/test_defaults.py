@@ -1,12 +1,15 @@
 """With no option set, a task is right or red."""
 
+import gzip
 import json
 import os
+import string
 import subprocess
 import time
+import traceback
 
 import pytest
-from airflow.sdk import task
+from airflow.sdk import ObjectStoragePath, task
 
 from airflow_provider_mcp import (
     MCPBatchOperator,
@@ -18,8 +21,10 @@ from airflow_provider_mcp import (
     paging,
     parsers,
 )
-from airflow_provider_mcp.exceptions import MCPConnectionError, MCPOutputError
+from airflow_provider_mcp.exceptions import MCPConfigError, MCPConnectionError, MCPError, MCPOutputError
+from airflow_provider_mcp.files.row_file import RowFile
 from airflow_provider_mcp.operators import batch as batch_module
+from airflow_provider_mcp.operators import human
 from tests.conftest import COMMAND
 from tests.dag_runs import clear_and_run, new_dag
 from tests.servers.scripted import structured, text
@@ -210,3 +215,101 @@ def test_child_process_writes_on_the_first_try_alone(run_dag, server):
     run_dag(dag)
     assert server.executions["write"] == 1
     assert "this is try 2 of its task" in said[1]
+
+
+def test_null_from_another_task_is_never_left_out(run_dag, conn, server):
+    nullable = {"anyOf": [{"type": "string"}, {"type": "null"}]}
+    properties = {"owner": {"type": "string"}, "team": nullable | {"default": None}, "due": nullable}
+    server.add_tool("write", schema={"type": "object", "properties": properties})
+    with new_dag(default_args={"mcp_conn_id": conn, "tool": "write"}) as dag:
+        found = MCPToolOperator(task_id="find", tool="read", arguments={"owner": None}).output
+        for name in properties:
+            MCPToolOperator(task_id=name, arguments={name: found["owner"]})
+        found >> MCPToolOperator(task_id="pulled", arguments={"owner": "{{ ti.xcom_pull('find').owner }}"})
+        MCPToolOperator(task_id="literal", arguments={"owner": None})
+        MCPToolOperator(task_id="whole", arguments=found)
+    run = run_dag(dag)
+    for task_id in ("owner", "team", "pulled"):
+        assert "comes from another task, and is null" in run.error(task_id)
+    assert [run.value(task_id) for task_id in ("due", "literal", "whole")] == [{"due": None}, {}, {}]
+    assert server.executions["write"] == 3
+
+
+@pytest.mark.parametrize("parser", [None, lambda text: (_ for _ in ()).throw(ValueError(text))])
+def test_half_an_emoji_from_a_server_can_be_logged(conn, server, parser):
+    server.add_tool("write", lambda _: text("Party \ud83c") | {"isError": parser is None})
+    with pytest.raises(MCPError, match="Party") as caught:
+        MCPHook(conn).call_tool("write", parser=parser)
+    assert "".join(traceback.format_exception(caught.value)).encode()
+
+
+def test_question_shows_a_viewer_no_secret(run_dag, conn, server, monkeypatch):
+    forms, schema = (
+        [],
+        {"type": "object", "properties": {"sure": {"type": "boolean", "description": "Is it hunter2-x9?"}}},
+    )
+    params = {"message": "Sign in with hunter2-x9?", "requestedSchema": schema}
+    asking = {
+        "resultType": "input_required",
+        "inputRequests": {"q": {"method": "elicitation/create", "params": params}},
+    }
+    server.stateless = True
+    server.script("tools/call", lambda request: request.answer(asking))
+    monkeypatch.setattr(human, "post_form", lambda **form: forms.append(form) or 1 / 0)
+    with new_dag() as dag:
+        MCPToolOperator(
+            task_id="call",
+            mcp_conn_id=conn,
+            tool="write",
+            arguments={"password": "hunter2-x9"},
+            answers="human",
+        )
+    run_dag(dag)
+    assert "Sign in with" in forms[0]["body"]
+    assert "hunter2" not in str(forms)
+
+
+def test_gzip_reply_of_several_members_is_read_and_counted(connect, server):
+    def in_members(request):
+        body = json.dumps(request.response(text("x" * 5000))).encode()
+        members = b"".join(gzip.compress(body[start : start + 500]) for start in range(0, len(body), 500))
+        request.reply(200, members, content_encoding="gzip")
+
+    server.script("tools/call", in_members, in_members)
+    assert MCPHook(connect(server.url)).call_tool("write").value == "x" * 5000
+    with pytest.raises(MCPError, match="max_response_bytes"):
+        MCPHook(connect(server.url, max_response_bytes=4000)).call_tool("write")
+
+
+@pytest.mark.parametrize(
+    "mark", ["::", "://", "%20", "é", "\n", "\t", "\ud83c", "x" * 300, *string.punctuation, " "], ids=ascii
+)
+@pytest.mark.parametrize("root", ["{}", "file://{}"])
+def test_path_names_its_own_file_or_is_refused_at_once(tmp_path, root, mark):
+    path, uris = f"{root.format(tmp_path)}/a{mark}", []
+    try:
+        files = [RowFile(f"{path}{name}.jsonl", None) for name in "bc"]
+    except MCPConfigError:
+        assert mark in ("::", "\n", "\t", "\ud83c", "x" * 300)
+        return
+    for number, file in enumerate(files):
+        file.write([number])
+        uris.append(file.publish()["uri"])
+    assert [ObjectStoragePath(uri).read_text() for uri in uris] == ["0\n", "1\n"]
+
+
+@pytest.mark.parametrize(
+    ("table", "way_out", "rows"),
+    [
+        ("name\nSmith, Jo\nRay, Al", {"delimiter": "\t"}, [{"name": "Smith, Jo"}, {"name": "Ray, Al"}]),
+        (
+            "Customer,,Totals,\nid,name,net,tax\n1,Jo,5,1",
+            {"skip_lines": 1},
+            [{"id": "1", "name": "Jo", "net": "5", "tax": "1"}],
+        ),
+    ],
+)
+def test_table_whose_header_could_be_either_line_is_refused(table, way_out, rows):
+    with pytest.raises(MCPOutputError, match=next(iter(way_out))):
+        parsers.Table()(table)
+    assert parsers.Table(**way_out)(table) == rows

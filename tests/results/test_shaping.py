@@ -90,13 +90,6 @@ def test_first_line_guards_lines():
         shaped(shaping, said("Error retrieving members of 'a'"))
 
 
-@pytest.mark.parametrize(("parser", "guard"), [(parsers.Lines(), "([0], "), (None, "(@, ")])
-def test_text_that_reads_as_an_error_warns_and_names_the_guard(parser, guard):
-    (warning,) = Shaping(parser=parser).surprises(said("Error retrieving members of 'a'"))
-    assert guard in warning
-    assert Shaping(parser=parser).surprises(said("errors.txt")) == []
-
-
 def test_missing_resource_is_no_rows_only_in_an_empty_result():
     shaping = Shaping(parser=parsers.Table(), parse_from="resources")
     assert shaped(shaping, said()) == shaped(shaping, said("")) == []

@@ -38,10 +38,12 @@ def draft_of(conn_id: str, entry: dict[str, Any], given_secrets: set[str]) -> Dr
         for name, value in named_arguments(settings.args)
         if re.fullmatch(r"[\w-]+", name) and not value.startswith("--")
     ]
+    bare = {value for name, value in named_arguments(settings.args) if not name}
+    places = [(f"args[{index}]", value) for index, value in enumerate(settings.args) if value in bare]
     # The names alone would not tell a task that these hold a secret.
     if masked := [
         name
-        for name, value in named
+        for name, value in named + places
         if any(secret in value and secrecy("", secret, is_declared=True) for secret in given_secrets)
     ]:
         extras["mask"] = masked

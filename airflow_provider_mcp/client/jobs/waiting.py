@@ -80,7 +80,7 @@ async def _begin(session: Session, call: CallState, handle: Handle) -> None:
     handle.idempotent = bool(call.idempotent)
     if peer.session_id and (handle.kind == "session_task" or session.is_shared):
         handle.peer = asdict(peer)
-    log.info("The server started the %s.", handle)
+    log.info("The server started the %s.", session.settings.secrets.scrub(str(handle)))
     if obstacle := _obstacle(session, handle):
         if call.spec.may_defer:
             log.info("The call cannot be deferred, so it runs in the worker: %s.", obstacle)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 EVENT_STREAM = "text/event-stream"
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_SMALLEST_MEMBER = 20
 
 
 class Reply:
@@ -63,12 +64,18 @@ class Reply:
         is_packed = self.headers.get("content-encoding", "identity").lower() not in ("identity", "")
         inflater = zlib.decompressobj(_GZIP_OR_ZLIB) if is_packed else None
         async for chunk in self._response.aiter_stream():
-            if inflater:
-                try:
-                    chunk = inflater.decompress(chunk, self._limit - self._size + 1)
-                except zlib.error as error:
-                    raise MCPProtocolError(f"the server's answer is not valid gzip: {error}.") from None
-            self._size += len(chunk)
-            if self._size > self._limit:
-                raise too_large(self._limit)
-            yield chunk
+            while chunk:
+                part, chunk = chunk, b""
+                if inflater:
+                    # A gzip stream may have any number of members.
+                    inflater = zlib.decompressobj(_GZIP_OR_ZLIB) if inflater.eof else inflater
+                    try:
+                        part = inflater.decompress(part, self._limit - self._size + 1)
+                    except zlib.error as error:
+                        raise MCPProtocolError(f"the server's answer is not valid gzip: {error}.") from None
+                    chunk = inflater.unused_data
+                # An empty member counts too, or a reply of those alone would have no end.
+                self._size += len(part) or bool(inflater and inflater.eof) * _SMALLEST_MEMBER
+                if self._size > self._limit:
+                    raise too_large(self._limit)
+                yield part

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 from typing import Any
 
-from airflow_provider_mcp.parsers.table.header import is_comment
+from airflow_provider_mcp.parsers.table.header import is_comment, is_data
 from airflow_provider_mcp.parsers.table.rows import (
     Found,
     NoTableError,
@@ -43,8 +43,30 @@ def read_delimited(text: str, delimiter: str | None, *, has_header: bool) -> Fou
             f"line {header.line} could be a header, or a row of columns that are aligned with spaces. "
             "Pass skip_lines= to start at the header."
         )
+    _check_alone(rows[max(index - 1, 0) : index], header, rows[index + 1 : index + 3], text)
     del rows[: index + 1]
     return Found(header, rows)
+
+
+def _check_alone(above: list[Row], header: Row, below: list[Row], text: str) -> None:
+    """Refuse a header if the line above it or the one below could as well be it."""
+    holds_data = [is_data(row.cells, row.cells) for row in below]
+    gaps = header.cells[1:].count("")
+    if gaps and below and all(below[0].cells) and not holds_data[0] and (gaps > 1 or any(holds_data)):
+        raise NotATableError(
+            f"line {header.line} has gaps, so it may only group the columns that line {below[0].line} names. "
+            f"If so, pass skip_lines={header.line}. If not, name the columns with columns= too."
+        )
+    title = (
+        above[0].cells[0] if above and len(above[0].cells) == 1 and above[0].line + 1 == header.line else ""
+    )
+    is_prose = len(header.cells) > 1 and ", ".join(header.cells) in text
+    is_name = re.fullmatch(r"[a-z_]++" if not is_prose else r"\w++(?: \w++)?", title)
+    if is_name and not any(holds_data):
+        raise NotATableError(
+            f"line {above[0].line} could be a title, or the name of one column whose cells hold the "
+            f"delimiter. For a title, pass skip_lines={above[0].line}. For one column, pass delimiter='\\t'."
+        )
 
 
 def _find_delimiter(text: str) -> str:

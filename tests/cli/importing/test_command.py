@@ -9,6 +9,7 @@ import uuid
 
 import pytest
 
+from airflow_provider_mcp.client.connection import ConnectionFields, read_settings
 from airflow_provider_mcp.compat import database
 from tests.conftest import COMMAND, SERVERS
 from tests.dag_runs import new_dag
@@ -142,6 +143,12 @@ def test_secret_is_printed_only_when_asked_and_is_stored_encrypted(cli, config, 
 def test_secret_input_under_a_harmless_flag_is_marked_for_masking(imported, args, mask):
     done = imported(servers(a={"command": "a", "args": args}), "--input", f"it={SECRET}")
     assert done.extra("a")["mask"] == [mask]
+
+
+def test_secret_input_that_is_a_bare_argument_is_masked(imported):
+    done = imported(servers(a={"command": "a", "args": ["serve", "${input:it}"]}), "--input", f"it={SECRET}")
+    settings = read_settings(ConnectionFields(conn_id="a", extra=json.dumps(done.extra("a"))))
+    assert settings.secrets.scrub_data(f"serve {SECRET}") == "serve ***"
 
 
 def test_secret_input_in_a_url_stays_out_of_later_results(cli, config, server, name):
