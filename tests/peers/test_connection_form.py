@@ -22,7 +22,6 @@ def test_new_connection_is_tested_and_hides_its_key(sign_in, live):
     dialog.get_by_role("combobox").first.press_sequentially("mcp_server")
     page.keyboard.press("Enter")
     dialog.locator("[name=host]").press_sequentially(live.server.url)
-    dialog.get_by_role("button", name="Extra Fields", exact=True).click()
     dialog.locator("#element_secret_headers").press_sequentially('{"X-Key": "typed-key-123"}', delay=30)
     page.wait_for_timeout(500)  # The form copies its fields after a delay.
     photograph(page, "connection-form")
@@ -42,7 +41,6 @@ def test_stored_objects_open_as_json_and_survive_a_save(sign_in, live):
     page = sign_in()
     row_of(page, live, "a_stored").get_by_role("button", name="Edit").click()
     dialog = page.get_by_role("dialog")
-    dialog.get_by_role("button", name="Extra Fields", exact=True).click()
     expect(dialog.locator("#element_secret_env")).to_contain_text("KEY")
     values = dialog.locator("input, textarea").evaluate_all("nodes => nodes.map((node) => node.value).join()")
     assert "[object Object]" not in values + dialog.inner_text()
