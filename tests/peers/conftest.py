@@ -59,7 +59,8 @@ def sign_in(browser, live):
     """Return a page of Airflow's UI, after its own login form."""
 
     def page_of(user="admin", **options):
-        context = stack.enter_context(browser.new_context(viewport={"width": 1400, "height": 900}, **options))
+        # In a narrower window, Airflow folds our tab into the menu "More".
+        context = stack.enter_context(browser.new_context(viewport={"width": 1700, "height": 900}, **options))
         page = context.new_page()
         page.set_default_timeout(20_000)
         page.goto(f"{live.url}/")
