@@ -49,6 +49,7 @@ class Task:
         once: bool = ...,
         files_path: str | ObjectStoragePath | _Later | None = ...,
         output_path: str | ObjectStoragePath | _Later | None = ...,
+        columns: Mapping[str, type] | None = ...,
         answers: Mapping[str, Any] | str | _Later | None = ...,
         job: JobPolling | None = ...,
         deferrable: bool = ...,

@@ -1,18 +1,20 @@
-"""The file of ``output_path``. It is written under a hidden name, and gets its own when it is whole."""
+"""The file of ``output_path``. Readers see it only when it is whole."""
 
 from __future__ import annotations
 
 import gzip
-import hashlib
 import importlib.util
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
-from airflow_provider_mcp.hooks.running import current_try, fail_if_replaced
+from airflow_provider_mcp.files.columns import check_columns
+from airflow_provider_mcp.files.draft import Draft
+from airflow_provider_mcp.files.draft_folder import DraftFolder
+from airflow_provider_mcp.hooks.running import current_try
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.json_text import to_json_lines
 
@@ -20,8 +22,6 @@ if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
 
 SUFFIXES = (".jsonl", ".jsonl.gz", ".parquet")
-# What an object store's driver holds in memory before it uploads a part.
-_BLOCK_BYTES = 8 * 2**20
 # An object's key may take 1,024 bytes, of which a draft or an attachment needs some for its own name.
 _LONGEST_NAME, _LONGEST_PATH = 255, 940
 
@@ -48,12 +48,12 @@ class _JsonLines:
 class RowFile:
     """Open it before the first call, so that a path that cannot be written fails while no tool has run."""
 
-    def __init__(self, output_path: Any, ti: Any) -> None:
+    def __init__(self, output_path: Any, ti: Any, columns: Mapping[str, type] | None = None) -> None:
         check_output_path(output_path, is_rendered=True)
+        check_columns(columns, output_path)
         self.rows = 0
-        self._is_published = False
         try:
-            self._open(storage_path(output_path), ti)
+            self._open(storage_path(output_path), ti, columns or {})
         except Exception as error:  # Each storage library has its own errors.
             raise MCPConfigError(f"output_path {str(output_path)!r} cannot be written: {error}") from None
 
@@ -61,10 +61,14 @@ class RowFile:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        if not self._is_published:
-            with suppress(Exception):
-                self._file.close()
-            self._remove(self._draft)
+        self._draft.close()
+        self._folder.remove_if_unused()
+
+    def scratch(self) -> tuple[Any, str]:
+        """A file system and a hidden folder, which a try leaves to its retry and ``publish`` removes."""
+        with self._storing():
+            self._folder.make(path := f"{self._folder.claim()}/kept")
+        return self._folder.fs, path
 
     def write(self, rows: list[Any]) -> None:
         with self._storing():
@@ -74,11 +78,8 @@ class RowFile:
     def publish(self) -> dict[str, Any]:
         with self._storing():
             self._writer.finish()
-            size = self._file.tell()
-            self._file.close()
-            fail_if_replaced()
-            self._fs.mv(self._draft, self._target)
-        self._is_published = True
+            size = self._draft.commit()
+        self._folder.remove()
         if task := current_try():
             task.note_file(self.uri)
         return {"uri": self.uri, "rows": self.rows, "bytes": size}
@@ -90,43 +91,21 @@ class RowFile:
         tell_outlets(context, uri=self.uri, rows=self.rows)
         return published
 
-    def _open(self, target: ObjectStoragePath, ti: Any) -> None:
+    def _open(self, target: ObjectStoragePath, ti: Any, columns: Mapping[str, type]) -> None:
         # Through the file system itself: the path's own methods would report the draft as lineage.
-        self.uri, self._fs, self._target = str(target), target.fs, target.path
-        folder, _, name = self._target.rpartition("/")
-        if is_local(target):
-            os.makedirs(folder or "/", exist_ok=True)
-        if self._fs.isdir(self._target):  # The draft would be moved into it.
+        self.uri, fs, path = str(target), target.fs, target.path
+        if fs.isdir(path):  # The draft would be moved into it.
             raise IsADirectoryError("it is a folder")
-        # A unit test calls execute() with no context.
-        task = f"{ti.dag_id} {ti.task_id} {ti.run_id} {ti.map_index}" if ti else os.getpid()
-        owner, own = hashlib.sha256(f"{task} {name}".encode()), ti.try_number if ti else 1
-        *earlier, self._draft = (
-            f"{folder}/.{owner.hexdigest()[:16]}.{number}.part"
-            for number in range(max(own - 3, min(own, 1)), own + 1)
-        )
-        self._fs.pipe_file(self._draft, b"")  # An object store hears nothing of open().
-        for draft in earlier:  # A try that was killed has left its own.
-            self._remove(draft)
-        self._file = self._fs.open(self._draft, "wb", block_size=_BLOCK_BYTES)
+        self._folder = DraftFolder(fs, path, ti)
+        self._folder.prepare()
+        self._draft = Draft(self._folder, path)
         self._writer: RowWriter
-        if name.lower().endswith(".parquet"):
+        if path.lower().endswith(".parquet"):
             from airflow_provider_mcp.files.parquet import ParquetWriter
 
-            self._writer = ParquetWriter(self._file)
+            self._writer = ParquetWriter(self._draft.file)
         else:
-            self._writer = _JsonLines(self._file, is_zipped=name.lower().endswith(".gz"))
-
-    def _remove(self, draft: str) -> None:
-        with suppress(Exception):
-            self._fs.rm_file(draft)
-        # S3 keeps the parts of an unfinished upload, and bills them, though no listing shows them.
-        if hasattr(self._fs, "abort_mpu"):
-            with suppress(Exception):
-                bucket, _, key = draft.partition("/")
-                listing = self._fs.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=key)
-                for upload in listing.get("Uploads", ()):
-                    self._fs.abort_mpu(bucket, upload["Key"], upload["UploadId"])
+            self._writer = _JsonLines(self._draft.file, is_zipped=path.lower().endswith(".gz"))
 
     @contextmanager
     def _storing(self) -> Iterator[None]:

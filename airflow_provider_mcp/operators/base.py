@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.compat.private import partial_of
 from airflow_provider_mcp.compat.version import AirflowTaskTimeout
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
+from airflow_provider_mcp.files.columns import check_columns
 from airflow_provider_mcp.files.row_file import RowFile, check_output_path
 from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, Connector, positive
 from airflow_provider_mcp.hooks.failures import ErrorScope
@@ -75,6 +76,8 @@ class MCPBaseOperator(TypedRendering):
             raise MCPConfigError(f"idempotent must be True, False or None, got {options['idempotent']!r}.")
         if options.get("output_path") is not None:
             check_output_path(options["output_path"])
+        # A mapped task may get its path from expand().
+        check_columns(options.get("columns"), options.get("output_path", ""))
         if not isinstance(options.get("once", False), bool):
             raise MCPConfigError(f"once must be True or False, got {options['once']!r}.")
 
@@ -176,6 +179,7 @@ class MCPCallOperator(MCPBaseOperator):
     template_fields_renderers = {"arguments": "json"}  # noqa: RUF012
     expectation: Expectation | None = None
     output_path: Any = None
+    columns: Mapping[str, type] | None = None
     gives_mcp_lineage = True
     tool: str
     arguments: Any
@@ -227,7 +231,9 @@ class MCPCallOperator(MCPBaseOperator):
         return self.do_xcom_push or has_files or not is_plain
 
     def _row_file(self, context: Context) -> AbstractContextManager[RowFile | None]:
-        return nullcontext() if self.output_path is None else RowFile(self.output_path, context.get("ti"))
+        if self.output_path is None:
+            return nullcontext()
+        return RowFile(self.output_path, context.get("ti"), columns=self.columns)
 
 
 @contextmanager

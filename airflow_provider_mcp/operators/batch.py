@@ -69,6 +69,7 @@ class MCPBatchOperator(MCPCallOperator):
         output_path: str | ObjectStoragePath | None = None,
         retry_after: str | None = None,
         max_failures: float | None = None,
+        columns: Mapping[str, type] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -85,6 +86,7 @@ class MCPBatchOperator(MCPCallOperator):
         self.idempotent = idempotent
         self.files_path = files_path
         self.output_path = output_path
+        self.columns = columns
         self.once = once
         self._check_options(vars(self))
 

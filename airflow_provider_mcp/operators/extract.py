@@ -79,6 +79,7 @@ class MCPExtractOperator(MCPCallOperator):
     :param incremental: How to ask only for the rows that are new since the last run.
     :param output_path: A ``.jsonl``, ``.jsonl.gz`` or ``.parquet`` file for the rows. The task's value is
         then its ``uri``, ``rows``, ``pages`` and ``bytes``. (templated)
+    :param columns: Types by column name for a Parquet file, as in ``{"price": float}``.
     :param skip_if_empty: Whether a run with no rows skips, and so writes no file and no asset event.
     :param rate_limit: How many calls start in a second.
     :param idempotent: True vouches for a tool that its server marks as one that writes.
@@ -102,6 +103,7 @@ class MCPExtractOperator(MCPCallOperator):
         validate_output: bool = True,
         idempotent: bool | None = None,
         retry_after: str | None = None,
+        columns: Mapping[str, type] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -111,6 +113,7 @@ class MCPExtractOperator(MCPCallOperator):
         self.rows = rows
         self.incremental = incremental
         self.output_path = output_path
+        self.columns = columns
         self.skip_if_empty = skip_if_empty
         self.rate_limit = rate_limit
         self.fail_if = fail_if

@@ -57,6 +57,7 @@ class MCPToolOperator(MCPCallOperator):
     :param files_path: A folder or object-store prefix for images, audio and blobs. (templated)
     :param output_path: A ``.jsonl``, ``.jsonl.gz`` or ``.parquet`` file for the value's rows. The task's
         value is then its ``uri``, ``rows`` and ``bytes``. (templated)
+    :param columns: Types by column name for a Parquet file, as in ``{"price": float}``.
     :param answers: Values for the fields that the tool may ask for while it runs, or ``"human"`` to ask
         a person. (templated)
     :param job: How to wait for the job that the tool starts. MCP Tasks need none.
@@ -88,6 +89,7 @@ class MCPToolOperator(MCPCallOperator):
         retry_if: str | None = None,
         output_path: str | ObjectStoragePath | None = None,
         retry_after: str | None = None,
+        columns: Mapping[str, type] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -100,6 +102,7 @@ class MCPToolOperator(MCPCallOperator):
         self.idempotent = idempotent
         self.files_path = files_path
         self.output_path = output_path
+        self.columns = columns
         self.answers = answers
         self.job = job
         self.deferrable = deferrable
