@@ -111,4 +111,4 @@ else:
         seconds = compare(url, ".jsonl", "bare httpx", 3)
         judge("time, ours / bare httpx", seconds["ours"] / seconds["bare httpx"], at_most=1.3)
         seconds = compare(url, ".parquet", "dlt", 1)
-        judge("time, dlt / ours", seconds["dlt"] / seconds["ours"], at_least=5)
+        judge("time, dlt / ours", seconds["dlt"] / seconds["ours"], at_least=8)

@@ -7,7 +7,7 @@ import importlib.util
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
@@ -21,6 +21,8 @@ from airflow_provider_mcp.results.json_text import to_json_lines
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
 
+    from airflow_provider_mcp.files.series import Series
+
 SUFFIXES = (".jsonl", ".jsonl.gz", ".parquet")
 # An object's key may take 1,024 bytes, of which a draft or an attachment needs some for its own name.
 _LONGEST_NAME, _LONGEST_PATH = 255, 940
@@ -30,6 +32,8 @@ class RowWriter(Protocol):
     def write(self, rows: list[Any]) -> None: ...
 
     def finish(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class _JsonLines:
@@ -44,6 +48,8 @@ class _JsonLines:
         if self._zip:
             self._zip.close()
 
+    close = finish
+
 
 class RowFile:
     """Open it before the first call, so that a path that cannot be written fails while no tool has run."""
@@ -52,6 +58,7 @@ class RowFile:
         check_output_path(output_path, is_rendered=True)
         check_columns(columns, output_path)
         self.rows = 0
+        self._series: Series | None = None
         try:
             self._open(storage_path(output_path), ti, columns or {})
         except Exception as error:  # Each storage library has its own errors.
@@ -61,6 +68,8 @@ class RowFile:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
+        with suppress(Exception):
+            self._writer.close()
         self._draft.close()
         self._folder.remove_if_unused()
 
@@ -79,6 +88,8 @@ class RowFile:
         with self._storing():
             self._writer.finish()
             size = self._draft.commit()
+            if self._series:
+                self._series.confirm()
         self._folder.remove()
         if task := current_try():
             task.note_file(self.uri)
@@ -102,8 +113,10 @@ class RowFile:
         self._writer: RowWriter
         if path.lower().endswith(".parquet"):
             from airflow_provider_mcp.files.parquet import ParquetWriter
+            from airflow_provider_mcp.files.series import Series
 
-            self._writer = ParquetWriter(self._draft.file)
+            self._series = Series(self._folder, path, ti, columns)
+            self._writer = ParquetWriter(self._draft.file, self._series, columns)
         else:
             self._writer = _JsonLines(self._draft.file, is_zipped=path.lower().endswith(".gz"))
 

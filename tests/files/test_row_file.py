@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from types import SimpleNamespace
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -45,6 +46,8 @@ def test_json_lines_hold_every_row(tmp_path, name, rows):
     assert list(path.parent.iterdir()) == [path]
 
 
+# A pool must outlive what it has allocated.
+COUNTING_POOL = pa.proxy_memory_pool(pa.default_memory_pool())
 MOMENT = datetime(2026, 1, 2, 3, 4, 5, 6, UTC)
 
 
@@ -52,7 +55,7 @@ MOMENT = datetime(2026, 1, 2, 3, 4, 5, 6, UTC)
     ("early", "late", "kind", "read"),
     [
         (None, 1, "int64", [None, 1]),
-        (None, None, "null", [None, None]),
+        (None, None, "string", [None, None]),
         (2**63 - 1, -5, "int64", [2**63 - 1, -5]),
         (1, 0.5, "double", [1.0, 0.5]),
         (2**53 + 1, 0.5, "string", ["9007199254740993", "0.5"]),
@@ -73,6 +76,37 @@ def test_parquet_column_that_changes_late_loses_no_digit(tmp_path, early, late, 
     write(tmp_path / "a.parquet", [{"x": early}], [{"x": late}])
     column = pq.read_table(tmp_path / "a.parquet")["x"]
     assert (str(column.type), column.to_pylist()) == (kind, read)
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "read"),
+    [(1, 0.5, [1.0, 0.5]), (1, "a", ["1", "a"]), (1, 2**64, [1, 2**64]), (True, 2, ["true", "2"])],
+)
+def test_long_pages_of_different_types_join_as_short_ones_do(tmp_path, early, late, read):
+    write(tmp_path / "a.parquet", [{"x": early}] * 100, [{"x": None}] * 100, [{"x": late}] * 100)
+    expected = [read[0]] * 100 + [None] * 100 + [read[1]] * 100
+    assert pq.read_table(tmp_path / "a.parquet")["x"].to_pylist() == expected
+
+
+def test_values_of_sparse_rows_stay_in_their_rows_across_row_groups(tmp_path, monkeypatch):
+    monkeypatch.setattr("airflow_provider_mcp.files.parquet._GROUP_BYTES", 0)
+    rows = [{"id": n, f"rare{n % 50}": f"r{n}", f"often{n % 3}": n / 2} for n in range(3000)]
+    write(tmp_path / "a.parquet", *(rows[start : start + 200] for start in range(0, 3000, 200)))
+    read = pq.read_table(tmp_path / "a.parquet").to_pylist()
+    assert [{name: value for name, value in row.items() if value is not None} for row in read] == rows
+    assert pq.read_metadata(tmp_path / "a.parquet").num_row_groups > 1
+
+
+def test_sparse_rows_cost_what_they_hold(tmp_path):
+    rows = [{"id": n, f"c{n % 4000}": n} for n in range(8000)]
+    usual = pa.default_memory_pool()
+    pa.set_memory_pool(COUNTING_POOL)
+    try:
+        write(tmp_path / "a.parquet", rows)
+    finally:
+        pa.set_memory_pool(usual)
+    assert 0 < COUNTING_POOL.max_memory() < 20e6  # All cells would take 256 MB.
+    assert pq.read_table(tmp_path / "a.parquet", columns=["c7"])["c7"].drop_null().to_pylist() == [7, 4007]
 
 
 def test_parquet_keeps_a_column_that_first_appears_on_page_500(tmp_path):

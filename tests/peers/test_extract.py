@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 import httpx
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -168,21 +169,18 @@ def test_worker_killed_in_mid_file_leaves_no_half_file_and_loses_no_row(lake):
     assert lake.trigger("to_s3", path="lake/first.jsonl", repo="killed").wait() == "success"
     before = watermarks(lake)
 
-    # Each page has 1 MB, and a part 8 MiB. The second try waits at its first page.
+    # Each page has 1 MB. The second try waits at its first page.
     issues, may_retry = serve(lake, 20_000, padding=1000), threading.Event()
     steps = [server.serve] * 12 + [lambda request: request.hang()]
     server.script("tools/call", *steps, lambda request: may_retry.wait(90) and server.serve(request))
     seen = len(server.seen("tools/call"))
     run = lake.trigger("to_s3", path="lake/killed/issues.jsonl", repo="killed")
-    wait_for(
-        lambda: len(server.seen("tools/call")) == seen + 13 and store.uploads("killed/") == [1], "a part"
-    )
-    (draft,) = store.keys("killed/")
+    wait_for(lambda: len(server.seen("tools/call")) == seen + 13, "the last page of the first try")
+    assert [key for key in store.keys("killed/") if "/." not in key] == []
     run.kill("extract")
 
     wait_for(lambda: len(server.seen("tools/call")) == seen + 14, "the retry")
     assert store.http.head("killed/issues.jsonl").status_code == 404
-    assert draft not in store.keys("killed/")
     assert watermarks(lake) == before
 
     may_retry.set()
@@ -190,6 +188,37 @@ def test_worker_killed_in_mid_file_leaves_no_half_file_and_loses_no_row(lake):
     assert rows_of(store.read("killed/issues.jsonl")) == issues.rows[10:]
     assert (store.keys("killed/"), store.uploads("killed/")) == (["killed/issues.jsonl"], [])
     wait_for(lambda: 19_999 in watermarks(lake).values(), "the watermark")
+
+
+@pytest.fixture(scope="module")
+def bucket(tmp_path_factory):
+    """A store with no Airflow. ``write`` runs ``s3_writer.py`` against it."""
+    home, port = tmp_path_factory.mktemp("bucket"), free_port()
+    origin = f"http://127.0.0.1:{port}"
+    env = {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": origin, "HOME": str(home)}
+    env |= {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy", "AIRFLOW_HOME": str(home)}
+
+    def write(*words):
+        command = [program("s3/bin/python"), "-m", "tests.peers.s3_writer", *words]
+        return subprocess.run(command, env=env, cwd=ROOT, timeout=180).returncode
+
+    command = [program("s3/bin/moto_server"), "--host", "127.0.0.1", "--port", str(port)]
+    with Service(command, home / "moto.log", env) as moto:
+        moto.wait_for_port(port)
+        store = Store(origin)
+        store.write = write
+        with closing(store.http):
+            yield store
+
+
+def test_upload_that_fails_or_is_killed_shows_nothing_and_the_next_run_tidies_up(bucket):
+    assert bucket.write("fail", "die") == 9
+    assert [key for key in bucket.keys("up/") if "/." not in key] == []
+    assert bucket.uploads("up/") == [2]
+    assert bucket.write("nights") == 0
+    assert (bucket.keys("up/"), bucket.uploads("up/")) == ([f"up/{n}.parquet" for n in range(3)], [])
+    tables = [pq.read_table(io.BytesIO(bucket.read(key))) for key in bucket.keys("up/")]
+    assert pa.concat_tables(tables)["price"].to_pylist() == [20, 19.99]
 
 
 def rows_of(data):

@@ -26,5 +26,5 @@ def test_odd_value_is_spelt_the_same_everywhere(value, text):
     assert json.loads(to_json_lines([value])) == text
     assert json.loads(to_json_lines([[value, "\ud800"]]))[0] == text
     assert make_storable(value)[0] == text
-    parquet = pytest.importorskip("airflow_provider_mcp.files.parquet")
-    assert parquet._as_text(value) == text
+    types = pytest.importorskip("airflow_provider_mcp.files.column_types")
+    assert types.as_text(value) == text
