@@ -30,7 +30,8 @@ class DraftFolder:
         self.is_object_store = not _OBJECT_STORES.isdisjoint(protocols)
         folder, _, name = target.rpartition("/")
         # A unit test calls execute() with no context.
-        self._run_id, self._map_index = (ti.run_id, ti.map_index) if ti else (str(os.getpid()), -1)
+        self._run_id: str = ti.run_id if ti else str(os.getpid())
+        self._map_index: int = ti.map_index if ti else -1
         self._parent = f"{folder}/.drafts-{_digest(ti and ti.dag_id, ti and ti.task_id)}"
         self._of_run = f"{self._parent}/{_digest(self._run_id)}"
         self.path = f"{self._of_run}{_digest(self._map_index, name)}"

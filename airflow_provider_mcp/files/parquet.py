@@ -31,6 +31,8 @@ _GROUP_BYTES, _GROUP_BYTES_PER_COLUMN = 8 * 2**20, 4096
 _LOOSE_BYTES = 200
 # From so many values on, an Arrow array is cheaper than a list.
 _ARRAY_VALUES = 32
+# A column of ids gains nothing from a dictionary, so give that up early.
+_DICTIONARY_BYTES = 2**16
 
 # The rows of a piece that have a column, and their values: a list or an Arrow array.
 _Cells = tuple[Sequence[int], Any]
@@ -59,7 +61,7 @@ class ParquetWriter:
 
     def finish(self) -> None:
         schema = self._series.schema_for(self._columns, has_rows=self._pieces > 0)
-        with pq.ParquetWriter(self._file, schema) as writer:
+        with pq.ParquetWriter(self._file, schema, dictionary_pagesize_limit=_DICTIONARY_BYTES) as writer:
             for count, parts in self._groups():
                 nulls = {kind: pa.nulls(count, kind) for kind in set(schema.types)}
                 arrays = [_joined(parts.pop(one.name, []), nulls[one.type]) for one in schema]
@@ -115,7 +117,8 @@ def _packed(values: list[Any], kinds: set[type]) -> Any:
 
 def _joined(parts: list[_Part], nulls: Any) -> Any:
     """One column of a row group. ``nulls`` has its type and its length."""
-    kind, count, arrays = nulls.type, len(nulls), []
+    kind, count = nulls.type, len(nulls)
+    arrays: list[Any] = []
     for is_ready, run in groupby(map(itemgetter(2), parts), lambda one: getattr(one, "type", 0) == kind):
         if is_ready:
             arrays += run

@@ -22,7 +22,10 @@ def write(name, rows, columns=None, has_scratch=False):
 
 
 def stop_before_the_last_part(name, stop):
-    with patch("airflow_provider_mcp.files.draft.fail_if_replaced", side_effect=stop), suppress(MCPOutputError):
+    with (
+        patch("airflow_provider_mcp.files.draft.fail_if_replaced", side_effect=stop),
+        suppress(MCPOutputError),
+    ):
         write(name, ["x" * 10**6] * 18, has_scratch=True)
 
 
