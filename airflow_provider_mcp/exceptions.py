@@ -25,7 +25,7 @@ class MCPConfigError(MCPError):
 
 
 class MCPConnectionError(MCPError):
-    """The server could not be reached or turned the request away. The tool did not run."""
+    """The server could not be reached or turned the request away. The tool did not run, or it only reads."""
 
 
 class MCPAuthError(MCPError):

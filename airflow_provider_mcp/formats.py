@@ -10,6 +10,7 @@ from airflow_provider_mcp.exceptions import MCPConfigError
 class Format(Enum):
     CATALOG = "catalog", 1
     CHANGES = "run's changes", 2
+    CHECKPOINT = "extract's checkpoint", 1
     DIRECTORY = "directory of tries", 1
     FAILED_TRIES = "list of failed tries", 2
     GRANT = "client's sign-in", 1
@@ -22,6 +23,7 @@ class Format(Enum):
     TASK_STATE = "task's ledger", 3
     TRIGGER = "deferred task", 1
     WATCH = "watch", 1
+    DELIVERED = "list of delivered rows", 2
     WATERMARK = "watermark", 1
     WINDOW = "run's window", 2
 

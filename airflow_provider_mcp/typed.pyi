@@ -63,6 +63,8 @@ class Task:
         rows: str | None = ...,
         incremental: Incremental | None = ...,
         skip_if_empty: bool = ...,
+        for_each: Any = ...,
+        row_arguments: str = ...,
         key: str | None = ...,
         on: Literal["created", "changed"] = ...,
         poll_interval: float | timedelta = ...,

@@ -80,7 +80,7 @@ class CatalogExtractOperator(MCPExtractOperator):
     """An extract from a tool of a catalog."""
 
     custom_operator_name = "MCPExtractOperator"
-    template_fields: Sequence[str] = ("mcp_conn_id", "arguments", "output_path")
+    template_fields: Sequence[str] = ("mcp_conn_id", "arguments", "output_path", "for_each")
 
     def __init__(self, *, expectation: Expectation, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -164,7 +164,8 @@ class ToolTask:
         if "paging" not in self._options:
             raise MCPConfigError(f"extract() of {self} needs override(paging=...). For one page, it is None.")
         arguments = self._joined(arguments)
-        self._check_beside(arguments, self._options["paging"], self._options.get("incremental"))
+        if self._options.get("for_each") is None:  # Otherwise each parent row brings more.
+            self._check_beside(arguments, self._options["paging"], self._options.get("incremental"))
         return CatalogExtractOperator(**self._operator_options(), arguments=arguments).output
 
     def watch(self, /, *, name: str, arguments: Mapping[str, Any] | None = None, **options: Any) -> MCPWatch:

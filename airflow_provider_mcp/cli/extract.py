@@ -126,7 +126,11 @@ class _Task:
         if (paging := self._guess.paging) is None:
             return "None"
         (_, argument), *rest = dataclasses.asdict(paging).items()
-        named = (f", {name}={self._masked(value)}" for name, value in rest if value is not None)
+        named = (
+            f", {name}={self._masked(value)}"
+            for name, value in rest
+            if value is not None and value is not False
+        )
         return f"paging.{type(paging).__name__}({self._masked(argument)}{''.join(named)})"
 
     def _argument(self, name: str, value: Any) -> str:

@@ -115,11 +115,7 @@ class Guess:
                 with suppress(*_REFUSALS):
                     for paging in self._candidates(field, arguments):
                         if self._is_proven(paging, arguments):
-                            self._adopt(
-                                paging
-                                if not isinstance(paging, PageNumber | Offset)
-                                else self._with_end(paging, field, arguments)
-                            )
+                            self._adopt(self._with_end(paging, field, arguments))
                             self.notes.append("A second page came, with other rows.")
                             return
         defaults = {field.name: field.schema.get("default") for field in self._fields}
@@ -156,7 +152,9 @@ class Guess:
             for path, item in cursors_in(value, field):
                 # Redis ends on the cursor with which it starts.
                 end = f"{_path(path)} != `0`" if type(item) is int and "next" not in plain(path[-1]) else None
-                yield Cursor(field.name, next=_path(path), more=more or end)
+                yield (cursor := Cursor(field.name, next=_path(path), more=more or end))
+                if any(not is_page_size(name) for name in arguments):
+                    yield replace(cursor, alone=True)
             for key, item in rows[-1].items() if rows and isinstance(rows[-1], dict) else ():
                 if item and (_ID.fullmatch(plain(key)) or plain(key) == "cursor") and not is_counter:
                     yield Cursor(field.name, next=f"{self.rows.lstrip('@')}[-1].{_path([key])}", more=more)
@@ -166,12 +164,27 @@ class Guess:
         # The name does not tell rows from pages, nor where the count starts. One step does.
         start = given or 0
         old, new = _ids(rows), _ids(self._page(with_argument(arguments, field.name, start + 1)))
-        if new == old:
+        sizes = [one for one in self._fields if is_page_size(last_name(one))]
+        size = argument_at(arguments, sizes[0].name) or sizes[0].schema.get("default") if sizes else None
+        if (
+            type(size) is int
+            and size > len(rows)
+            and "page" not in last_name(field)
+            and self._hides_rows(field, arguments)
+        ):
+            yield Offset(field.name, more=more, step=size)
+        elif new == old:
             yield PageNumber(field.name, first=start + 1, more=more)
         elif new[: len(old) - 1] == old[1:] and (len(old) > 1 or "page" not in last_name(field)):
             yield Offset(field.name, more=more)
         else:
             yield PageNumber(field.name, first=start, more=more)
+
+    def _hides_rows(self, field: Field, arguments: Arguments) -> bool:
+        """Whether a page that starts after as many rows as came has some of them again."""
+        rows = self._page(arguments)
+        after = with_argument(arguments, field.name, (argument_at(arguments, field.name) or 0) + len(rows))
+        return bool(set(_ids(rows)) & set(_ids(self._page(after))))
 
     def _is_proven(self, paging: Paging, arguments: Arguments) -> bool:
         """Whether a second page has only new rows, and the two agree with the call that asked for none."""
@@ -194,7 +207,8 @@ class Guess:
     def _walk(self, paging: Paging, arguments: Arguments) -> PageWalk:
         if isinstance(paging, PageNumber):
             arguments = _without(arguments, paging.argument)
-        return PageWalk(paging, self.rows, arguments)
+        # It stops after two pages, and its own comparison of them is the proof.
+        return PageWalk(paging, self.rows, arguments, is_checked=False)
 
     def _adopt(self, paging: Paging) -> None:
         if given := argument_at(self.arguments, paging.argument):
@@ -210,8 +224,10 @@ class Guess:
             self.arguments = _without(self.arguments, paging.argument)
         self.paging = paging
 
-    def _with_end(self, paging: PageNumber | Offset, field: Field, arguments: Arguments) -> Paging:
+    def _with_end(self, paging: Paging, field: Field, arguments: Arguments) -> Paging:
         """Look at the far end: a total may count something else, and an empty page may be no list."""
+        if not isinstance(paging, PageNumber | Offset) or getattr(paging, "step", None):
+            return paging
         value, size = self._value(arguments), len(self._page(arguments))
 
         def position(row: int) -> int:

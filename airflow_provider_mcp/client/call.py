@@ -102,6 +102,8 @@ class CallSpec(Struct, frozen=True, kw_only=True):
     expectation: Expectation | None = None
     job: JobPolling | None = None
     may_defer: bool = False
+    # Asking moves the server on to its next page, so a lost reply cannot be asked for again.
+    consumes: bool = False
     deadline: float | None = None
     # The tool is known as read-only, though a resumed call lists no tools.
     only_reads: bool = False

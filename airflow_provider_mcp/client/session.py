@@ -49,7 +49,7 @@ class Request(Struct, frozen=True):
 
     @property
     def repeatable(self) -> bool:
-        return self.call is None or bool(self.call.idempotent)
+        return self.call is None or bool(self.call.idempotent and not self.call.spec.consumes)
 
 
 class Session:

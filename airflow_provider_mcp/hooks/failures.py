@@ -106,6 +106,8 @@ class ErrorScope(Struct):
         writes, calls, kind = self._writes(), self._calls(), cause.kind
         if kind in _DID_NOT_RUN and has_run(writes):
             kind = exceptions.MCPOutcomeUnknownError if writes[Outcome.UNKNOWN] else exceptions.MCPError
+        elif kind is exceptions.MCPOutcomeUnknownError and calls and all(map(_is_plain_read, calls)):
+            kind = kind if has_run(writes) or _has_hook_written() else exceptions.MCPConnectionError
         is_refused = bool(calls) and all(map(_is_refused_on_retry, calls))
         cause = replace(cause, is_final=cause.is_final or is_refused or _has_hook_written())
         message = cause.text
@@ -143,16 +145,17 @@ class ErrorScope(Struct):
 
 
 def reworded(error: exceptions.MCPError, opening: str) -> exceptions.MCPError:
-    """Return an error that was already worded, with something in front."""
-    longer, cause = type(error)(opening + str(error)), vars(error)["_cause"]
-    vars(longer)["_cause"] = replace(cause, text=opening + cause.text)
+    """Return the error with something in front."""
+    longer = type(error)(opening + str(error))
+    if cause := getattr(error, "_cause", None):
+        vars(longer)["_cause"] = replace(cause, text=opening + cause.text)
     return longer
 
 
 def fault_class_of(error: exceptions.MCPError) -> type[exceptions.MCPError]:
     """What went wrong, for an error whose own class says whether the tool ran."""
-    cause: _Cause = vars(error)["_cause"]
-    return cause.fault
+    cause: _Cause | None = getattr(error, "_cause", None)
+    return cause.fault if cause else type(error)
 
 
 def _on_cancelled_jobs(calls: Sequence[CallState]) -> str | None:
@@ -164,6 +167,11 @@ def _on_cancelled_jobs(calls: Sequence[CallState]) -> str | None:
 def _is_refused_on_retry(call: CallState) -> bool:
     is_kept = call.keeper is not None and (call.outcome is Outcome.FINISHED or call.has_job)
     return call.may_have_written and not is_kept
+
+
+def _is_plain_read(call: CallState) -> bool:
+    """Whether it ran makes no difference to anybody."""
+    return call.only_reads and call.idempotent is not False and not call.job_name
 
 
 def _has_hook_written() -> bool:

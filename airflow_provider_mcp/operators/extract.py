@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-import asyncio
+import re
 import time
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
+from airflow_provider_mcp.compat.private import clear_mark, has_retries, option_of, tries_left
 from airflow_provider_mcp.compat.version import AirflowSkipException
-from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
-from airflow_provider_mcp.files.row_file import RowFile, tell_outlets
+from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPError
+from airflow_provider_mcp.files.checkpoint import Checkpoint
+from airflow_provider_mcp.files.row_file import RowFile, storage_path, tell_outlets
+from airflow_provider_mcp.files.sources import rows_from
 from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.connector import positive
 from airflow_provider_mcp.hooks.pages import Pages, as_object, rows_or_select
 from airflow_provider_mcp.incremental.watermark import Watermark
-from airflow_provider_mcp.incremental.window import MAX_REMEMBERED, Incremental, Window, is_in_future, spelt
+from airflow_provider_mcp.incremental.window import MAX_REMEMBERED, Incremental, Window, spelt
 from airflow_provider_mcp.operators.base import MCPCallOperator
+from airflow_provider_mcp.operators.extract_run import MAX_READINGS, ExtractRun, may_read_again
 from airflow_provider_mcp.operators.finish import Finished
 from airflow_provider_mcp.paging.walk import Paging, check_paging
 from airflow_provider_mcp.records.record import CallRecord
+from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
-from airflow_provider_mcp.results.json_text import to_json_lines
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument
 from airflow_provider_mcp.schema.tool import Use
@@ -31,40 +35,8 @@ from airflow_provider_mcp.secrets.masking import Preview
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg
 
-MAX_XCOM_MEGABYTES = 16
-LOG_SECONDS = 10.0
-
-
-@dataclass
-class _Output:
-    """Takes each page's rows, keeps the new ones, and counts."""
-
-    file: RowFile | None
-    window: Window | None
-    held: list[Any] = field(default_factory=list)
-    rows: int = 0
-    pages: int = 0
-    _bytes: int = 0
-    _started: float = field(default_factory=time.monotonic)
-
-    def take(self, rows: list[Any]) -> None:
-        rows = self.window.new_rows(rows) if self.window else rows
-        if self.file:
-            self.file.write(rows)
-        else:
-            self._bytes += len(to_json_lines(rows))
-            if self._bytes > MAX_XCOM_MEGABYTES * 10**6:
-                raise MCPOutputError(
-                    f"the rows take over {MAX_XCOM_MEGABYTES} MB, which is too much for a task's value. "
-                    "Set output_path to write them to a file."
-                )
-            self.held += rows
-        self.rows += len(rows)
-        self.pages += 1
-
-    def progress(self) -> dict[str, Any]:
-        rate = round(self.rows / max(time.monotonic() - self._started, 1e-3), 1)
-        return {"rows": self.rows, "pages": self.pages, "rate": rate}
+# What a template has that is new in each run.
+_OF_THE_RUN = r"\{\{[^}]*?(?<![\w.'\"])((?:ds|ts)(?:_\w+)?|logical_date|run_id|data_interval_\w+|prev_\w+)\b"
 
 
 class MCPExtractOperator(MCPCallOperator):
@@ -82,10 +54,14 @@ class MCPExtractOperator(MCPCallOperator):
     :param columns: Types by column name for a Parquet file, as in ``{"price": float}``.
     :param skip_if_empty: Whether a run with no rows skips, and so writes no file and no asset event.
     :param rate_limit: How many calls start in a second.
+    :param for_each: Parent rows, for each of which every page is read: a list, a file of rows, or a task's
+        value that names one. (templated)
+    :param row_arguments: JMESPath that builds a parent's arguments, which are added to ``arguments``.
+    :param concurrency: How many parents are read at once.
     :param idempotent: True vouches for a tool that its server marks as one that writes.
     """
 
-    template_fields: Sequence[str] = ("mcp_conn_id", "tool", "arguments", "output_path")
+    template_fields: Sequence[str] = ("mcp_conn_id", "tool", "arguments", "output_path", "for_each")
 
     def __init__(
         self,
@@ -104,9 +80,19 @@ class MCPExtractOperator(MCPCallOperator):
         idempotent: bool | None = None,
         retry_after: str | None = None,
         columns: Mapping[str, type] | None = None,
+        for_each: Any = None,
+        row_arguments: str = "@",
+        concurrency: int = 8,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        if incremental and self.max_active_tis_per_dag is None:
+            self.max_active_tis_per_dag = 1
+        self.for_each = for_each
+        # Another task may give None, which is no list.
+        self._has_parents = for_each is not None
+        self.row_arguments = row_arguments
+        self.concurrency = concurrency
         self.tool = tool
         self.paging = paging
         self.arguments = arguments
@@ -124,6 +110,13 @@ class MCPExtractOperator(MCPCallOperator):
         self._check_options(vars(self))
 
     @classmethod
+    def partial(cls, **kwargs: Any) -> Any:
+        # Airflow's own lock: two runs at once would both deliver the same rows.
+        return super().partial(
+            **({"max_active_tis_per_dag": 1} if kwargs.get("incremental") else {}) | kwargs
+        )
+
+    @classmethod
     def check_options(cls, options: dict[str, Any]) -> None:
         super().check_options(options)
         check_paging(options.get("paging"))
@@ -131,11 +124,19 @@ class MCPExtractOperator(MCPCallOperator):
         rows_or_select(options.get("rows"), options.get("select"))
         if not isinstance(incremental := options.get("incremental"), Incremental | None):
             raise MCPConfigError(f"incremental must be an Incremental, got a {type(incremental).__name__}.")
+        Expression(options.get("row_arguments", "@"), option="row_arguments")
+        if type(concurrency := options.get("concurrency", 1)) is not int or concurrency < 1:
+            raise MCPConfigError(f"concurrency must be a whole number above zero, got {concurrency!r}.")
+        if incremental and options.get("for_each") is not None:
+            raise MCPConfigError(
+                "one watermark for all of for_each would hide the older rows of a new parent. Make the task "
+                "that gives the parents incremental."
+            )
         if options.get("rate_limit") is not None:
             positive("rate_limit", options["rate_limit"])
 
     def execute(self, context: Context) -> Any:
-        record = self._new_record("extract", self._spec(self.arguments))
+        record = self._new_record("extract", self._spec(self.arguments, use=Use.PAGES))
         value = self._recorded(context, record, lambda: self._extract(context, record)).value
         summary = record.details["extract"]
         if self.skip_if_empty and not summary["rows"]:
@@ -144,83 +145,120 @@ class MCPExtractOperator(MCPCallOperator):
         return value
 
     def _extract(self, context: Context, record: CallRecord) -> Finished:
+        for reading in range(1, MAX_READINGS):
+            try:
+                return self._read_once(context, record, is_first=reading == 1)
+            except MCPError as error:
+                if not may_read_again(error):
+                    raise
+                record.warnings.add(f"The list was read again from its start. {error}")
+        return self._read_once(context, record, is_first=False)
+
+    def _read_once(self, context: Context, record: CallRecord, *, is_first: bool) -> Finished:
         record.given_arguments = arguments = as_object(self._arguments(context))
         with self._row_file(context) as file:
-            watermark = window = None
-            if self.incremental:
-                if (task := self._task_try(context)) is None:
-                    raise MCPConfigError(
-                        "incremental keeps its watermark in Airflow. Test it with dag.test()."
-                    )
-                watermark = Watermark(task.state, self.incremental, self.mcp_conn_id, self.tool, arguments)
-                window = watermark.open_window()
+            checkpoint = _checkpoint(context, file, may_resume=is_first)
+            watermark, window = self._watermark(context, arguments), None
+            if watermark and self.incremental:
+                window = watermark.open_window(checkpoint.began if checkpoint else time.time())
                 record.given_arguments = _with_since(arguments, self.incremental, window)
-            output = _Output(file, window)
+                if file and not watermark.has_own_output and storage_path(self.output_path).exists():
+                    raise MCPConfigError(
+                        f"{file.uri} holds the rows of another run, which the new rows alone would replace. "
+                        "Put {{ run_id }} in output_path."
+                    )
+            run = ExtractRun(record, file, window, checkpoint)
             try:
-                with ThreadPoolExecutor(1, "mcp-rows") as writer:
-                    self._connector.run(lambda caller: self._read(caller, record, output, writer))
+                self._connector.run(lambda caller: self._read(caller, run))
+            except BaseException as error:
+                is_spoilt = isinstance(error, MCPError) and may_read_again(error)
+                if checkpoint:
+                    checkpoint.discard() if is_spoilt else checkpoint.flush()
+                raise
             finally:
-                record.details["extract"] = summary = output.progress()
+                record.details["extract"] = summary = run.progress()
                 if watermark and window:
                     summary |= self._report(window) | {"variable": watermark.variable}
-            is_skipped = self.skip_if_empty and not output.rows
-            finished = Finished([] if is_skipped else self._value(record, output))
+            if watermark and window:
+                watermark.close_window(window, has_rows=run.rows > 0)
+                summary["watermark"] = window.watermark
+                if window.has_forgotten:
+                    record.warnings.add(
+                        f"Over {MAX_REMEMBERED:,} rows lie at the watermark or within the lag. The next run "
+                        "may deliver some of them again."
+                    )
+            is_skipped = self.skip_if_empty and not run.rows
+            finished = Finished([] if is_skipped else self._value(run))
             summary["uri"] = file.uri if file and not is_skipped else None
-        if watermark and window:
-            watermark.close_window(window, has_rows=output.rows > 0)
-            summary["watermark"] = window.watermark
-            if window.watermark is not None and is_in_future(window.watermark):
-                record.warnings.add(
-                    f"The watermark {window.watermark} lies in the future, and later runs leave out "
-                    "every row below it. Correct that row, and run 'airflow-mcp state rewind'."
-                )
-            if window.has_forgotten:
-                record.warnings.add(
-                    f"Over {MAX_REMEMBERED:,} rows lie at the watermark or within the lag. The next run "
-                    "may deliver some of them again."
-                )
-        self._log_progress(output, "The extract is complete")
+        run.log_progress("The extract is complete")
         return finished
 
-    async def _read(self, caller: Caller, record: CallRecord, output: _Output, writer: Executor) -> None:
-        pages = Pages(
-            caller,
-            self._spec(record.given_arguments, use=Use.PAGES),
-            rows=self.rows,
-            paging=self.paging,
-            warnings=record.warnings,
-            rate_limit=self.rate_limit,
-            needs=(self.incremental.argument,) if self.incremental else (),
+    def _watermark(self, context: Context, arguments: Mapping[str, Any]) -> Watermark | None:
+        if not self.incremental:
+            return None
+        if (task := self._task_try(context)) is None:
+            raise MCPConfigError("incremental keeps its watermark in Airflow. Test it with dag.test().")
+        if found := re.search(_OF_THE_RUN, str(self._written_arguments)):
+            raise MCPConfigError(
+                f"an argument has {found[1]}, which differs in each run, so no run would find the "
+                "watermark of the one before. Leave out that argument, or leave out incremental."
+            )
+        mapped = self.dag.task_dict.get(self.task_id) if self.get_dag() else None
+        own_rows = (
+            self.rows
+            if mapped and mapped.is_mapped and self.rows != (option_of(mapped, "rows") or "@")
+            else None
         )
-        shown = Preview(record.given_arguments, caller.secrets, characters=2000)
+        return Watermark(task.state, self.incremental, self.mcp_conn_id, self.tool, arguments, own_rows)
+
+    async def _read(self, caller: Caller, run: ExtractRun) -> None:
+        fixed = run.record.given_arguments
+        spec = self._spec(fixed, use=Use.PAGES)
+
+        def pages_of(parent: Mapping[str, Any] | None) -> Pages:
+            wired = (*spec.wired, *((name,) for name in parent or () if parent and parent[name] is None))
+            return Pages(
+                caller,
+                replace(spec, arguments={**fixed, **(parent or {})}, wired=wired),
+                rows=self.rows,
+                paging=self.paging,
+                warnings=run.record.warnings,
+                rate_limit=self.rate_limit,
+                needs=(self.incremental.argument,) if self.incremental else (),
+            )
+
+        shown = Preview(fixed, caller.secrets, characters=2000)
         self.log.info(
             "Reading the pages of tool %r on connection %r with %s", self.tool, self.mcp_conn_id, shown
         )
-        writing = writer.submit(lambda: None)
-        logged = time.monotonic()
-        try:
-            async for rows in pages:
-                await asyncio.wrap_future(writing)
-                # The next page is on its way while this one is written.
-                writing = writer.submit(output.take, rows)
-                if time.monotonic() - logged >= LOG_SECONDS:
-                    logged = time.monotonic()
-                    self._log_progress(output, "So far")
-            await asyncio.wrap_future(writing)
-        finally:
-            record.take_from(pages.summary, pages.durations)
+        if run.checkpoint and run.checkpoint.is_replaying:
+            self.log.info("It goes on from the checkpoint of an earlier try.")
+        if self._has_parents:
+            await run.read_children(pages_of, self._parents(), self.concurrency)
+        else:
+            await run.read(pages_of(None))
 
-    def _value(self, record: CallRecord, output: _Output) -> Any:
-        if output.file:
-            published = output.file.publish()
+    def _parents(self) -> Iterator[Mapping[str, Any]]:
+        expression = Expression(self.row_arguments, option="row_arguments")
+        for index, row in enumerate(rows_from(self.for_each)):
+            if not isinstance(arguments := expression.pick(row), dict):
+                raise MCPArgumentError(
+                    f"{expression} must build an object of arguments, as '{{ticket: id}}' does, but gives "
+                    f"{show(arguments)} for row {index:,} of for_each."
+                )
+            yield arguments
+
+    def _value(self, run: ExtractRun) -> Any:
+        if run.file:
+            published = run.file.publish()
             return {
                 "uri": published["uri"],
-                "rows": output.rows,
-                "pages": output.pages,
+                "rows": run.rows,
+                "pages": run.pages,
                 "bytes": published["bytes"],
             }
-        rows, changes = make_storable(output.held)
-        record.warnings.add(*(f"XCom cannot hold the rows as they are: {change}" for change in changes))
+        rows, changes = make_storable(run.held)
+        run.record.warnings.add(*(f"XCom cannot hold the rows as they are: {change}" for change in changes))
         return rows
 
     def _report(self, window: Window) -> dict[str, Any]:
@@ -233,12 +271,15 @@ class MCPExtractOperator(MCPCallOperator):
         dropped = window.known + window.later + window.older
         return {"since": spelt(window.since), "watermark": window.start.watermark, "dropped": dropped}
 
-    def _log_progress(self, output: _Output, opening: str) -> None:
-        self.log.info(
-            "%s: %s",
-            opening,
-            "{rows:,} rows in {pages:,} pages, {rate:,.0f} rows/s.".format(**output.progress()),
-        )
+
+def _checkpoint(context: Context, file: RowFile | None, *, may_resume: bool) -> Checkpoint | None:
+    ti: Any = context.get("ti")
+    if not (file and ti and has_retries(ti)):
+        return None
+    checkpoint = Checkpoint(file.scratch, clear_mark(ti), is_kept=tries_left(ti) > 0)
+    if may_resume and ti.try_number > 1:
+        checkpoint.open()
+    return checkpoint
 
 
 def _with_since(arguments: Mapping[str, Any], incremental: Incremental, window: Window) -> Mapping[str, Any]:
@@ -246,4 +287,4 @@ def _with_since(arguments: Mapping[str, Any], incremental: Incremental, window: 
         raise MCPConfigError(
             f"incremental sets {incremental.argument!r}, so leave it out. The first run sends start."
         )
-    return arguments if window.since is None else with_argument(arguments, incremental.argument, window.since)
+    return arguments if window.since is None else with_argument(arguments, incremental.argument, window.sent)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -27,6 +27,7 @@ COUNTER = re.compile(r"(current)?(page(no|num|number|index)?|offset)|skip|start(
 CURSOR = re.compile(r".*(cursor|after|marker|(page|next|continuation|pagination)token)|continue|next(page)?")
 # These filter by a time.
 _NO_CURSOR = re.compile(r"(?!start|search).+after")
+_ABOUT_PAGING = re.compile(r"(response)?meta(data)?|pag(e|ing|ination)(info)?|info")
 _MAX_FIELDS = 100
 
 
@@ -111,6 +112,34 @@ def cut_sign(value: Any) -> str | None:
             name == "status" and item in ("incomplete", "truncated")
         ):
             return f"{'.'.join(path)} is {str(item).lower()}"
+    return None
+
+
+def total_sign(value: Any, rows: list[Any]) -> tuple[str, int] | None:
+    """The field that counts the whole list: one beside these rows, or in an object about the paging."""
+    fields = list(fields_of(value))
+    place = next((path for path, item in fields if item is rows), ("",))
+    for path, total in fields:
+        name, around = plain(path[-1]), path[:-1]
+        if type(total) is int and (_TOTAL.fullmatch(name) or name == "total"):
+            while around and _ABOUT_PAGING.fullmatch(plain(around[-1])):
+                around = around[:-1]
+            if around == place[: len(around)]:
+                return ".".join(path), total
+    return None
+
+
+def error_sign(value: Any, known: Collection[Any]) -> str | None:
+    """Name a field by which a page without rows tells of a fault, and which the pages before did not set."""
+    for name, item in value.items() if isinstance(value, Mapping) else ():
+        is_ending = isinstance(item, str) and item.lower().startswith(("no ", "end "))
+        if (
+            item
+            and name not in known
+            and plain(name) in ("error", "errors", "message", "detail")
+            and not is_ending
+        ):
+            return str(name)
     return None
 
 

@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
+from airflow_provider_mcp.paging.repeats import ReadAgain, Repeats
 from airflow_provider_mcp.paging.signs import (
+    cut_sign,
+    error_sign,
     full_page_sign,
     next_page_sign,
+    total_sign,
     unread_pages_sign,
 )
 from airflow_provider_mcp.results.excerpts import show
@@ -19,6 +23,10 @@ from airflow_provider_mcp.results.json_text import to_json_lines
 from airflow_provider_mcp.schema.argument_paths import argument_at, check_argument_name, with_argument
 
 MAX_PAGES = 100_000
+_MOVED = (
+    "The list changes or has no fixed order: ask for an order that edits do not change. If the server hides "
+    "rows after it has cut a page, give Offset a step. If its offset counts from 1, start it at 1."
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,28 @@ class Paging:
         """What the call after the page ``value`` sends, or None at the end."""
         raise NotImplementedError
 
+    def _later_arguments(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Those that go beside the position, from the second call on."""
+        return arguments
+
+    def _new_rows(self, walk: PageWalk, rows: list[Any]) -> list[Any]:
+        """The rows less those that the style sends twice by design."""
+        return rows
+
+    def _starts_over(self, walk: PageWalk, value: Any) -> bool:
+        """Whether the page ``value`` is the first one again, because the list had ended."""
+        return False
+
+    def _rows_due(self, walk: PageWalk) -> int:
+        """
+        How many rows must have come in the end. A total that shrinks has moved rows to pages already read.
+        """
+        return max(walk.totals, default=0)
+
+    def _position_before(self, walk: PageWalk) -> Any:
+        """Where there should be nothing, if the walk may have started too late."""
+        return None
+
     def _why_repeated(self) -> str:
         return f"Check that the tool pages by {self.argument!r}."
 
@@ -63,60 +93,128 @@ def check_paging(paging: object) -> None:
 class PageWalk:
     """Call the tool with ``arguments`` and give its value to ``take``, until ``is_over``."""
 
-    def __init__(self, paging: Paging | None, rows: str | None, arguments: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        paging: Paging | None,
+        rows: str | None,
+        arguments: Mapping[str, Any],
+        *,
+        fields: Mapping[str, Mapping[str, Any]] | None = None,
+        is_checked: bool = True,
+    ) -> None:
+        """
+        ``fields`` has the schemas of the tool's arguments. Unless ``is_checked``, only options are held to.
+        """
         check_paging(paging)
-        self.paging = paging
-        self.arguments = arguments
-        self.pages = self.rows = 0
-        self.is_over = self.has_overlapped = False
+        self.paging, self.arguments, self.fields = paging, arguments, fields or {}
         # The tool's own defaults, among which its page size may be.
-        self.defaults: Mapping[str, Any] = {}
+        self.defaults = {name: schema.get("default") for name, schema in self.fields.items()}
+        self.pages = self.rows = self.skipped = self.empty_pages = 0
+        # A scroll has one cursor, and each call with it moves the server on.
+        self.is_over = self.is_scroll = self.has_same_cursor = False
         self.picker = None if rows is None else Expression(rows, option="rows")
         self._sent = self.picker.first_list() if self.picker else None
         # The last page as the server sent it, and how many rows were picked from it.
         self.page: list[Any] = []
         self.picked = 0
+        self.second_position: Any = None
         self.expressions = expressions_of(paging)
-        self._total: int | None = None
+        # The totals that the pages have given, by the option or of their own accord, and where.
+        self.totals: set[int] = set()
+        self._total_name: object = self.expressions.get("total")
+        self._is_checked, self._repeats = is_checked, Repeats()
+        self._known_fields: set[Any] = set()
         self._positions: set[bytes] = set()
         self._page_numbers: dict[bytes, int] = {}
-        self.skipped = 0
-        if (
-            paging
-            and (first := paging._first_position(self, argument_at(arguments, paging.argument))) is not None
-        ):
+        self.given = argument_at(arguments, paging.argument) if paging else None
+        if paging and (first := paging._first_position(self, self.given)) is not None:
             self.arguments = with_argument(arguments, paging.argument, first)
+        self._first_arguments = self.arguments
 
     def take(self, value: Any) -> list[Any]:
         """Return a page's rows. Without ``rows``, the value is the only one."""
-        rows = self.picker.pick(value) if self.picker else [value]
-        if not isinstance(rows, list):
-            raise MCPOutputError(f"{self.picker} must pick a list, but picks {_not_rows(rows, value)}")
-        # The server counts what it sent, whatever ``rows`` keeps of that.
-        sent = self._sent.pick(value) if self._sent else rows
-        sent = sent if isinstance(sent, list) else rows
+        rows, sent = self._rows_in(value)
         self.pages += 1
-        if self.paging is None:
+        if (paging := self.paging) is None:
             self.rows, self.is_over = len(sent), True
             return rows
+        if self.pages > 1 and paging._starts_over(self, value):
+            self._check_end(paging, value)
+            self.is_over = True
+            return []
+        self._note_total(value, sent)
+        if len(rows) == len(sent) and len(new := paging._new_rows(self, sent)) < len(sent):
+            rows, sent = rows[len(sent) - len(new) :], new
         if sent and (earlier := self._page_numbers.setdefault(_digest(sent), self.pages)) != self.pages:
-            if earlier == self.pages - 1 and self.skipped + self.rows == self._total:
+            if earlier == self.pages - 1 and self.skipped + self.rows == self._stated_total:
                 self.is_over = True  # It was asked for only to be sure of the total.
                 return []
-            raise MCPOutputError(f"it is the same as page {earlier}. {self.paging._why_repeated()}")
+            raise MCPOutputError(f"it is the same as page {earlier}. {paging._why_repeated()}")
+        if self._is_checked:
+            self._check_page(value, sent)
         self.rows += len(sent)
-        self.has_overlapped |= bool(sent) and isinstance(sent[0], dict) and sent[0] in self.page
-        self.page, self.picked = sent, len(rows)
-        position = self.paging._next_position(self, value)
-        if position is None:
+        self.page, self.picked, self.empty_pages = sent, len(rows), 0 if sent else self.empty_pages + 1
+        if (position := paging._next_position(self, value)) is None:
+            self._check_end(paging, value)
             self.is_over = True
         elif self.pages >= MAX_PAGES:
             raise MCPOutputError(
                 f"the list goes on past the limit of {MAX_PAGES:,} pages. Ask for larger pages or fewer rows."
             )
         else:
-            self.arguments = with_argument(self.arguments, self.paging.argument, position)
+            self.second_position = position if self.pages == 1 else self.second_position
+            self.arguments = with_argument(paging._later_arguments(self.arguments), paging.argument, position)
         return rows
+
+    @property
+    def arguments_before(self) -> Mapping[str, Any] | None:
+        """Once it is over, one more call with these shows whether it started too late."""
+        is_whole = not self._is_checked or (
+            self.totals and max(self.totals) > len(self.page) and self.pages > 1
+        )
+        if self.paging is None or is_whole or (position := self.paging._position_before(self)) is None:
+            return None
+        return with_argument(self._first_arguments, self.paging.argument, position)
+
+    def has_other_rows(self, value: Any) -> bool:
+        sent = self._rows_in(value)[1]
+        return bool(sent) and _digest(sent) not in self._page_numbers and not self._repeats.has_seen_any(sent)
+
+    def have_same_rows(self, value: Any, other: Any) -> bool:
+        return self._repeats.are_same(self._rows_in(value)[1], self._rows_in(other)[1])
+
+    def _rows_in(self, value: Any) -> tuple[list[Any], list[Any]]:
+        """What ``rows`` picks, and what the server sent and counts."""
+        rows = self.picker.pick(value) if self.picker else [value]
+        if not isinstance(rows, list):
+            raise MCPOutputError(f"{self.picker} must pick a list, but picks {_not_rows(rows, value)}")
+        sent = self._sent.pick(value) if self._sent else rows
+        return rows, sent if isinstance(sent, list) else rows
+
+    def _check_page(self, value: Any, sent: list[Any]) -> None:
+        assert self.paging
+        if sent and isinstance(value, dict):
+            self._known_fields.update(name for name, item in value.items() if item)
+        elif not sent and self.rows and (name := error_sign(value, self._known_fields)):
+            raise MCPOutputError(f"it has no rows, and its field {name!r} tells of a fault: {show(value)}")
+        # "Truncated" often says no more than that another page follows.
+        if (sign := cut_sign(value)) and "truncated" not in sign.lower():
+            raise ReadAgain(f"it says that it lacks rows: {sign}.")
+        if self._repeats.meets_page_before(sent):
+            raise ReadAgain(f"it has a row of the page before, so another may be missing. {_MOVED}")
+
+    def _check_end(self, paging: Paging, value: Any) -> None:
+        count = self.skipped + self.rows
+        if count < (due := paging._rows_due(self)):
+            raise ReadAgain(
+                f"the list ended after {count:,} rows, but {self._total_name} has said {due:,}. Rows were "
+                "deleted meanwhile, the pages count from 0, or the server gives only so many and needs a "
+                "narrower range."
+            )
+        if self._is_checked and (sign := cut_sign(value)):
+            raise ReadAgain(f"the list ended, though {sign}. Ask for a narrower range.")
+        if self._is_checked and self._repeats.has_any():
+            raise ReadAgain(f"a row came on two pages, so another may be missing. {_MOVED}")
 
     def revisits(self, position: Any) -> bool:
         """Note a position, and say whether it came before."""
@@ -127,7 +225,7 @@ class PageWalk:
     def count_goes_on(self, value: Any, pages_read: int | None = None) -> bool:
         """Whether a list that is paged by a count has more after the page ``value``."""
         is_empty = not self.page
-        count, total = self.skipped + self.rows, self._highest_total(value, is_empty=is_empty)
+        count, total = self.skipped + self.rows, self._stated_total
         more = self.more(value, looks_over=is_empty or count == total)
         if more is None:
             # More rows than the total show that it counts something else.
@@ -142,19 +240,13 @@ class PageWalk:
                     f"{self.expressions['total']} says that the list ends here, though {sign}. "
                     "Correct total, or use more."
                 )
-        if not more and total is not None and count < total:
-            raise MCPOutputError(
-                f"the list ended after {count:,} rows, but {self.expressions['total']} has said "
-                f"{total:,}. If rows were deleted meanwhile, run the task again. If the server gives "
-                "only so many, ask for a narrower range."
-            )
         return more
 
     def _doubts_total(self, value: Any) -> bool:
         """It may be the page's own count, or the count may be off: one more page tells."""
         sizes = [self.arguments, self.defaults, value] if self.pages == 1 else []
         is_full = any(full_page_sign(self.rows, fields) for fields in sizes)
-        return is_full or self.has_overlapped or self.skipped == 1
+        return is_full or self.skipped == 1
 
     def more(self, value: Any, *, looks_over: bool) -> bool | None:
         """A missing flag may be a misspelt one, so it ends a list only beside another sign of the end."""
@@ -168,18 +260,24 @@ class PageWalk:
             f"has_more == `true` or next_page != `null`. The page was: {show(value)}"
         )
 
-    def _highest_total(self, value: Any, *, is_empty: bool) -> int | None:
-        """A total that shrinks means that rows have moved to pages which were already read."""
+    @property
+    def _stated_total(self) -> int | None:
+        """Only the option may end a list early. A total that was merely found is only checked."""
+        return max(self.totals, default=None) if "total" in self.expressions else None
+
+    def _note_total(self, value: Any, sent: list[Any]) -> None:
         if expression := self.expressions.get("total"):
             said = expression.pick(value)
             if (total := count_of(said)) is not None:
-                self._total = max(total, self._total or 0)
-            elif said is not None or (self._total is None and not is_empty):
+                self.totals.add(total)
+            elif said is not None or (not self.totals and sent):
                 raise MCPOutputError(
                     f"{expression} must pick a number of rows, but picks {show(said, 100)}. "
                     f"The page was: {show(value)}"
                 )
-        return self._total
+        elif self._is_checked and (sent or self.pages == 1) and (sign := total_sign(value, sent)):
+            self._total_name = sign[0]
+            self.totals.add(sign[1])
 
 
 def count_of(said: Any) -> int | None:

@@ -16,7 +16,7 @@ from airflow_provider_mcp.state import earlier
 from airflow_provider_mcp.state.store import DESCRIPTION, WATCH_SCHEME, Owner, Stored
 from airflow_provider_mcp.state.task import FORMATS, Place
 
-WATERMARK_KINDS = ("watermark", "delivered", "quiet")
+WATERMARK_KINDS = ("watermark", "delivered", "quiet", "fresh")
 # A DAG's id, a task's and a run's.
 TaskInRun = tuple[str, str, str]
 

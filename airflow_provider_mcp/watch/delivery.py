@@ -17,7 +17,7 @@ from airflow_provider_mcp.state.earlier import convert_for
 from airflow_provider_mcp.state.store import PRIVATE
 from airflow_provider_mcp.state.task import TaskState
 from airflow_provider_mcp.watch.comparison import Comparison
-from airflow_provider_mcp.watch.state import WatchState, packed, unpacked
+from airflow_provider_mcp.watch.state import WatchState, packed
 from airflow_provider_mcp.watch.watched import Watched
 
 log = logging.getLogger(__name__)
@@ -39,17 +39,20 @@ def deliver(
         return json.loads(saved[PRIVATE]), {"kept_from_try": saved["try_number"]}
     baseline = state.baseline()
     if baseline is None or baseline.source != watched.source:
+        why = None
         if baseline and status and not status.is_late:
             why = "The watch has been edited, and the triggerer runs another version of it than this run."
         elif has_teams():  # The triggerer could not read a baseline that this task had set.
             why = "The triggerer has not looked since the watch was added or edited."
         else:
             look(comparison := watched.comparison({}))
-            state.set_baseline(watched.source, comparison.listed)
-            why = "This was the first look since the watch was added or edited, so it only set the baseline."
-        current_warnings().add(why)
-        return [], {}
-    known = unpacked(seen["rows"] if seen["baseline"] == baseline.id else baseline.rows)
+            baseline = state.set_baseline(watched.source, watched.keying, comparison.listed, baseline)
+            if not baseline.follows:
+                why = "This was the first look since the watch was added, so it only set the baseline."
+        if why or baseline is None:
+            current_warnings().add(why or "")
+            return [], {}
+    known = baseline.known_to(seen)
     look(comparison := watched.comparison(known, most=conf.getint("core", "max_map_length")))
     # As JSON, so that a later try gets the very same.
     rows: list[Any] = make_storable(from_json(to_json_lines([comparison.rows]).decode()))[0]

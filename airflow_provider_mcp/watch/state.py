@@ -17,9 +17,11 @@ from __future__ import annotations
 import base64
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.state.earlier import watch_receipts
 from airflow_provider_mcp.state.store import Owner, Stored, named
@@ -28,7 +30,7 @@ from airflow_provider_mcp.watch.comparison import DIGEST_BYTES, Seen, fingerprin
 
 # The status is written at least this often, or at each look.
 HEARTBEAT_SECONDS = 60.0
-_RECEIPT_ATTEMPTS = 3
+_RECEIPT_ATTEMPTS, _MAX_EDITS = 3, 100
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,18 @@ class Baseline:
     source: str
     fingerprint: str
     rows: str
+    keying: str | None = None
+    # After an edit: the ids of the baselines before, and all that was listed at the edit.
+    follows: Sequence[str] = ()
+    listed: str = ""
+
+    def known_to(self, seen: dict[str, Any]) -> Seen:
+        """
+        What a DAG need not be given. After an edit, a key that is no longer listed may name another row.
+        """
+        if seen["baseline"] in self.follows:
+            return _still_listed(unpacked(seen["rows"]), unpacked(self.listed))
+        return unpacked(seen["rows"] if seen["baseline"] == self.id else self.rows)
 
 
 @dataclass
@@ -76,8 +90,19 @@ class WatchState:
         fields = self._baseline.get()
         return Baseline(**fields) if fields else None
 
-    def set_baseline(self, source: str, listed: Seen) -> Baseline:
-        baseline = Baseline(uuid.uuid4().hex, source, fingerprint_of(listed), packed(listed))
+    def set_baseline(self, source: str, keying: str, listed: Seen, before: Baseline | None) -> Baseline:
+        """
+        After an edit nothing new counts as seen, so no row that is still to be delivered is passed over.
+        """
+        if before and before.keying not in (None, keying):
+            raise MCPConfigError(
+                "its key or its option on was edited, so the rows that are still to be delivered cannot be "
+                "told from the others. Undo that, or to pass them over run: airflow-mcp state forget --watch "
+                f"{self.name}"
+            )
+        rows = _still_listed(unpacked(before.rows), listed) if before else listed
+        edit = ([*before.follows, before.id][-_MAX_EDITS:], packed(listed)) if before else ((), "")
+        baseline = Baseline(uuid.uuid4().hex, source, fingerprint_of(rows), packed(rows), keying, *edit)
         self._baseline.set(asdict(baseline))
         return baseline
 
@@ -125,6 +150,10 @@ class WatchState:
 
 def status_from(fields: dict[str, Any] | None) -> Status | None:
     return Status(**fields) if fields else None
+
+
+def _still_listed(seen: Seen, listed: Seen) -> Seen:
+    return {key: row for key, row in seen.items() if key in listed}
 
 
 def packed(seen: Seen) -> str:

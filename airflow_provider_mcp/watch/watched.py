@@ -60,6 +60,11 @@ class Watched:
         )
         return digest_of(replace(self, **harmless).to_json()).hex()
 
+    @property
+    def keying(self) -> str:
+        """While this stays the same, what has been seen can be compared across an edit."""
+        return digest_of([self.key, self.on]).hex()
+
     def comparison(self, seen: Seen, *, most: int = 0) -> Comparison:
         return Comparison(seen, self.key, on_changed=self.on == "changed", most=most)
 
@@ -89,7 +94,14 @@ class Watched:
 
 
 def paging_as_json(paging: pagings.Paging | None) -> dict[str, Any] | None:
-    return {"kind": type(paging).__name__, **asdict(paging)} if paging else None
+    if paging is None:
+        return None
+    kind = type(paging).__name__
+    # As in ``Watched.to_json``.
+    later = ("alone", "step", *(("total",) if kind == "Cursor" else ()))
+    return {"kind": kind} | {
+        name: value for name, value in asdict(paging).items() if value or name not in later
+    }
 
 
 def _paging_from(stored: dict[str, Any] | None) -> pagings.Paging | None:

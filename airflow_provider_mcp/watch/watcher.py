@@ -120,9 +120,12 @@ class Watcher:
         await ask_airflow(self._state.open_receipts)
         baseline = await ask_airflow(self._state.baseline)
         if baseline is None or baseline.source != self._watched.source:
-            why = "What it looks at was edited, so it starts" if baseline else "It starts"
-            baseline = await ask_airflow(self._state.set_baseline, self._watched.source, listed)
-            self._log.info("The watch %s: %s a new baseline, of %d rows.", self._state.name, why, len(listed))
+            why = "It was edited, and goes on" if baseline else "It starts a new baseline"
+            watched = self._watched
+            baseline = await ask_airflow(
+                self._state.set_baseline, watched.source, watched.keying, listed, baseline
+            )
+            self._log.info("The watch %s: %s, with %d rows listed.", self._state.name, why, len(listed))
         if status.baseline != baseline.id:
             status.baseline, status.baseline_at = baseline.id, time.time()
             status.fingerprint, status.wake_up = baseline.fingerprint, None

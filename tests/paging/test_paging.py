@@ -100,12 +100,14 @@ def test_full_first_page_does_not_prove_its_total():
 
 
 @pytest.mark.parametrize("count", range(8))
-@pytest.mark.parametrize("arguments", [{}, {"at": 1}])
-def test_offset_that_counts_from_one_loses_no_row(count, arguments):
+def test_offset_that_counts_from_one_loses_no_row(count):
     def serve(given):
         return {"items": [{"id": n} for n in range(count)][max(given["at"] - 1, 0) :][:3], "total": count}
 
-    assert {row["id"] for row in walk(Offset("at", total="total"), serve, arguments)[0]} == set(range(count))
+    assert {row["id"] for row in walk(Offset("at", total="total"), serve, {"at": 1})[0]} == set(range(count))
+    if count > 3:
+        with pytest.raises(MCPOutputError, match="start it at 1"):
+            walk(Offset("at", total="total"), serve)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +131,7 @@ def test_total_that_counts_pages_does_not_end_the_list():
     [
         (
             Cursor("c", next="n"),
-            [{"items": [1], "n": "a"}, {"items": [2], "n": "a"}],
+            [{"items": [1], "n": "a"}, {"items": [2], "n": "b"}, {"items": [3], "n": "a"}],
             "cursor 'a' comes again",
         ),
         (Cursor("c", next="n"), [{"items": [1], "n": "a"}, {"items": [1], "n": "b"}], "same as page 1"),

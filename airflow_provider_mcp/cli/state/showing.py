@@ -24,6 +24,7 @@ _NAMES = {
     "delivered": "rows delivered near the watermark",
     "directory": "directory of tries",
     "quiet": "quiet runs",
+    "fresh": "runs that found no watermark",
     "tries": "failed tries",
     "watch": "status",
     "watch_baseline": "baseline",
