@@ -55,7 +55,9 @@ def test_tie_is_new_and_a_delivered_row_is_not():
 
 def test_edit_within_a_microsecond_is_new():
     _, mark = read([(1, "2026-01-01T08:00:00.000000100Z"), (2, "2026-01-01T08:00:00.000000100Z")])
-    assert read([(1, "2026-01-01T08:00:00.000000900Z"), (2, "2026-01-01T08:00:00.000000100Z")], mark)[0] == [1]
+    assert read([(1, "2026-01-01T08:00:00.000000900Z"), (2, "2026-01-01T08:00:00.000000100Z")], mark)[0] == [
+        1
+    ]
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -68,7 +68,7 @@ def prune(options: argparse.Namespace, out: TextIO) -> None:
     with database_open():
         done = upkeep.prune(is_needed_after_success)
     write_text(
-        out, f"Deleted {done['deleted']} values, and converted {done['converted']} of earlier releases."
+        out, f"Values deleted: {done['deleted']}. Converted from earlier releases: {done['converted']}."
     )
 
 

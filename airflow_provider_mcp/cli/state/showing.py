@@ -18,18 +18,18 @@ from airflow_provider_mcp.state.store import PRIVATE, Owner
 from airflow_provider_mcp.state.upkeep import MISSING_DAYS
 from airflow_provider_mcp.writes.entries import Entries
 
-NOTHING = "Nothing is stored for that."
+NOTHING = "Nothing is stored that matches. 'airflow-mcp state list' with no option shows all that is."
 _NAMES = {
     "changes": "saved rows",
-    "delivered": "rows delivered near the watermark",
-    "directory": "directory of tries",
-    "quiet": "quiet runs",
-    "fresh": "runs that found no watermark",
+    "delivered": "list of rows delivered near the watermark",
+    "directory": "list of the tries that worked on one item",
+    "quiet": "list of runs without rows",
+    "fresh": "list of runs that found no watermark",
     "tries": "failed tries",
     "watch": "status",
-    "watch_baseline": "baseline",
-    "watch_receipts": "receipts",
-    "watch_seen": "rows seen",
+    "watch_baseline": "list of rows at the first look",
+    "watch_receipts": "time of each DAG's last look",
+    "watch_seen": "list of delivered rows",
 }
 _OWNER = ("kind", "dag_id", "task_id", "run_id", "map_index", "loop_pass", "watch", "conn_id", "user")
 _DETAILED = ("watermark", "window", "changes", "tries", "watch")
