@@ -195,4 +195,4 @@ def test_prune_runs_the_upkeep(run_dag, conn, cli):
     with new_dag() as dag:
         MCPToolOperator(task_id="call", mcp_conn_id=conn, tool="write", once=True)
     delete_runs(dag.dag_id, run_id_of(run_dag(dag)))
-    assert (cli("state", "prune")[1].startswith("Deleted "), kinds(dag.dag_id)) == (True, [])
+    assert (cli("state", "prune")[1].startswith("Values deleted"), kinds(dag.dag_id)) == (True, [])
