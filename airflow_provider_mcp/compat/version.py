@@ -13,6 +13,8 @@ AIRFLOW_V_3_4_PLUS = _VERSION >= (3, 4)
 
 READS_FORM_FROM_PROVIDER_INFO = AIRFLOW_V_3_2_PLUS
 CLEAR_EMPTIES_TASK_STORE = AIRFLOW_V_3_4_PLUS
+# The REST API's routes use pooled async connections, which belong to the server's event loop.
+ROUTES_NEED_SERVERS_LOOP = AIRFLOW_V_3_4_PLUS
 TELLS_TRIGGER_OF_KILL = AIRFLOW_V_3_3_PLUS
 
 if TYPE_CHECKING or AIRFLOW_V_3_2_PLUS:
@@ -46,6 +48,7 @@ __all__ = [
     "CLEAR_EMPTIES_TASK_STORE",
     "LINEAGE_MODULE",
     "READS_FORM_FROM_PROVIDER_INFO",
+    "ROUTES_NEED_SERVERS_LOOP",
     "TELLS_TRIGGER_OF_KILL",
     "AirflowFailException",
     "AirflowNotFoundException",

@@ -18,6 +18,7 @@ from airflow_provider_mcp.compat.auth import (
     get_auth_manager,
     has_stale_inner_token,
 )
+from airflow_provider_mcp.compat.version import ROUTES_NEED_SERVERS_LOOP
 from airflow_provider_mcp.web import ROOT_APP
 
 # Names the DAG under test. A page of another site cannot send it without the browser asking first.
@@ -28,6 +29,9 @@ Rights = dict[str, tuple[Any, DagAccessEntity]]
 TO_READ: Rights = {"read runs": ("GET", DagAccessEntity.RUN), "read XComs": ("GET", DagAccessEntity.XCOM)}
 TO_RUN: Rights = {"create runs": ("POST", DagAccessEntity.RUN), **TO_READ}
 TO_STOP: Rights = {"edit runs": ("PUT", DagAccessEntity.RUN)}
+
+# The loop holds its tasks only weakly.
+_exchanges: set[asyncio.Task[httpx.Response]] = set()
 
 
 class Visitor:
@@ -77,6 +81,10 @@ class Visitor:
             await reply.aread()
             return reply
 
+        if ROUTES_NEED_SERVERS_LOOP:  # On another, the API server crashes with Postgres.
+            _exchanges.add(task := asyncio.create_task(exchange()))
+            task.add_done_callback(_exchanges.discard)
+            return await asyncio.shield(task)  # A caller who leaves must not cut it off in mid-write.
         # On a loop of its own, since Airflow's route masks the body and writes its audit row on the loop.
         return await asyncio.to_thread(asyncio.run, exchange())
 

@@ -167,6 +167,7 @@ def test_worker_killed_in_mid_file_leaves_no_half_file_and_loses_no_row(lake):
     store, server = lake.store, lake.server
     serve(lake, 10)
     assert lake.trigger("to_s3", path="lake/first.jsonl", repo="killed").wait() == "success"
+    wait_for(lambda: 9 in watermarks(lake).values(), "the watermark")  # It is stored after the success.
     before = watermarks(lake)
 
     # Each page has 1 MB. The second try waits at its first page.
