@@ -16,6 +16,7 @@ SAME_ON_EVERY_VERSION = (
     "hooks/test_sdk_server.py",
     "live/test_docs.py",
     "live/test_never_down.py::test_wrong_settings",
+    "operators/test_long_extracts.py::TestChildren",
     "operators/test_real_shapes.py",
     "files/",
     "incremental/",

@@ -29,7 +29,7 @@ from airflow_provider_mcp.exceptions import (
 )
 from airflow_provider_mcp.hooks.failures import ErrorScope, fault_class_of, reworded
 from airflow_provider_mcp.paging.repeats import ReadAgain
-from airflow_provider_mcp.paging.signs import full_page_sign, missing_rows_sign, unasked_cut
+from airflow_provider_mcp.paging.signs import around, full_page_sign, missing_rows_sign, unasked_cut
 from airflow_provider_mcp.paging.walk import PageWalk, Paging
 from airflow_provider_mcp.records.record import MAX_ATTEMPTS
 from airflow_provider_mcp.records.warnings import Warnings
@@ -89,7 +89,7 @@ class Pages:
         self._caller, self._spec, self._is_resource = caller, spec, is_resource
         self._warn = (warnings or caller.warnings).add
         rows = rows_or_select(rows, spec.shaping.select)
-        self._has_rows = rows is not None
+        self._rows, self._has_rows = rows, rows is not None
         self._needs = (*needs, paging.argument) if paging else needs
         self._rate_limit = rate_limit
         # An earlier try's pages, which come first. ``sent`` is the latest page in their form, if it is a new
@@ -248,6 +248,7 @@ class Pages:
     def _check_one_page(self, call: CallState, value: Any) -> None:
         if self._spec.shaping.allow_partial:
             return
+        value = around(value, self._rows)
         if sign := unasked_cut(value, call.tool, call.arguments):
             raise MCPOutputError(
                 f"the result is one page of several: {sign}. Set paging to read them all, or "

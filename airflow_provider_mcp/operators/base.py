@@ -201,13 +201,13 @@ class MCPCallOperator(MCPBaseOperator):
         return self._rendered("arguments")
 
     def _spec(self, arguments: Any, shaping: Shaping | None = None, **options: Any) -> CallSpec:
+        options.setdefault("wired", self._wired)
         return CallSpec(
             tool=self.tool,
             arguments=arguments,
             idempotent=self.idempotent,
             validate_output=self.validate_output,
             expectation=self.expectation,
-            wired=self._wired,
             shaping=shaping or Shaping.of(vars(self)),
             **options,
         )

@@ -126,7 +126,10 @@ class MCPBatchOperator(MCPCallOperator):
     def _call_each(self, context: Context, record: CallRecord, items: list[Any]) -> BatchRun:
         ledger, shaping = record.ledger, record.call.spec.shaping
         run = BatchRun(
-            calls=[CallState(self._spec(item, shaping)) for item in items],
+            calls=[
+                CallState(self._spec(item, shaping, wired=self._wired_items.get(n, self._wired)))
+                for n, item in enumerate(items)
+            ],
             finisher=Finisher(self.files_path if items else None, gives_rows=self.output_path is not None),
             ledger=ledger,
             concurrency=self.concurrency,

@@ -19,10 +19,12 @@ from airflow_provider_mcp.exceptions import (
     MCPConfigError,
     MCPConnectionError,
     MCPError,
+    MCPToolError,
 )
 from airflow_provider_mcp.hooks.caller import Caller, KeptValue
 from airflow_provider_mcp.hooks.failures import fault_class_of
 from airflow_provider_mcp.operators.finish import Finished, Finisher
+from airflow_provider_mcp.results.failure_signs import is_rate_limit
 from airflow_provider_mcp.results.tool_result import text_holder
 from airflow_provider_mcp.writes.ledger import Ledger
 from airflow_provider_mcp.writes.rules import LedgerUnavailable
@@ -150,7 +152,9 @@ class BatchRun:
     def _is_hopeless(self, error: MCPError) -> bool:
         fault = fault_class_of(error)
         is_for_all = issubclass(fault, (MCPAuthError, MCPConfigError, LedgerUnavailable, Throttled))
-        return is_for_all or self._unreached >= MAX_UNREACHED
+        # The message opens with the tool's name.
+        is_limited = isinstance(error, MCPToolError) and is_rate_limit(str(error).partition(": ")[2])
+        return is_for_all or is_limited or self._unreached >= MAX_UNREACHED
 
     async def _call(self, caller: Caller, index: int) -> None:
         call = self.calls[index]

@@ -25,6 +25,8 @@ class TypedRendering(FieldRendering):
     _unshowable: Mapping[str, tuple[Any, Any]] = {}
     # The paths of the arguments that another task gives.
     _wired: tuple[tuple[str, ...], ...] = ()
+    # The same for each item of a batch, by its index.
+    _wired_items: Mapping[int, tuple[tuple[str, ...], ...]] = {}
     # The arguments as their author wrote them.
     _written_arguments: Any = None
 
@@ -49,6 +51,8 @@ class TypedRendering(FieldRendering):
         written = [name for name in names if not came_from_upstream(self, name, map_index)]
         given = [getattr(self, name) for name in ("arguments", "mapped_arguments") if name in written]
         self._wired = tuple(path for arguments in given for path in _wired_paths(arguments))
+        items = given[0] if given and isinstance(given[0], list) else ()
+        self._wired_items = {n: paths for n, item in enumerate(items) if (paths := tuple(_wired_paths(item)))}
         self._written_arguments = given[:1]
         render(written)
         # Airflow stores the rendered fields next: they must be storable, and the secrets known by then.

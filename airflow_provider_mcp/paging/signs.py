@@ -16,8 +16,8 @@ from airflow_provider_mcp.schema.tool import Tool
 
 _MORE = re.compile(r"has(next|more)(pages?|results|items)?|more(results|itemsremaining)?|istruncated")
 _LAST = re.compile(r"islast(page)?")
-_NEXT = re.compile(r"(odata)?next(page(token|cursor|url)?|cursor|token|offset|link)|continuationtoken")
-_TOTAL = re.compile(r"total(count|results|items|rows|records|size)")
+_NEXT = re.compile(r"(odata)?next(page(token|cursor|url)?|cursor|token|offset|link|marker)|continuationtoken")
+_TOTAL = re.compile(r"total(count|results|items|rows|records|size|elements)")
 _PAGES = re.compile(r"totalpages|pagecount|numpages")
 _SIZE = re.compile(
     r"limit|perpage|page(size|limit)|batchsize|first|top|take|count|size|(max|num)(results|items|records|rows)"
@@ -28,6 +28,8 @@ CURSOR = re.compile(r".*(cursor|after|marker|(page|next|continuation|pagination)
 # These filter by a time.
 _NO_CURSOR = re.compile(r"(?!start|search).+after")
 _ABOUT_PAGING = re.compile(r"(response)?meta(data)?|pag(e|ing|ination)(info)?|info")
+_HITS = ("hits", "total", "value")
+_NOT_ROWS = {"columns", "headers", "errors", "warnings"}
 _MAX_FIELDS = 100
 
 
@@ -35,7 +37,7 @@ def is_page_size(name: object) -> bool:
     return bool(_SIZE.fullmatch(plain(name)))
 
 
-def fields_of(value: Any, depth: int = 3) -> Iterator[tuple[tuple[str, ...], Any]]:
+def fields_of(value: Any, depth: int = 6) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Yield the path and the value of each field around the rows, and of none inside them."""
     if isinstance(value, Mapping) and depth:
         for key, item in islice(value.items(), _MAX_FIELDS):
@@ -53,7 +55,7 @@ def next_page_sign(value: Any) -> str | None:
         if flag != bool(_LAST.fullmatch(plain(path[-1]))):
             return f"{'.'.join(path)} is {str(flag).lower()}"
     for path, item in () if flags else fields:
-        if _is_set(item) and _NEXT.fullmatch(plain(path[-1])):
+        if (_is_set(item) and _NEXT.fullmatch(plain(path[-1]))) or (item and path[-1] == "LastEvaluatedKey"):
             return f"{'.'.join(path)} is set"
     return None
 
@@ -93,11 +95,15 @@ def missing_rows_sign(value: Any) -> str | None:
     """As ``next_page_sign``, or name a total that is above the number of rows."""
     fields = list(fields_of(value))
     lengths = [len(item) for _, item in fields if isinstance(item, list)]
-    is_paged = any(is_page_size(path[-1]) or plain(path[-1]) in ("page", "offset") for path, _ in fields)
+    is_paged = any(is_page_size(path[-1]) or COUNTER.fullmatch(plain(path[-1])) for path, _ in fields)
+    counts = {plain(path[-1]): item for path, item in fields if type(item) is int}
     for path, total in fields if any(lengths) else ():
         name = plain(path[-1])
         # Elsewhere a bare "total" is a sum of money.
-        is_total = _TOTAL.fullmatch(name) or (name == "total" and is_paged)
+        is_total = _TOTAL.fullmatch(name) or (name == "total" and is_paged) or path[-3:] == _HITS
+        page = counts.get("page", counts.get("currentpage"))
+        if (_PAGES.fullmatch(name) or name == "pages") and page in (0, 1) and counts.get(name, 0) > 1:
+            return f"{'.'.join(path)} is {total:,} and 1 came"
         if is_total and type(total) is int and total > max(lengths):
             return f"{'.'.join(path)} is {total:,} and {max(lengths):,} came"
     return next_page_sign(value)
@@ -193,13 +199,30 @@ def unasked_cut(value: Any, tool: Tool | None, arguments: Mapping[str, Any] | No
         given = argument_at(arguments or {}, argument.name)
         for path, item in () if _NO_CURSOR.fullmatch(last_name(argument)) else cursors_in(value, argument):
             is_named = CURSOR.fullmatch(name := plain(path[-1])) and not _NO_CURSOR.fullmatch(name)
-            if is_named and _is_set(item) and item != given:
+            is_token = name == last_name(argument) and isinstance(item, str) and not item.isdigit()
+            if (is_named or is_token) and _is_set(item) and item != given:
                 return f"{'.'.join(path)} is set"
     return None
 
 
 def _is_flag(name: str) -> bool:
     return bool(_MORE.fullmatch(plain(name)) or _LAST.fullmatch(plain(name)))
+
+
+def around(value: Any, source: str | None) -> Any:
+    """The value less the objects that an expression does not enter, which may hold other lists' signs."""
+    words = set(re.findall(r"[\w*]+", source or ""))
+    if (
+        not isinstance(value, Mapping)
+        or not words
+        or "*" in words - set(re.findall(r"(?<=\[)\*", source or ""))
+    ):
+        return value
+    return {
+        name: around(item, source)
+        for name, item in value.items()
+        if name in words or not any(isinstance(inner, list) for _, inner in fields_of(item))
+    }
 
 
 def selected_whole(
@@ -215,7 +238,7 @@ def selected_whole(
     if (
         shaping.allow_partial
         or not (shaping.select or to_file)
-        or not (sign := unasked_cut(value, tool, arguments))
+        or not (sign := unasked_cut(around(value, shaping.select), tool, arguments))
     ):
         return selected
     if source := shaping.select:
@@ -223,7 +246,7 @@ def selected_whole(
         lists = {name for path, item in fields_of(value) if isinstance(item, list) for name in (*path, "*")}
         is_kept = sign.partition(" is ")[0].rpartition(".")[2] in words or unasked_cut(selected, tool, None)
         takes_first_rows = re.fullmatch(r"[\w.]+\[(0|0?:\d+)\](\.[^|]*)?", source)
-        if words.isdisjoint(lists) or takes_first_rows or (is_kept and not to_file):
+        if words.isdisjoint(lists - _NOT_ROWS) or takes_first_rows or (is_kept and not to_file):
             return selected
     raise MCPOutputError(
         f"the result is one page of several ({sign}), and {'output_path' if to_file else 'select'} drops "

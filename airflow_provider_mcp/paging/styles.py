@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.paging.signs import fields_of, is_page_size, next_page_sign, other_cursor_sign
@@ -35,6 +35,7 @@ class Cursor(Paging):
     more: str | None = None
     total: str | None = None
     alone: bool = False
+    _is_counted: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         Expression(self.next, option="next")

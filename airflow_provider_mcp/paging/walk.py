@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.paging.repeats import ReadAgain, Repeats
@@ -38,6 +38,8 @@ class Paging:
     """
 
     argument: str
+    # Whether a row that leaves the list moves the later ones to other pages.
+    _is_counted: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_argument_name(self.argument)
@@ -121,6 +123,7 @@ class PageWalk:
         self.expressions = expressions_of(paging)
         # The totals that the pages have given, by the option or of their own accord, and where.
         self.totals: set[int] = set()
+        self._total: int | None = None
         self._total_name: object = self.expressions.get("total")
         self._is_checked, self._repeats = is_checked, Repeats()
         self._known_fields: set[Any] = set()
@@ -142,14 +145,22 @@ class PageWalk:
             self._check_end(paging, value)
             self.is_over = True
             return []
+        before = self._total
         self._note_total(value, sent)
+        if self._is_checked and paging._is_counted and self._has_shrunk(before, sent):
+            raise ReadAgain(
+                f"{self._total_name} fell from {before:,} to {self._total:,}, so a row may have moved up to "
+                "a page that was already read."
+            )
         if len(rows) == len(sent) and len(new := paging._new_rows(self, sent)) < len(sent):
             rows, sent = rows[len(sent) - len(new) :], new
         if sent and (earlier := self._page_numbers.setdefault(_digest(sent), self.pages)) != self.pages:
             if earlier == self.pages - 1 and self.skipped + self.rows == self._stated_total:
                 self.is_over = True  # It was asked for only to be sure of the total.
                 return []
-            raise MCPOutputError(f"it is the same as page {earlier}. {paging._why_repeated()}")
+            sign = f"it is the same as page {earlier}. {paging._why_repeated()}"
+            # A move explains it too, and a total that has changed shows that the list is moving.
+            raise ReadAgain(sign) if len(self.totals) > 1 or len(sent) == 1 else MCPOutputError(sign)
         if self._is_checked:
             self._check_page(value, sent)
         self.rows += len(sent)
@@ -270,14 +281,21 @@ class PageWalk:
             said = expression.pick(value)
             if (total := count_of(said)) is not None:
                 self.totals.add(total)
+                self._total = total
             elif said is not None or (not self.totals and sent):
                 raise MCPOutputError(
                     f"{expression} must pick a number of rows, but picks {show(said, 100)}. "
                     f"The page was: {show(value)}"
                 )
         elif self._is_checked and (sent or self.pages == 1) and (sign := total_sign(value, sent)):
-            self._total_name = sign[0]
+            self._total_name, self._total = sign
             self.totals.add(sign[1])
+
+    def _has_shrunk(self, before: int | None, sent: list[Any]) -> bool:
+        """Some totals count only the page, or only the rows that are left."""
+        if before is None or self._total is None or not sent:
+            return False
+        return self._total < before and self._total not in (len(sent), before - len(self.page))
 
 
 def count_of(said: Any) -> int | None:

@@ -6,7 +6,8 @@ import re
 
 _OPENING = r"""[^\w\n"'\#-]{0,4}+(?:
     Traceback\ \(most | An?\ (?:\w++\ )?error\ (?:has\ )?occurred | (?:Failed|Unable)\ to\ | Could\ not\b
-    | Error\ (?:[a-z]+ing|from|while|in)\ \S
+    | Error\ (?!(?:handl|track|report|logg|monitor)ing\b[^:\n]*+$)(?:[a-z]+ing|from|while|in)\ \S
+    | Request\ failed\ with\ status\b | ERROR\ \d++\ \(\w{5}\): | (?:\w++\.){1,4}?errors\.\w++:\ \S
     | (?:\w++\ ){0,3}?(?:failed|denied|fatal|unauthorized|forbidden):\ ++(?!(?:none|no|false|true)$)[a-z]
     | (?:access|permission)\ denied:\ ++['"]?[.~]*+/ | Errno\ \d++\]\ [a-z]
     | E(?:NOENT|ACCES|PERM|EXIST|ISDIR|NOTDIR|NOTEMPTY|NOSPC|CONNREFUSED|CONNRESET|TIMEDOUT):\ [a-z]++\ [a-z]

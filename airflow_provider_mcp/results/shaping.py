@@ -95,6 +95,9 @@ class Shaping:
     def _refuse_failed_object(
         self, value: Any, arguments: Collection[str] | None, until: Expression | None
     ) -> None:
+        # Salesforce puts its error in a list.
+        is_listed = isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict)
+        value = value[0] if is_listed and "errorCode" in value[0] else value
         name = failure_field(value, arguments or ()) if isinstance(value, dict) else None
         # An author who reads that very field knows of it.
         if name and not any(one and name in one.fields_read() for one in (until, self._select)):

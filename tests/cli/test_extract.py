@@ -203,7 +203,7 @@ def test_server_text_is_inert_and_stays_a_literal(serve, extract):
     odd = "[/b]\x1b[2J\u202e'\"`{{ x }}\nraise SystemExit"
 
     def handle(given):
-        if given.get("page", 1) > 99:
+        if not 0 < given.get("page", 1) < 99:
             return text(odd) | {"isError": True}
         return structured({odd: [{odd: odd, "id": given.get("page", 1)}] if given.get("page", 1) < 3 else []})
 
@@ -243,3 +243,27 @@ def test_page_before_the_one_given_is_a_doubt(serve, extract):
     serve(lambda given: structured({"items": ALL[given["page"] * 5 :][:5]}), page=INTEGER)
     assert "NOT PROVEN: page=0 gives other rows" in extract("page=1")
     assert "NOT PROVEN" not in extract("page=0")
+
+
+def test_cursor_that_forbids_the_filter_goes_alone(serve, extract):
+    def handle(given):
+        if "cursor" in given and "query" in given:
+            return text("query cannot be combined with cursor") | {"isError": True}
+        start = int(given.get("cursor", 0))
+        return structured({"items": ALL[start : start + 5], "next_cursor": str(start + 5) * (start < 20)})
+
+    serve(handle, cursor=STRING, query=STRING)
+    task = task_in(extract("query=a"))
+    assert (task.paging, rows_of(task)) == (Cursor("cursor", next="next_cursor", alone=True), ALL)
+
+
+def test_rows_that_are_hidden_after_the_limit_get_a_step(serve, extract):
+    visible = [one for number, one in enumerate(ALL) if number % 3 != 1]
+
+    def handle(given):
+        page = ALL[given.get("offset", 0) :][: given["limit"]]
+        return structured({"items": [one for one in page if one in visible]})
+
+    serve(handle, offset=INTEGER, limit=INTEGER)
+    task = task_in(extract("limit=6"))
+    assert (task.paging, rows_of(task)) == (Offset("offset", step=6), visible)

@@ -109,3 +109,50 @@ def test_past_the_limit_rows_may_come_again_but_none_is_lost(monkeypatch):
 def test_what_has_no_certain_order_is_refused(rows, options, error, message):
     with pytest.raises(error, match=message):
         read(rows, **options)
+
+
+def runs(incremental, *listings):
+    """The ids that each run delivers, and what it sends."""
+    mark, seen = Mark(), []
+    for rows in listings:
+        window = Window(incremental, mark)
+        seen.append(([row["id"] for row in window.new_rows(rows)], window.sent))
+        mark = window.end()
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("future", "first", "second"),
+    [("9999-12-31", "2026-01-01", "2026-01-05"), (253402214400, 1767225600, 1767571200)],
+)
+def test_row_from_the_future_hides_nothing(future, first, second):
+    rows = [{"id": 1, "at": future}, {"id": 2, "at": first}]
+    seen = runs(Incremental("since", field="at", key="id"), rows, [*rows, {"id": 3, "at": second}])
+    assert [ids for ids, _ in seen] == [[1, 2], [3]]
+
+
+def test_late_row_and_second_edit_in_a_minute_come():
+    first = {"id": 1, "at": "2026-01-01 08:01", "title": "a"}
+    rows = [first | {"title": "b"}, {"id": 2, "at": "2026-01-01 08:00"}]
+    seen = runs(Incremental("since", field="at", key="id"), [first], rows, rows)
+    assert [ids for ids, _ in seen] == [[1], [1, 2], []]
+
+
+@pytest.mark.parametrize(
+    ("at", "format", "sent"),
+    [
+        ("2026-01-01T08:05:00+02:00", "updated >= '{:%Y-%m-%d %H:%M}'", "updated >= '2026-01-01 08:00'"),
+        (41, "id >= {}", "id >= 41"),
+        (1767225900000, "after:{:%Y/%m/%d}", "after:2026/01/01"),
+        (1767225900000, lambda ms: ms // 1000, 1767225600),
+    ],
+)
+def test_format_writes_the_watermark(at, format, sent):
+    incremental = Incremental("query", field="at", key="id", format=format)
+    assert runs(incremental, [{"id": 1, "at": at}], []) == [([1], None), ([], sent)]
+
+
+@pytest.mark.parametrize(("start", "at"), [(1767225600, 1767225900000), ("2026-01-01", 1767225900)])
+def test_units_that_differ_name_format(start, at):
+    with pytest.raises(MCPConfigError, match="say with format"):
+        read([(1, at)], start=start)

@@ -301,6 +301,7 @@ def test_path_names_its_own_file_or_is_refused_at_once(tmp_path, root, mark):
 @pytest.mark.parametrize(
     ("table", "way_out", "rows"),
     [
+        ("Name\nSmith,Jo\nRay,Al", {"delimiter": "\t"}, [{"Name": "Smith,Jo"}, {"Name": "Ray,Al"}]),
         ("name\nSmith, Jo\nRay, Al", {"delimiter": "\t"}, [{"name": "Smith, Jo"}, {"name": "Ray, Al"}]),
         (
             "Customer,,Totals,\nid,name,net,tax\n1,Jo,5,1",
@@ -313,3 +314,18 @@ def test_table_whose_header_could_be_either_line_is_refused(table, way_out, rows
     with pytest.raises(MCPOutputError, match=next(iter(way_out))):
         parsers.Table()(table)
     assert parsers.Table(**way_out)(table) == rows
+
+
+def test_batch_neither_drops_a_wired_null_nor_collects_a_rate_limit(run_dag, conn, server):
+    server.add_tool("write", schema={"type": "object", "properties": {"owner": {"type": "string"}}})
+    server.add_tool("busy", lambda _: text("rate limit, try again in 900 s") | {"isError": True})
+    with new_dag(default_args={"mcp_conn_id": conn}) as dag:
+        user = MCPToolOperator(task_id="user", tool="read", arguments={"owner": None, "id": 1})
+        MCPBatchOperator(
+            task_id="wired", tool="write", arguments=[{"owner": None}, {"owner": user.output["owner"]}]
+        )
+        MCPBatchOperator(task_id="busy", tool="busy", arguments=[{}] * 5, on_error="collect", concurrency=1)
+    run = run_dag(dag)
+    assert "item 1: argument 'owner' comes from another task" in run.error("wired")
+    assert "Item 0 stopped the batch" in run.error("busy")
+    assert (server.executions["write"], server.executions["busy"]) == (0, 1)

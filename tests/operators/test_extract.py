@@ -86,7 +86,7 @@ def test_file_is_the_value_and_the_outlets_event(run_dag, extract, issues, tmp_p
 
 
 def test_too_many_rows_for_xcom_name_output_path(run_dag, extract, issues, monkeypatch):
-    monkeypatch.setattr(extract_module, "MAX_XCOM_MEGABYTES", 0.001)
+    monkeypatch.setattr("airflow_provider_mcp.operators.extract_run.MAX_XCOM_MEGABYTES", 0.001)
     assert "Set output_path" in run_dag(extract()).error("t")
 
 
@@ -213,6 +213,27 @@ class TestIncrements:
         variables.delete(name)
         assert ids(run_dag(dag())) == [1, 2, 3, 4]
 
+    def test_fixed_path_never_replaces_earlier_rows(self, run_dag, dag, issues, tmp_path):
+        path = tmp_path / "a.jsonl"
+        first = run_dag(dag(output_path=str(path)))
+        assert "Put {{ run_id }} in output_path" in run_dag(dag(output_path=str(path))).error("t")
+        assert len(path.read_text().splitlines()) == 229
+        assert clear_and_run(dag(output_path=str(path)), first).value("t")["rows"] == 229
+
+    def test_argument_that_differs_in_each_run_is_refused(self, run_dag, dag, server):
+        Issues(server, 2)
+        assert "an argument has run_id" in run_dag(dag(arguments={"repo": "{{ run_id }}"})).error("t")
+        runs = [run_dag(dag(arguments={"repo": name})) for name in "abc"]
+        assert [run.state for run in runs] == ["success", "success", "failed"]
+        assert "the arguments differ in each run" in runs[2].error("t")
+
+    def test_field_that_always_differs_can_be_left_out(self, run_dag, dag, server):
+        issues, rows = Issues(server, 2), "issues[*].merge(@, {link: `null`})"
+        issues.rows[1]["link"] = "first"
+        assert ids(run_dag(dag(rows=rows))) == [1]
+        issues.rows[1]["link"] = "second"
+        assert ids(run_dag(dag(rows=rows))) == []
+
     def test_many_ties_fit_the_tasks_state(self, run_dag, dag, server):
         issues = Issues(server)
         issues.rows = [{"id": n, "at": 1} for n in range(6000)]
@@ -238,19 +259,25 @@ def test_catalog_checks_an_extract_and_makes_no_new_version(run_dag, issues, loc
         build(select="issues")
 
 
-def test_mapped_extracts_have_a_watermark_each(run_dag, conn, server):
+@pytest.mark.parametrize(
+    "mapped",
+    [
+        {"arguments": [{"repo": "a"}, {"repo": "b"}]},
+        {"arguments": [{"size": "L"}, {"size": "S"}]},
+        {"rows": ["issues", "issues[*]"]},
+    ],
+)
+def test_mapped_extracts_have_a_watermark_each(run_dag, conn, server, mapped):
     Issues(server, 3)
+    server.tools["list_issues"]["inputSchema"]["properties"]["size"] = {}
+    fixed = {"tool": "list_issues", "paging": BY_CURSOR} | ({} if "rows" in mapped else {"rows": "issues"})
     with new_dag() as dag:
-        MCPExtractOperator.partial(
-            task_id="t",
-            mcp_conn_id=conn,
-            tool="list_issues",
-            rows="issues",
-            paging=BY_CURSOR,
-            incremental=SINCE,
-        ).expand(arguments=[{"repo": "a"}, {"repo": "b"}])
+        task = MCPExtractOperator.partial(task_id="t", mcp_conn_id=conn, incremental=SINCE, **fixed).expand(
+            **mapped
+        )
     run = run_dag(dag)
     assert [len(run.value("t", map_index=index)) for index in (0, 1)] == [2, 2]
+    assert task.max_active_tis_per_dag == 1
 
 
 def test_hook_yields_rows_as_they_are_needed(run_dag, conn, issues, server):
@@ -274,14 +301,3 @@ def test_hook_yields_rows_as_they_are_needed(run_dag, conn, issues, server):
         count()
     run = run_dag(dag)
     assert (run.value("count"), len(run.record("count")["steps"])) == (230, 5)
-
-
-def test_overlapping_pages_and_a_watermark_in_the_future_are_warned_of(run_dag, extract, server):
-    rows = [{"id": 1, "at": "2026-01-01"}, {"id": 2, "at": "2999-01-01"}]
-    schema = {"type": "object", "properties": {"page": {}, "since": {}}}
-    server.add_tool("list", lambda given: text(json.dumps(rows[given["page"] - 1 :])), schema)
-    incremental = Incremental("since", field="at", key="id")
-    run = run_dag(extract(tool="list", rows="@", paging=paging.PageNumber("page"), incremental=incremental))
-    overlap, future = run.record("t")["warnings"]
-    assert "may come twice" in overlap
-    assert "2999-01-01 lies in the future" in future

@@ -23,6 +23,10 @@ def select(source, more, takes="cursor", arguments=None, **options):
         {"next_cursor": "5"},
         {"pageInfo": {"hasNextPage": True}},
         {"total_count": 9},
+        {"total": 9, "startAt": 0},
+        {"last": False, "totalElements": 9},
+        {"paging": {"page": 1, "pages": 5}},
+        {"LastEvaluatedKey": {"id": 2}},
         {"truncated": True},
         {"status": "incomplete"},
     ],
@@ -44,6 +48,8 @@ def test_dropping_the_sign_is_an_error(more, source):
         ("comments", {"next": None, "truncated": False}, "cursor"),
         ("comments", {"endCursor": "2", "hasNextPage": False}, "after"),
         ("comments", {"total": 250}, "cursor"),
+        ("comments", {"labels": {"nodes": [1], "pageInfo": {"hasNextPage": True}}}, "cursor"),
+        ("columns", {"columns": ["id"], "has_more": True}, "cursor"),
         ("title", {"next": "5"}, "cursor"),
         ("comments[0].id", {"next": "5"}, "cursor"),
         ("{rows: comments, go_on: next}", {"next": "5"}, "cursor"),
@@ -52,3 +58,19 @@ def test_dropping_the_sign_is_an_error(more, source):
 )
 def test_what_is_no_sign_or_is_not_dropped_passes(source, more, takes):
     assert select(source, more, takes)
+
+
+@pytest.mark.parametrize(
+    ("source", "more"),
+    [
+        (
+            "data.repo.issues.nodes",
+            {"data": {"repo": {"issues": {"nodes": [1], "pageInfo": {"hasNextPage": True}}}}},
+        ),
+        ("hits.hits", {"hits": {"hits": [1], "total": {"value": 50}}}),
+        ("comments", {"offset": "itrX/recY"}),
+    ],
+)
+def test_sign_is_found_wherever_the_list_lies(source, more):
+    with pytest.raises(MCPOutputError, match="one page of several"):
+        select(source, more, "offset")

@@ -119,14 +119,16 @@ def test_dag_that_is_behind_is_reminded_until_it_is_given_up(watch, issues, serv
     assert changes(run_dag, watch(), "paused") == ["new"]
 
 
-def test_edit_starts_a_new_baseline(watch, issues, server, run_dag):
-    with Watching(watch(arguments={"since": 50})) as watching:
-        first = watching.state.status().baseline
-    with Watching(watch()) as watching:
-        let_it_look(server)
-        assert watching.reasons == []
-        assert watching.state.status().baseline != first
-    assert changes(run_dag, watch()) == []
+def test_edit_passes_over_no_row(watch, issues, server, run_dag):
+    with Watching(watch(arguments={"since": 3})) as watching:
+        issues.rows.append({"id": "delivered", "at": 70})
+        assert changes(run_dag, watch(arguments={"since": 3})) == ["delivered"]
+        issues.rows.append({"id": "waiting", "at": 71})
+    with Watching(watch(arguments={"since": 2})) as watching:
+        assert watching.wait_for_events(1)[0] == "change"
+    assert changes(run_dag, watch(arguments={"since": 2})) == [2, "waiting"]
+    with Watching(watch(key="at")) as watching:
+        assert "state forget --watch" in watching.wait_for_status(lambda status: status.error).error
 
 
 def test_parser_runs_in_the_trigger(watch, server):

@@ -62,7 +62,10 @@ def _check_alone(above: list[Row], header: Row, below: list[Row], text: str) -> 
     )
     is_prose = len(header.cells) > 1 and ", ".join(header.cells) in text
     is_name = re.fullmatch(r"[a-z_]++" if not is_prose else r"\w++(?: \w++)?", title)
-    if is_name and not any(holds_data):
+    is_capitalised = title.isalpha() and all(
+        cell.istitle() for row in (header, *below) for cell in (title, *row.cells)
+    )
+    if (is_name or is_capitalised) and not any(holds_data):
         raise NotATableError(
             f"line {above[0].line} could be a title, or the name of one column whose cells hold the "
             f"delimiter. For a title, pass skip_lines={above[0].line}. For one column, pass delimiter='\\t'."
