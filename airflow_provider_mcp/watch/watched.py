@@ -9,7 +9,8 @@ from typing import Any
 from airflow_provider_mcp.client.call import CallSpec
 from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.pages import Pages
-from airflow_provider_mcp.paging import walk as pagings
+from airflow_provider_mcp.paging import styles
+from airflow_provider_mcp.paging.walk import Paging
 from airflow_provider_mcp.parsers.recipe import parser_from
 from airflow_provider_mcp.records.warnings import Warnings
 from airflow_provider_mcp.results.shaping import Shaping
@@ -93,7 +94,7 @@ class Watched:
             await asyncio.to_thread(comparison.take_value, whole if self.rows else whole[0], files)
 
 
-def paging_as_json(paging: pagings.Paging | None) -> dict[str, Any] | None:
+def paging_as_json(paging: Paging | None) -> dict[str, Any] | None:
     if paging is None:
         return None
     kind = type(paging).__name__
@@ -104,6 +105,6 @@ def paging_as_json(paging: pagings.Paging | None) -> dict[str, Any] | None:
     }
 
 
-def _paging_from(stored: dict[str, Any] | None) -> pagings.Paging | None:
+def _paging_from(stored: dict[str, Any] | None) -> Paging | None:
     options = dict(stored or {})
-    return getattr(pagings, options.pop("kind"))(**options) if options else None
+    return getattr(styles, options.pop("kind"))(**options) if options else None

@@ -6,6 +6,7 @@ The files in version_1 are never edited. A new format gets a folder of its own.
 
 import ast
 import asyncio
+import gzip
 import hashlib
 import inspect
 import itertools
@@ -17,6 +18,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
+import fsspec
 import pytest
 from airflow.sdk import BaseOperator, task
 
@@ -37,6 +39,7 @@ from airflow_provider_mcp.authoring.shared_session import OpenSessionOperator
 from airflow_provider_mcp.cli.stubs.files import StubFiles
 from airflow_provider_mcp.compat import database, storage
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
+from airflow_provider_mcp.files.draft_folder import DraftFolder
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
 from airflow_provider_mcp.state.journal import pages_of
 from airflow_provider_mcp.state.sign_in import SignInStore
@@ -342,18 +345,55 @@ def test_recording_is_replayed_and_written_the_same(conn, server, tmp_path):
     assert json.loads((tmp_path / "new.json").read_text()) == stored("recording")
 
 
-def test_watermark_goes_on(dag, run_dag, server):
+def after_a_try_that_kept(kind):
+    def leave_it(context):
+        if context["ti"].try_number == 1:
+            name = Place.of(context["ti"]).stored(kind).name
+            storage.put_variable(name, json.dumps(stored(kind, 2)), "")
+            raise ConnectionError
+
+    return {"retries": 1, "pre_execute": leave_it}
+
+
+@pytest.mark.parametrize(
+    ("version", "options", "ids"), [(1, {}, [3]), (2, {}, [3]), (2, after_a_try_that_kept("window"), [1, 2])]
+)
+def test_watermark_goes_on(dag, run_dag, server, version, options, ids):
     from airflow.models import Variable
 
     Issues(server, 4)
-    for name, value in stored("watermark").items():
+    for name, value in stored("watermark", version).items():
         Variable.set(name, json.dumps(value))
-    since = Incremental("since", field="at", key="id")
+    listing = {"tool": "list_issues", "rows": "issues", "paging": BY_CURSOR}
     with new_dag("stored_extract", default_args=dag.default_args) as dag:
         MCPExtractOperator(
-            task_id="t", tool="list_issues", rows="issues", paging=BY_CURSOR, incremental=since
+            task_id="t", incremental=Incremental("since", field="at", key="id"), **listing | options
         )
-    assert run_dag(dag).value("t") == [{"id": 3, "at": 3}]
+    assert run_dag(dag).value("t") == [{"id": n, "at": n} for n in ids]
+
+
+def test_changes_of_an_earlier_try_come_again(dag, run_dag, server):
+    with dag:
+        MCPWatch("stored", name="stored_changes", tool="read").changes(**after_a_try_that_kept("changes"))
+    assert (run_dag(dag).value("changes"), server.calls) == ([{"id": 7}], [])
+
+
+def test_checkpoint_is_resumed(dag, run_dag, server, tmp_path):
+    def leave_it(context):
+        if context["ti"].try_number == 1:
+            fs = fsspec.filesystem("file")
+            fs.makedirs(folder := DraftFolder(fs, str(path), context["ti"]).claim() + "/kept")
+            lines = "\n".join(map(json.dumps, stored("checkpoint")))
+            fs.pipe_file(f"{folder}/0", gzip.compress(lines.encode()))
+            raise ConnectionError
+
+    issues, path = Issues(server, 4), tmp_path / "a.jsonl"
+    listing = {"tool": "list_issues", "arguments": {"perPage": 1}, "rows": "issues", "paging": BY_CURSOR}
+    with dag:
+        MCPExtractOperator(task_id="t", output_path=str(path), retries=1, pre_execute=leave_it, **listing)
+    run_dag(dag)
+    assert list(map(json.loads, path.read_text().splitlines())) == issues.rows
+    assert [given["after"] for _, given in server.calls] == ["1", "2", "3"]
 
 
 def test_watch_goes_on(dag, run_dag, server):
