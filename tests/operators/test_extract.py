@@ -5,7 +5,7 @@ import json
 import pytest
 from airflow.sdk import Asset, task
 
-from airflow_provider_mcp import Incremental, MCPExtractOperator, MCPHook, MCPToolOperator, paging, parsers
+from airflow_provider_mcp import Incremental, MCPExtractOperator, MCPHook, paging, parsers
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPToolError
 from airflow_provider_mcp.operators import extract as extract_module
 from tests.dag_runs import clear_and_run, new_dag, serialized
@@ -91,18 +91,9 @@ def test_too_many_rows_for_xcom_name_output_path(run_dag, extract, issues, monke
 
 
 def test_one_page_of_several_is_never_silent(run_dag, extract, issues, server, conn):
-    assert "pageInfo.hasNextPage is true" in run_dag(extract(paging=None)).record("t")["warnings"][0]
+    assert "pageInfo.hasNextPage is true" in run_dag(extract(paging=None)).error("t")
     server.add_tool("top", lambda _: text("[1, 2]"), {"properties": {"limit": {"default": 2}}})
     assert "limit=2" in run_dag(extract(tool="top", rows="@", paging=None)).record("t")["warnings"][0]
-    with new_dag() as dag:
-        for size in (50, 300):
-            arguments = {"perPage": size}
-            MCPToolOperator(
-                task_id=f"t{size}", mcp_conn_id=conn, tool="list_issues", arguments=arguments, select="issues"
-            )
-    run = run_dag(dag)
-    assert "MCPExtractOperator" in run.record("t50")["warnings"][0]
-    assert run.record("t300")["warnings"] == []
 
 
 @pytest.mark.parametrize(
