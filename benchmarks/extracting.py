@@ -69,7 +69,7 @@ def ours(url: str, pages: int, path: Path) -> int:
         output_path=path,
     )
     names = {"dag_id": "bench", "task_id": "rows", "run_id": "run", "map_index": -1, "try_number": 1}
-    ti = SimpleNamespace(**names, xcom_push=lambda *_: None)
+    ti = SimpleNamespace(**names, max_tries=0, xcom_push=lambda *_: None)
     return task.execute({"ti": ti, "task": task, "task_state_store": {}})["rows"]
 
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
+import weakref
 from array import array
-from typing import Any
+from operator import itemgetter
+from typing import IO, Any
 
 from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.results.json_text import to_json_lines
 
 _IDS = ("id", "Id", "ID", "_id", "uuid", "gid", "sha", "key")
-_BUCKETS = 64
+_BUCKETS, _MAX_HELD = 128, 100_000
 
 
 class ReadAgain(MCPOutputError):
@@ -24,44 +28,76 @@ class Repeats:
     A row is known by its id, or else by all of it. Where one page has the same row twice, that is normal.
     """
 
-    _before: set[int]
-    _buckets: list[array[int]]
-
     def __init__(self) -> None:
         # What tells the rows apart, the best first. None stands for the whole row.
         self._names: list[str | None] = [*_IDS, None]
-        self._restart()
+        self._before: set[int] = set()
+        self._all = _Marks()
 
-    def meets_page_before(self, rows: list[Any]) -> bool:
-        marks = self._marks(rows)
-        has_met, self._before = not self._before.isdisjoint(marks), set(marks)
-        for mark in marks:
-            self._buckets[mark % _BUCKETS].append(mark)
-        return has_met
-
-    def has_any(self) -> bool:
-        return any(len(set(bucket)) < len(bucket) for bucket in self._buckets)
-
-    def has_seen_any(self, rows: list[Any]) -> bool:
-        return any(mark in self._buckets[mark % _BUCKETS] for mark in self._marks(rows)[:20])
-
-    def are_same(self, rows: list[Any], others: list[Any]) -> bool:
-        name = self._names[0] if self._names else None
-        return _marks_by(name, rows) == _marks_by(name, others)
-
-    def _marks(self, rows: list[Any]) -> list[int]:
+    def marks_of(self, rows: list[Any]) -> list[int]:
+        """A number for each row, or none if nothing tells them apart."""
         while self._names:
             marks = _marks_by(self._names[0], rows)
             if marks is not None and len(set(marks)) == len(marks):
                 return marks
             del self._names[0]
-            self._restart()
+            if self._before:
+                self._before, self._all = set(), _Marks()
         return []
 
-    def _restart(self) -> None:
-        self._before = set()
-        # Eight bytes for each row, where one set of them all would take ten times that.
-        self._buckets = [array("q") for _ in range(_BUCKETS)]
+    def meets_page_before(self, marks: list[int]) -> bool:
+        has_met, self._before = not self._before.isdisjoint(marks), set(marks) or self._before
+        self._all.add(marks)
+        return has_met
+
+    def has_any(self) -> bool:
+        return any(len(set(bucket)) < len(bucket) for bucket in map(self._all.bucket, range(_BUCKETS)))
+
+    def has_seen_any(self, rows: list[Any]) -> bool:
+        return any(mark in self._all.bucket(mark % _BUCKETS) for mark in self.marks_of(rows)[:20])
+
+    def are_same(self, rows: list[Any], others: list[Any]) -> bool:
+        name = self._names[0] if self._names else None
+        return _marks_by(name, rows) == _marks_by(name, others)
+
+
+class _Marks:
+    """In buckets, of which one at a time is made a set. Those of a long list wait on the worker's disk."""
+
+    def __init__(self) -> None:
+        self._buckets: list[list[int]] = [[] for _ in range(_BUCKETS)]
+        self._count = 0
+        self._file: IO[bytes] | None = None
+        # For each time that they were stored: where each bucket starts, and where the last one ends.
+        self._stored: list[array[int]] = []
+
+    def add(self, marks: list[int]) -> None:
+        buckets = self._buckets
+        for mark in marks:
+            buckets[mark % _BUCKETS].append(mark)
+        self._count += len(marks)
+        if self._count >= _MAX_HELD:
+            self._store()
+
+    def bucket(self, number: int) -> list[int]:
+        marks = array("q")
+        for starts in self._stored:
+            assert self._file
+            marks.frombytes(
+                os.pread(self._file.fileno(), starts[number + 1] - starts[number], starts[number])
+            )
+        return marks.tolist() + self._buckets[number]
+
+    def _store(self) -> None:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        self._stored.append(starts := array("q", [self._file.tell()]))
+        for bucket in self._buckets:
+            starts.append(starts[-1] + self._file.write(array("q", bucket)))
+            bucket.clear()
+        self._file.flush()
+        self._count = 0
 
 
 def _marks_by(name: str | None, rows: list[Any]) -> list[int] | None:
@@ -70,6 +106,6 @@ def _marks_by(name: str | None, rows: list[Any]) -> list[int] | None:
         is_numbers = rows and not isinstance(rows[0], dict | list | str)
         return None if is_numbers else list(map(hash, to_json_lines(rows).splitlines()))
     try:
-        return [hash(repr(row[name])) for row in rows]
+        return list(map(hash, map(str, map(itemgetter(name), rows))))
     except (LookupError, TypeError):
         return None

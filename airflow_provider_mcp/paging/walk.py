@@ -128,7 +128,7 @@ class PageWalk:
         self._is_checked, self._repeats = is_checked, Repeats()
         self._known_fields: set[Any] = set()
         self._positions: set[bytes] = set()
-        self._page_numbers: dict[bytes, int] = {}
+        self._page_numbers: dict[bytes | int, int] = {}
         self.given = argument_at(arguments, paging.argument) if paging else None
         if paging and (first := paging._first_position(self, self.given)) is not None:
             self.arguments = with_argument(arguments, paging.argument, first)
@@ -154,7 +154,9 @@ class PageWalk:
             )
         if len(rows) == len(sent) and len(new := paging._new_rows(self, sent)) < len(sent):
             rows, sent = rows[len(sent) - len(new) :], new
-        if sent and (earlier := self._page_numbers.setdefault(_digest(sent), self.pages)) != self.pages:
+        marks = self._repeats.marks_of(sent) if self._is_checked else []
+        identity = hash(tuple(marks)) if marks else _digest(sent)
+        if sent and (earlier := self._page_numbers.setdefault(identity, self.pages)) != self.pages:
             if earlier == self.pages - 1 and self.skipped + self.rows == self._stated_total:
                 self.is_over = True  # It was asked for only to be sure of the total.
                 return []
@@ -162,7 +164,7 @@ class PageWalk:
             # A move explains it too, and a total that has changed shows that the list is moving.
             raise ReadAgain(sign) if len(self.totals) > 1 or len(sent) == 1 else MCPOutputError(sign)
         if self._is_checked:
-            self._check_page(value, sent)
+            self._check_page(value, sent, marks)
         self.rows += len(sent)
         self.page, self.picked, self.empty_pages = sent, len(rows), 0 if sent else self.empty_pages + 1
         if (position := paging._next_position(self, value)) is None:
@@ -202,7 +204,7 @@ class PageWalk:
         sent = self._sent.pick(value) if self._sent else rows
         return rows, sent if isinstance(sent, list) else rows
 
-    def _check_page(self, value: Any, sent: list[Any]) -> None:
+    def _check_page(self, value: Any, sent: list[Any], marks: list[int]) -> None:
         assert self.paging
         if sent and isinstance(value, dict):
             self._known_fields.update(name for name, item in value.items() if item)
@@ -211,7 +213,7 @@ class PageWalk:
         # "Truncated" often says no more than that another page follows.
         if (sign := cut_sign(value)) and "truncated" not in sign.lower():
             raise ReadAgain(f"it says that it lacks rows: {sign}.")
-        if self._repeats.meets_page_before(sent):
+        if self._repeats.meets_page_before(marks):
             raise ReadAgain(f"it has a row of the page before, so another may be missing. {_MOVED}")
 
     def _check_end(self, paging: Paging, value: Any) -> None:

@@ -218,3 +218,11 @@ def test_only_a_plain_next_page_is_named(value, sign):
 def test_full_page_is_named():
     assert "perPage=50" in full_page_sign(50, {"perPage": 50})
     assert full_page_sign(49, {"perPage": 50}) is full_page_sign(50, {"issue": 50}) is None
+
+
+def test_row_that_comes_twice_is_found_among_those_on_disk(monkeypatch):
+    monkeypatch.setattr("airflow_provider_mcp.paging.repeats._MAX_HELD", 30)
+    pages = [{"items": [{"id": n} for n in range(start, start + 20)]} for start in range(0, 200, 20)]
+    assert len(walk(Offset("at"), [*pages, {"items": []}])[0]) == 200
+    with pytest.raises(MCPOutputError, match="a row came on two pages"):
+        walk(Offset("at"), [*pages, {"items": [{"id": 47}]}, {"items": []}])
