@@ -23,6 +23,7 @@ from airflow_provider_mcp.paging.signs import (
     missing_rows_sign,
     next_page_sign,
     paging_arguments,
+    required_arguments,
 )
 from airflow_provider_mcp.paging.walk import PageWalk, Paging
 from airflow_provider_mcp.results.expressions import Expression
@@ -65,6 +66,7 @@ class Guess:
         self.doubts: list[str] = []
         self.notes: list[str] = []
         self._call, self._fields = call, arguments_of(tool)
+        self._required = required_arguments(tool)
         self._results: dict[str, ToolResult | Exception] = {}
         self._refusal, self._is_parser_ours = "", parser is None
         self._unrefuted: list[Paging] = []
@@ -153,7 +155,7 @@ class Guess:
                 # Redis ends on the cursor with which it starts.
                 end = f"{_path(path)} != `0`" if type(item) is int and "next" not in plain(path[-1]) else None
                 yield (cursor := Cursor(field.name, next=_path(path), more=more or end))
-                if any(not is_page_size(name) for name in arguments):
+                if any(not is_page_size(name) and name not in self._required for name in arguments):
                     yield replace(cursor, alone=True)
             for key, item in rows[-1].items() if rows and isinstance(rows[-1], dict) else ():
                 if item and (_ID.fullmatch(plain(key)) or plain(key) == "cursor") and not is_counter:
@@ -208,7 +210,7 @@ class Guess:
         if isinstance(paging, PageNumber):
             arguments = _without(arguments, paging.argument)
         # It stops after two pages, and its own comparison of them is the proof.
-        return PageWalk(paging, self.rows, arguments, is_checked=False)
+        return PageWalk(paging, self.rows, arguments, required=self._required, is_checked=False)
 
     def _adopt(self, paging: Paging) -> None:
         if given := argument_at(self.arguments, paging.argument):

@@ -55,6 +55,18 @@ def mapped_over(task: Any, *, of_function: bool = False) -> Any:
     return getattr(mapping, "value", None)
 
 
+def is_mapped_over(task: Any) -> bool:
+    """Whether a task's value is expanded, and not merely one member of a list given to ``expand_kwargs``."""
+    for mapped in task.iter_mapped_dependants():
+        of_group = getattr(getattr(mapped, "_expand_input", None), "value", None)
+        if not any(
+            isinstance(given, list)
+            for given in (of_group, mapped_over(mapped), mapped_over(mapped, of_function=True))
+        ):
+            return True
+    return False
+
+
 def came_from_upstream(task: Any, name: str, map_index: int | None) -> bool:
     """Whether ``expand_kwargs`` took a field of the running task from another task."""
     mapped: Any = task.dag.task_dict.get(task.task_id) if task.get_dag() else None

@@ -33,8 +33,8 @@ class Checkpoint:
     """
 
     def __init__(self, scratch: Callable[[], tuple[Any, str]], series: int, *, is_kept: bool) -> None:
-        self._scratch, self._series, self._is_kept = scratch, series, is_kept
-        self.began = time.time()
+        self._scratch, self._series, self.is_kept = scratch, series, is_kept
+        self.began, self._has_failed = time.time(), False
         self._earlier: Iterator[list[Any]] = iter(())
         self._next: list[Any] | None = None
         self._unstored: list[bytes] = []
@@ -57,7 +57,7 @@ class Checkpoint:
         return asked, result
 
     def add(self, asked: str, result: dict[str, Any]) -> None:
-        if self._is_kept:
+        if self.is_kept and not self._has_failed:
             self._unstored.append(line := to_json([asked, result]).encode())
             self._bytes += len(line)
             # A kill then costs at most a twentieth of the pages so far.
@@ -75,7 +75,7 @@ class Checkpoint:
             fs.pipe_file(f"{folder}/{self._segments}", packed)
         except Exception as error:  # Each storage library has its own errors.
             log.warning("No more checkpoints are stored, so a retry reads these pages again: %s", error)
-            self._is_kept = False
+            self._has_failed = True
         self._segments, self._stored = self._segments + 1, self._stored + len(self._unstored)
         self._unstored, self._bytes = [], 0
 
@@ -83,7 +83,7 @@ class Checkpoint:
         if self._segments:
             with suppress(Exception):
                 fs, folder = self._scratch()
-                fs.rm_file(f"{folder}/0")
+                fs.rm(folder, recursive=True)
 
     def _read(self) -> Iterator[list[Any]]:
         fs, folder = self._scratch()

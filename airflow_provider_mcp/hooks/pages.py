@@ -29,7 +29,13 @@ from airflow_provider_mcp.exceptions import (
 )
 from airflow_provider_mcp.hooks.failures import ErrorScope, fault_class_of, reworded
 from airflow_provider_mcp.paging.repeats import ReadAgain
-from airflow_provider_mcp.paging.signs import around, full_page_sign, missing_rows_sign, unasked_cut
+from airflow_provider_mcp.paging.signs import (
+    around,
+    full_page_sign,
+    missing_rows_sign,
+    required_arguments,
+    unasked_cut,
+)
 from airflow_provider_mcp.paging.walk import PageWalk, Paging
 from airflow_provider_mcp.records.record import MAX_ATTEMPTS
 from airflow_provider_mcp.records.warnings import Warnings
@@ -243,7 +249,9 @@ class Pages:
             for name in self._needs:
                 require_argument(tool, name)
             fields = {field.name: field.schema for field in outline(tool.input_schema)}
-            self.walk = self._walk(as_object(self._spec.arguments), fields=fields)
+            self.walk = self._walk(
+                as_object(self._spec.arguments), fields=fields, required=required_arguments(tool)
+            )
 
     def _check_one_page(self, call: CallState, value: Any) -> None:
         if self._spec.shaping.allow_partial:

@@ -25,6 +25,7 @@ from airflow_provider_mcp.incremental.window import (
     Window,
     is_at_least,
     is_in_future,
+    merged,
     position_of,
 )
 from airflow_provider_mcp.paging.signs import is_page_size
@@ -125,11 +126,10 @@ class Watermark:
         """Mapped items come and go, and a person who gives a run its conf chooses the source."""
         if self._state.place.map_index >= 0 or self._state.context["dag_run"].conf:
             return
-        others = [
-            name for name in (self._fresh_starts.peek() or {}).get("names", ()) if name != self.variable
-        ]
+        names = (self._fresh_starts.peek() or {}).get("names", ())
+        others = [name for name in names if name != self.variable]
         if mark.watermark is not None:
-            if others:
+            if names:
                 self._fresh_starts.delete()
         elif len(others) >= MAX_FRESH_STARTS:
             place = self._state.place
@@ -162,7 +162,7 @@ class Watermark:
         if now.watermark is not None and is_at_least(now.watermark, end.watermark):
             if not is_at_least(end.watermark, now.watermark) or end.delivered <= now.delivered:
                 return
-            end = Mark(now.watermark, now.delivered | end.delivered, end.since)
+            end = Mark(now.watermark, merged(now.delivered, end.delivered), end.since)
         delivered = {"watermark": end.watermark, "since": end.since, "contents": _packed(end.delivered)}
         self._delivered.set(delivered)
         self._watermark.set({"watermark": end.watermark})

@@ -10,7 +10,7 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from string import Formatter
 from typing import Any
@@ -23,8 +23,10 @@ from airflow_provider_mcp.results.times import YEAR_FIRST, read_datetime, respel
 from airflow_provider_mcp.schema.argument_paths import check_argument_name
 
 MAX_REMEMBERED = 100_000
-DIGEST_BYTES = 12
+# A digest opens with that of the row's key and field, so that a later version can take its place.
+DIGEST_BYTES, _KEY_BYTES = 12, 6
 DEFAULT_LAG_SECONDS = 300
+_FARTHEST_WEST = timezone(timedelta(hours=-12))
 
 _NUMBER = re.compile(r"-?[0-9]{1,100}(?:\.[0-9]{1,100})?")
 # An id may be as large as a time, so a number is taken for one only under such a name.
@@ -163,7 +165,7 @@ class Window:
             if not self.is_repeated and self._moves_watermark(position):
                 self._highest, self.watermark = position, spelt(value)
             digest, is_early = (
-                _digest(position, key, row),
+                _digest(position, key)[:_KEY_BYTES] + _digest(position, key, row)[_KEY_BYTES:],
                 self._start is not None and position <= self._start,
             )
             is_known = digest in self.start.delivered or self._is_known_by_key(position, key, value)
@@ -190,7 +192,7 @@ class Window:
         self._prune(since := self._next_since())
         delivered = frozenset(digest for _, digest, _ in self._near)
         if self.watermark == self.start.watermark and len(delivered | self.start.delivered) <= MAX_REMEMBERED:
-            delivered |= self.start.delivered
+            delivered = merged(self.start.delivered, delivered)
         return Mark(self.watermark, delivered, since)
 
     def late(self) -> set[bytes]:
@@ -217,9 +219,9 @@ class Window:
 
     def _now(self, like: Any) -> datetime:
         """
-        A time with no zone is taken for UTC. In a zone ahead of that, the newest rows are only read again.
+        A time with no zone may be of any, so it is surely past only if it is so in the one farthest west.
         """
-        return datetime.fromtimestamp(self._began, like.tzinfo or UTC).replace(tzinfo=like.tzinfo)
+        return datetime.fromtimestamp(self._began, like.tzinfo or _FARTHEST_WEST).replace(tzinfo=like.tzinfo)
 
     def _is_known_by_key(self, position: Position, key: Any, value: Any) -> bool:
         if not self.start.by_key:
@@ -295,6 +297,12 @@ class Window:
         lower = position - (math.ceil(lag) if isinstance(position, int) else Decimal(repr(lag)))
         lower = max(lower, 0) if position >= 0 else lower
         return f"{Decimal(lower):f}" if isinstance(value, str) else type(value)(lower)
+
+
+def merged(older: frozenset[bytes], newer: frozenset[bytes]) -> frozenset[bytes]:
+    """An earlier version is forgotten, since an edit may bring it back."""
+    keys = {digest[:_KEY_BYTES] for digest in newer}
+    return newer | {digest for digest in older if digest[:_KEY_BYTES] not in keys}
 
 
 def key_of(expression: Expression, row: Any) -> Any:

@@ -11,7 +11,7 @@ from airflow.sdk import XComArg
 
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.jobs.polling import JobPolling
-from airflow_provider_mcp.compat.private import partial_of
+from airflow_provider_mcp.compat.private import is_mapped_over, partial_of
 from airflow_provider_mcp.compat.version import AirflowTaskTimeout
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.files.columns import check_columns
@@ -144,8 +144,7 @@ class MCPBaseOperator(TypedRendering):
     def _store(self, context: Context, finished: Finished) -> None:
         ti = context["ti"]
         can_be_mapped_over = ti.map_index in (None, -1) and self.get_dag() is not None
-        is_mapped_over = can_be_mapped_over and next(self.iter_mapped_dependants(), None) is not None
-        if is_mapped_over and not isinstance(finished.value, list):
+        if can_be_mapped_over and not isinstance(finished.value, list) and is_mapped_over(self):
             kind = "null" if finished.value is None else f"a {type(finished.value).__name__}"
             kind = "one object" if isinstance(finished.value, dict) else kind
             raise MCPOutputError(

@@ -23,6 +23,8 @@ from airflow_provider_mcp.incremental.window import MAX_REMEMBERED, Incremental,
 from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.operators.extract_run import MAX_READINGS, ExtractRun, may_read_again
 from airflow_provider_mcp.operators.finish import Finished
+from airflow_provider_mcp.paging.repeats import ReadAgain
+from airflow_provider_mcp.paging.styles import with_key
 from airflow_provider_mcp.paging.walk import Paging, check_paging
 from airflow_provider_mcp.records.record import CallRecord
 from airflow_provider_mcp.results.excerpts import show
@@ -151,7 +153,8 @@ class MCPExtractOperator(MCPCallOperator):
             except MCPError as error:
                 if not may_read_again(error):
                     raise
-                record.warnings.add(f"The list was read again from its start. {error}")
+                sign = str(error).removesuffix(ReadAgain.WAY_OUT)
+                record.warnings.add(f"The list was read again from its start. {sign}")
         return self._read_once(context, record, is_first=False)
 
     def _read_once(self, context: Context, record: CallRecord, *, is_first: bool) -> Finished:
@@ -173,7 +176,7 @@ class MCPExtractOperator(MCPCallOperator):
             except BaseException as error:
                 is_spoilt = isinstance(error, MCPError) and may_read_again(error)
                 if checkpoint:
-                    checkpoint.discard() if is_spoilt else checkpoint.flush()
+                    checkpoint.discard() if is_spoilt or not checkpoint.is_kept else checkpoint.flush()
                 raise
             finally:
                 record.details["extract"] = summary = run.progress()
@@ -221,7 +224,7 @@ class MCPExtractOperator(MCPCallOperator):
                 caller,
                 replace(spec, arguments={**fixed, **(parent or {})}, wired=wired),
                 rows=self.rows,
-                paging=self.paging,
+                paging=with_key(self.paging, self.incremental.key if self.incremental else None, self.rows),
                 warnings=run.record.warnings,
                 rate_limit=self.rate_limit,
                 needs=(self.incremental.argument,) if self.incremental else (),

@@ -141,4 +141,6 @@ def may_read_again(error: MCPError) -> bool:
 
 
 def _with_parent(row: Any, parent: Mapping[str, Any]) -> dict[str, Any]:
+    if isinstance(row, dict) and "_parent" in row:
+        raise MCPOutputError("a row has a field _parent of its own. Give it another name with rows.")
     return (row if isinstance(row, dict) else {"value": row}) | {"_parent": parent}

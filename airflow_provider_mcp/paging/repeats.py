@@ -3,44 +3,59 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 import weakref
 from array import array
+from itertools import islice
 from operator import itemgetter
 from typing import IO, Any
 
 from airflow_provider_mcp.exceptions import MCPOutputError
+from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import to_json_lines
 
-_IDS = ("id", "Id", "ID", "_id", "uuid", "gid", "sha", "key")
+_IDS = ("id", "Id", "ID", "_id", "uuid", "gid", "sha")
+# Where pages are counted a repeat means a loss, so names that are less sure count too.
+_LIKELY_IDS = ("number", "key", "path", "url")
+_ENDS_IN_ID = re.compile(r".+(_id|Id|ID)")
+_KINDS = ("type", "kind", "object", "__typename")
 _BUCKETS, _MAX_HELD = 128, 100_000
 
 
 class ReadAgain(MCPOutputError):
     """Rows may be missing, and another reading of the list may be whole."""
 
+    WAY_OUT = " If the rows that come will do, set allow_partial=True."
+
     def __init__(self, sign: str) -> None:
-        super().__init__(f"{sign} If the rows that come will do, set allow_partial=True.")
+        super().__init__(sign + self.WAY_OUT)
 
 
 class Repeats:
-    """
-    A row is known by its id, or else by all of it. Where one page has the same row twice, that is normal.
-    """
+    """A row is known by its key, its id, or all of it. What one page has twice tells no rows apart."""
 
-    def __init__(self) -> None:
-        # What tells the rows apart, the best first. None stands for the whole row.
-        self._names: list[str | None] = [*_IDS, None]
+    def __init__(self, key: Expression | None, *, is_counted: bool) -> None:
+        self._is_counted = is_counted
+        # The best first. An empty tuple of fields stands for the whole row.
+        self._ways: list[Expression | tuple[str, ...]] | None = [key] if key else None
         self._before: set[int] = set()
         self._all = _Marks()
 
+    @property
+    def known_by(self) -> str:
+        way = self._ways[0] if self._ways else ()
+        return str(way) if isinstance(way, Expression) else " and ".join(map(repr, way)) or "all of it"
+
     def marks_of(self, rows: list[Any]) -> list[int]:
         """A number for each row, or none if nothing tells them apart."""
-        while self._names:
-            marks = _marks_by(self._names[0], rows)
+        if self._ways is None and rows:
+            self._ways = [*self._id_fields(rows[0] if isinstance(rows[0], dict) else {}), ()]
+        while self._ways:
+            marks = _marks_by(self._ways[0], rows)
             if marks is not None and len(set(marks)) == len(marks):
                 return marks
-            del self._names[0]
+            del self._ways[0]
             if self._before:
                 self._before, self._all = set(), _Marks()
         return []
@@ -57,8 +72,15 @@ class Repeats:
         return any(mark in self._all.bucket(mark % _BUCKETS) for mark in self.marks_of(rows)[:20])
 
     def are_same(self, rows: list[Any], others: list[Any]) -> bool:
-        name = self._names[0] if self._names else None
-        return _marks_by(name, rows) == _marks_by(name, others)
+        way = self._ways[0] if self._ways else ()
+        return _marks_by(way, rows) == _marks_by(way, others)
+
+    def _id_fields(self, row: dict[str, Any]) -> list[tuple[str, ...]]:
+        # The id of another thing may end in the same way, but seldom comes first.
+        first = [name for name in islice(row, 1) if _ENDS_IN_ID.fullmatch(str(name))]
+        names = [*_IDS, *(first + list(_LIKELY_IDS)) * self._is_counted]
+        kinds = [name for name in _KINDS if name in row][:1]
+        return [(name, *kinds) for name in names if name in row]
 
 
 class _Marks:
@@ -100,12 +122,15 @@ class _Marks:
         self._count = 0
 
 
-def _marks_by(name: str | None, rows: list[Any]) -> list[int] | None:
-    if name is None:
+def _marks_by(way: Expression | tuple[str, ...], rows: list[Any]) -> list[int] | None:
+    if isinstance(way, Expression):
+        keys = list(map(way.search, rows))
+        return None if None in keys else list(map(hash, map(str, keys)))
+    if not way:
         # The same number on two pages is no sign of anything.
         is_numbers = rows and not isinstance(rows[0], dict | list | str)
         return None if is_numbers else list(map(hash, to_json_lines(rows).splitlines()))
     try:
-        return list(map(hash, map(str, map(itemgetter(name), rows))))
+        return list(map(hash, map(str, map(itemgetter(*way), rows))))
     except (LookupError, TypeError):
         return None

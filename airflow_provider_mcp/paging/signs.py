@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -17,17 +18,23 @@ from airflow_provider_mcp.schema.tool import Tool
 _MORE = re.compile(r"has(next|more)(pages?|results|items)?|more(results|itemsremaining)?|istruncated")
 _LAST = re.compile(r"islast(page)?")
 _NEXT = re.compile(r"(odata)?next(page(token|cursor|url)?|cursor|token|offset|link|marker)|continuationtoken")
-_TOTAL = re.compile(r"total(count|results|items|rows|records|size|elements)")
+_TOTAL = re.compile(r"total(count|results|items|rows|records|size|elements|entries|hits)|numfound|odatacount")
 _PAGES = re.compile(r"totalpages|pagecount|numpages")
 _SIZE = re.compile(
     r"limit|perpage|page(size|limit)|batchsize|first|top|take|count|size|(max|num)(results|items|records|rows)"
 )
-_CUT = re.compile(r"(is|was|results?)?(truncated|incomplete|partial)(results?)?")
+_CUT = re.compile(r"(is|was|results?)?(truncated|incomplete|partial)(results?)?|timedout")
 COUNTER = re.compile(r"(current)?(page(no|num|number|index)?|offset)|skip|start(at|index|row)?")
 CURSOR = re.compile(r".*(cursor|after|marker|(page|next|continuation|pagination)token)|continue|next(page)?")
 # These filter by a time.
 _NO_CURSOR = re.compile(r"(?!start|search).+after")
 _ABOUT_PAGING = re.compile(r"(response)?meta(data)?|pag(e|ing|ination)(info)?|info")
+_FAULT = re.compile(
+    r"(?i)limit|quota|too many|try again|throttl|denied|unauthori|"
+    r"forbidden|fail|error|timed? ?out|unavailable|expired"
+)
+_AMOUNT = re.compile(r"amount|price|cost|total|value|quantity|count|size")
+_BESIDE_A_SUM = ("currency", "subtotal", "tax", "filtered")
 _HITS = ("hits", "total", "value")
 _NOT_ROWS = {"columns", "headers", "errors", "warnings"}
 _MAX_FIELDS = 100
@@ -127,26 +134,53 @@ def total_sign(value: Any, rows: list[Any]) -> tuple[str, int] | None:
     place = next((path for path, item in fields if item is rows), ("",))
     for path, total in fields:
         name, around = plain(path[-1]), path[:-1]
-        if type(total) is int and (_TOTAL.fullmatch(name) or name == "total"):
-            while around and _ABOUT_PAGING.fullmatch(plain(around[-1])):
+        total = int(total) if type(total) is str and re.fullmatch(r"[0-9]{1,18}", total) else total
+        if type(total) is not int:
+            continue
+        beside = {plain(other[-1]) for other, _ in fields if other[:-1] == around}
+        if (
+            _TOTAL.fullmatch(name)
+            or path[-3:] == _HITS
+            or (name == "count" and {"next", "previous"} <= beside)
+            or (name == "total" and beside.isdisjoint(_BESIDE_A_SUM) and not _is_sum(total, rows))
+        ):
+            while around and (_ABOUT_PAGING.fullmatch(plain(around[-1])) or around[-1] == "total"):
                 around = around[:-1]
             if around == place[: len(around)]:
                 return ".".join(path), total
     return None
 
 
-def error_sign(value: Any, known: Collection[Any]) -> str | None:
-    """Name a field by which a page without rows tells of a fault, and which the pages before did not set."""
-    for name, item in value.items() if isinstance(value, Mapping) else ():
+def _is_sum(total: int, rows: list[Any]) -> bool:
+    for name in rows[0] if rows and isinstance(rows[0], dict) else ():
+        if _AMOUNT.search(plain(name)):
+            with suppress(LookupError, TypeError):
+                if sum(row[name] for row in rows) == total:
+                    return True
+    return False
+
+
+def error_sign(value: Any, known: Mapping[Any, Any]) -> str | None:
+    """Name a field by which a page without rows tells of a fault. ``known`` has those of the pages before."""
+    if not isinstance(value, Mapping):
+        return None
+    is_a_page = any(isinstance(item, list) for _, item in fields_of(value))
+    for name, item in value.items():
+        if not item or item == known.get(name):
+            continue
+        is_message = plain(name) in ("message", "msg", "detail")
         is_ending = isinstance(item, str) and item.lower().startswith(("no ", "end "))
         if (
-            item
-            and name not in known
-            and plain(name) in ("error", "errors", "message", "detail")
-            and not is_ending
+            (is_message and _FAULT.search(str(item)))
+            or (not is_ending and (plain(name) in ("error", "errors") or (is_message and not is_a_page)))
+            or (plain(name) in ("code", "status", "statuscode") and re.fullmatch(r"[45]\d\d", str(item)))
         ):
             return str(name)
     return None
+
+
+def required_arguments(tool: Tool) -> list[str]:
+    return [field.name for field in outline(tool.input_schema) if field.required]
 
 
 def arguments_of(tool: Tool) -> list[Field]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
@@ -27,13 +27,15 @@ class Cursor(Paging):
     :param next: JMESPath that picks the next cursor from a page's value.
     :param more: JMESPath that is true while more pages follow.
     :param total: JMESPath that picks the number of rows in the whole list.
-    :param alone: Whether later pages get only the cursor and the page's size, and no other argument.
+    :param key: JMESPath that picks what tells one row from another, to find a row that comes twice.
+    :param alone: Whether later pages get only the cursor, the page's size and the required arguments.
     """
 
     _: KW_ONLY
     next: str
     more: str | None = None
     total: str | None = None
+    key: str | None = None
     alone: bool = False
     _is_counted: ClassVar[bool] = False
 
@@ -79,11 +81,13 @@ class Cursor(Paging):
     def _is_of_last_row(self) -> bool:
         return "[-1]" in self.next
 
-    def _later_arguments(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _later_arguments(self, walk: PageWalk) -> Mapping[str, Any]:
         if not self.alone:
-            return arguments
-        kept: Mapping[str, Any] = {}
-        for path, size in fields_of(arguments):
+            return walk.arguments
+        kept: Mapping[str, Any] = {
+            name: item for name, item in walk.arguments.items() if name in walk.required
+        }
+        for path, size in fields_of(walk.arguments):
             if is_page_size(path[-1]) and count_of(size) is not None:
                 kept = with_argument(kept, ".".join(path), size)
         return kept
@@ -111,12 +115,14 @@ class PageNumber(Paging):
     :param first: The number of the first page.
     :param more: JMESPath that is true while more pages follow.
     :param total: JMESPath that picks the number of rows in the whole list.
+    :param key: JMESPath that picks what tells one row from another, to find a row that comes twice.
     """
 
     _: KW_ONLY
     first: int = 1
     more: str | None = None
     total: str | None = None
+    key: str | None = None
 
     def __post_init__(self) -> None:
         if type(self.first) is not int:
@@ -154,6 +160,7 @@ class Offset(Paging):
     :param argument: The tool's argument that takes the number of rows to skip. A dot reaches into an object.
     :param more: JMESPath that is true while more pages follow.
     :param total: JMESPath that picks the number of rows in the whole list.
+    :param key: JMESPath that picks what tells one row from another, to find a row that comes twice.
     :param step: How far the offset grows with each page, for a server that hides rows after it has cut the
         page. Without it, the offset grows by the rows that came.
     """
@@ -161,6 +168,7 @@ class Offset(Paging):
     _: KW_ONLY
     more: str | None = None
     total: str | None = None
+    key: str | None = None
     step: int | None = None
 
     def __post_init__(self) -> None:
@@ -169,8 +177,8 @@ class Offset(Paging):
         super().__post_init__()
 
     def _rows_due(self, walk: PageWalk) -> int:
-        # A total may count the hidden rows.
-        return 0 if self.step else super()._rows_due(walk)
+        # A total that was merely found may count the hidden rows.
+        return 0 if self.step and not self.total else super()._rows_due(walk)
 
     def _next_step(self, walk: PageWalk, value: Any, step: int) -> int | None:
         sizes = (
@@ -214,3 +222,11 @@ class Offset(Paging):
 
     def _why_repeated(self) -> str:
         return f"{super()._why_repeated()} If the server repeats its last page, set more or total."
+
+
+def with_key(paging: Paging | None, key: str | None, rows: str | None) -> Paging | None:
+    """An increment or a watch has already said what tells its rows apart, unless a filter hides some."""
+    is_open = (
+        isinstance(paging, Cursor | PageNumber | Offset) and paging.key is None and "[?" not in (rows or "")
+    )
+    return replace(paging, key=key) if paging and is_open else paging  # type: ignore[call-arg]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -53,9 +53,9 @@ class Paging:
         """What the call after the page ``value`` sends, or None at the end."""
         raise NotImplementedError
 
-    def _later_arguments(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _later_arguments(self, walk: PageWalk) -> Mapping[str, Any]:
         """Those that go beside the position, from the second call on."""
-        return arguments
+        return walk.arguments
 
     def _new_rows(self, walk: PageWalk, rows: list[Any]) -> list[Any]:
         """The rows less those that the style sends twice by design."""
@@ -80,7 +80,7 @@ class Paging:
 
 
 def expressions_of(paging: Paging | None) -> dict[str, Expression]:
-    sources = {option: getattr(paging, option, None) for option in ("next", "more", "total")}
+    sources = {option: getattr(paging, option, None) for option in ("next", "more", "total", "key")}
     return {name: Expression(source, option=name) for name, source in sources.items() if source is not None}
 
 
@@ -102,6 +102,7 @@ class PageWalk:
         arguments: Mapping[str, Any],
         *,
         fields: Mapping[str, Mapping[str, Any]] | None = None,
+        required: Collection[str] = (),
         is_checked: bool = True,
     ) -> None:
         """
@@ -109,6 +110,7 @@ class PageWalk:
         """
         check_paging(paging)
         self.paging, self.arguments, self.fields = paging, arguments, fields or {}
+        self.required = required
         # The tool's own defaults, among which its page size may be.
         self.defaults = {name: schema.get("default") for name, schema in self.fields.items()}
         self.pages = self.rows = self.skipped = self.empty_pages = 0
@@ -125,8 +127,9 @@ class PageWalk:
         self.totals: set[int] = set()
         self._total: int | None = None
         self._total_name: object = self.expressions.get("total")
-        self._is_checked, self._repeats = is_checked, Repeats()
-        self._known_fields: set[Any] = set()
+        self._is_checked, self._first_page = is_checked, list[Any]()
+        self._repeats = Repeats(self.expressions.get("key"), is_counted=bool(paging and paging._is_counted))
+        self._known_fields: dict[Any, Any] = {}
         self._positions: set[bytes] = set()
         self._page_numbers: dict[bytes | int, int] = {}
         self.given = argument_at(arguments, paging.argument) if paging else None
@@ -154,8 +157,8 @@ class PageWalk:
             )
         if len(rows) == len(sent) and len(new := paging._new_rows(self, sent)) < len(sent):
             rows, sent = rows[len(sent) - len(new) :], new
-        marks = self._repeats.marks_of(sent) if self._is_checked else []
-        identity = hash(tuple(marks)) if marks else _digest(sent)
+        marks = self._repeats.marks_of(self._compared(rows, sent))
+        identity = hash(tuple(marks)) if marks and len(marks) == len(sent) else _digest(sent)
         if sent and (earlier := self._page_numbers.setdefault(identity, self.pages)) != self.pages:
             if earlier == self.pages - 1 and self.skipped + self.rows == self._stated_total:
                 self.is_over = True  # It was asked for only to be sure of the total.
@@ -163,8 +166,8 @@ class PageWalk:
             sign = f"it is the same as page {earlier}. {paging._why_repeated()}"
             # A move explains it too, and a total that has changed shows that the list is moving.
             raise ReadAgain(sign) if len(self.totals) > 1 or len(sent) == 1 else MCPOutputError(sign)
-        if self._is_checked:
-            self._check_page(value, sent, marks)
+        self._check_page(value, sent, marks)
+        self._first_page = self._first_page or sent
         self.rows += len(sent)
         self.page, self.picked, self.empty_pages = sent, len(rows), 0 if sent else self.empty_pages + 1
         if (position := paging._next_position(self, value)) is None:
@@ -176,25 +179,29 @@ class PageWalk:
             )
         else:
             self.second_position = position if self.pages == 1 else self.second_position
-            self.arguments = with_argument(paging._later_arguments(self.arguments), paging.argument, position)
+            self.arguments = with_argument(paging._later_arguments(self), paging.argument, position)
         return rows
 
     @property
     def arguments_before(self) -> Mapping[str, Any] | None:
         """Once it is over, one more call with these shows whether it started too late."""
-        is_whole = not self._is_checked or (
-            self.totals and max(self.totals) > len(self.page) and self.pages > 1
-        )
+        is_whole = self.totals and max(self.totals) > len(self.page) and self.pages > 1
         if self.paging is None or is_whole or (position := self.paging._position_before(self)) is None:
             return None
         return with_argument(self._first_arguments, self.paging.argument, position)
 
     def has_other_rows(self, value: Any) -> bool:
-        sent = self._rows_in(value)[1]
-        return bool(sent) and _digest(sent) not in self._page_numbers and not self._repeats.has_seen_any(sent)
+        rows, sent = self._rows_in(value)
+        if not sent or _digest(sent) in self._page_numbers or _share_a_column(sent, self._first_page):
+            return False
+        return sent != self._first_page and not self._repeats.has_seen_any(self._compared(rows, sent))
 
     def have_same_rows(self, value: Any, other: Any) -> bool:
-        return self._repeats.are_same(self._rows_in(value)[1], self._rows_in(other)[1])
+        return self._repeats.are_same(*(self._compared(*self._rows_in(one)) for one in (value, other)))
+
+    def _compared(self, rows: list[Any], sent: list[Any]) -> list[Any]:
+        """A key is written for the rows as ``rows`` has shaped them."""
+        return rows if "key" in self.expressions else sent
 
     def _rows_in(self, value: Any) -> tuple[list[Any], list[Any]]:
         """What ``rows`` picks, and what the server sent and counts."""
@@ -205,16 +212,24 @@ class PageWalk:
         return rows, sent if isinstance(sent, list) else rows
 
     def _check_page(self, value: Any, sent: list[Any], marks: list[int]) -> None:
-        assert self.paging
+        has_met = self._repeats.meets_page_before(marks)
         if sent and isinstance(value, dict):
-            self._known_fields.update(name for name, item in value.items() if item)
+            self._known_fields.update((name, item) for name, item in value.items() if item)
+            if value.get("errors") and None in sent:
+                raise MCPOutputError(f"a row is null, and the page has errors: {show(value['errors'])}")
         elif not sent and self.rows and (name := error_sign(value, self._known_fields)):
             raise MCPOutputError(f"it has no rows, and its field {name!r} tells of a fault: {show(value)}")
         # "Truncated" often says no more than that another page follows.
-        if (sign := cut_sign(value)) and "truncated" not in sign.lower():
+        if self._is_checked and (sign := cut_sign(value)) and "truncated" not in sign.lower():
             raise ReadAgain(f"it says that it lacks rows: {sign}.")
-        if self._repeats.meets_page_before(marks):
-            raise ReadAgain(f"it has a row of the page before, so another may be missing. {_MOVED}")
+        if self._is_checked and has_met:
+            raise self._moved("it has a row of the page before")
+
+    def _moved(self, sign: str) -> ReadAgain:
+        return ReadAgain(
+            f"{sign}, known by {self._repeats.known_by}, so another may be missing. {_MOVED} If something "
+            "else tells rows apart, give paging a key, or key='`null`' if nothing does."
+        )
 
     def _check_end(self, paging: Paging, value: Any) -> None:
         count = self.skipped + self.rows
@@ -222,12 +237,12 @@ class PageWalk:
             raise ReadAgain(
                 f"the list ended after {count:,} rows, but {self._total_name} has said {due:,}. Rows were "
                 "deleted meanwhile, the pages count from 0, or the server gives only so many and needs a "
-                "narrower range."
+                "narrower range. If that field counts something else, correct paging's total."
             )
         if self._is_checked and (sign := cut_sign(value)):
             raise ReadAgain(f"the list ended, though {sign}. Ask for a narrower range.")
         if self._is_checked and self._repeats.has_any():
-            raise ReadAgain(f"a row came on two pages, so another may be missing. {_MOVED}")
+            raise self._moved("a row came on two pages")
 
     def revisits(self, position: Any) -> bool:
         """Note a position, and say whether it came before."""
@@ -308,6 +323,16 @@ def count_of(said: Any) -> int | None:
 
 def _digest(rows: list[Any]) -> bytes:
     return hashlib.sha256(to_json_lines(rows)).digest()[:16]
+
+
+def _share_a_column(rows: list[Any], others: list[Any]) -> bool:
+    """Whether two pages have the same texts in a field that tells their rows apart."""
+    is_alike = len(rows) == len(others) > 1 and all(isinstance(row, dict) for row in rows + others)
+    for name in rows[0] if is_alike else ():
+        ours, theirs = ([row.get(name) for row in page] for page in (rows, others))
+        if ours == theirs and len({one for one in ours if isinstance(one, str)}) == len(ours):
+            return True
+    return False
 
 
 def _not_rows(picked: Any, value: Any) -> str:

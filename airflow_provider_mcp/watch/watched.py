@@ -78,7 +78,10 @@ class Watched:
             shaping=Shaping.of(vars(self) | {"parser": parser_from(self.parser) if self.parser else None}),
             expectation=expectation,
         )
-        paging, is_resource = _paging_from(self.paging), self.uri is not None
+        paging, is_resource = (
+            styles.with_key(_paging_from(self.paging), self.key, self.rows),
+            self.uri is not None,
+        )
         return Pages(caller, spec, rows=self.rows, paging=paging, is_resource=is_resource, warnings=warnings)
 
     async def look(self, pages: Pages, comparison: Comparison) -> None:
@@ -99,7 +102,7 @@ def paging_as_json(paging: Paging | None) -> dict[str, Any] | None:
         return None
     kind = type(paging).__name__
     # As in ``Watched.to_json``.
-    later = ("alone", "step", *(("total",) if kind == "Cursor" else ()))
+    later = ("alone", "step", "key", *(("total",) if kind == "Cursor" else ()))
     return {"kind": kind} | {
         name: value for name, value in asdict(paging).items() if value or name not in later
     }

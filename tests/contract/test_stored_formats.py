@@ -374,7 +374,9 @@ def test_watermark_goes_on(dag, run_dag, server, version, options, ids):
 
 def test_changes_of_an_earlier_try_come_again(dag, run_dag, server):
     with dag:
-        MCPWatch("stored", name="stored_changes", tool="read").changes(**after_a_try_that_kept("changes"))
+        MCPWatch("stored", name="stored_changes", tool="read", key="id").changes(
+            **after_a_try_that_kept("changes")
+        )
     assert (run_dag(dag).value("changes"), server.calls) == ([{"id": 7}], [])
 
 

@@ -156,3 +156,17 @@ def test_format_writes_the_watermark(at, format, sent):
 def test_units_that_differ_name_format(start, at):
     with pytest.raises(MCPConfigError, match="say with format"):
         read([(1, at)], start=start)
+
+
+def test_edit_that_is_undone_within_a_minute_comes():
+    listings = [[{"id": 1, "at": "2026-01-01 08:01", "state": state}] for state in "abaa"]
+    assert [ids for ids, _ in runs(Incremental("since", field="at", key="id"), *listings)] == [[1]] * 3 + [[]]
+
+
+def test_future_row_without_a_zone_hides_nothing_in_the_west():
+    now = datetime.now(timezone(-8 * HOUR)).replace(tzinfo=None)
+    rows = [{"id": n, "at": (now + n * HOUR).isoformat()} for n in (-1, 3, 0)]
+    assert [ids for ids, _ in runs(Incremental("since", field="at", key="id"), rows[:2], rows)] == [
+        [-1, 3],
+        [0],
+    ]

@@ -80,7 +80,7 @@ def test_empty_list_calls_nothing(batch, server):
 
 def test_one_wrong_item_keeps_all_from_being_sent(batch, server):
     server.add_tool("write", schema={"type": "object", "properties": {"n": {"type": "integer"}}})
-    error = batch(arguments=[*ITEMS, {"n": "x"}, 5], on_error="collect").error("batch")
+    error = batch(arguments=[*ITEMS, {"n": "x"}, 5]).error("batch")
     assert "item 12: argument 'n' must be an integer" in error
     assert "item 13: it must be an object" in error
     assert server.calls == []

@@ -106,7 +106,7 @@ def test_watch_refuses_one_key_for_different_rows_on_two_pages(run_dag, conn, se
     options = {"rows": "rows", "key": "id", "paging": paging.Cursor("cursor", next="next")}
     with new_dag() as dag:
         MCPWatch(conn, name=tmp_path.name, tool="look", **options).changes(retries=0)
-    assert "key='id' picks 1 from two different rows" in run_dag(dag).error("changes")
+    assert "known by key='id'" in run_dag(dag).error("changes")
 
 
 class TestCollectingBatch:

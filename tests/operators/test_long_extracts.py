@@ -13,6 +13,7 @@ from tests.servers.scripted import structured, text
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
 REFUSED = text("no such cursor") | {"isError": True}
+BUSY = text("Try again in 900 s") | {"isError": True}
 
 
 def rows_in(path):
@@ -61,6 +62,16 @@ def test_retry_goes_on_from_the_checkpoint(run_dag, conn, server, tmp_path, mean
     assert (run.tries("t"), rows_in(path), list(tmp_path.iterdir())) == (2, issues.rows, [path])
     has_started_again = "checkpoint's cursor has expired" in str(run.record("t")["warnings"])
     assert (has_started_again, len(server.calls) > 101) == (meanwhile != "nothing",) * 2
+
+
+def test_last_try_leaves_no_checkpoint(run_dag, conn, server, tmp_path):
+    server.add_tool("list", lambda given: structured({"items": [given["at"]]}) if given["at"] < 30 else BUSY)
+    options = {"rows": "items", "paging": paging.Offset("at"), "retry_if": "contains(@, 'again in')"}
+    with new_dag() as dag:
+        MCPExtractOperator(
+            task_id="t", mcp_conn_id=conn, tool="list", output_path=tmp_path / "a.jsonl", retries=1, **options
+        )
+    assert (run_dag(dag).tries("t"), len(server.calls), list(tmp_path.iterdir())) == (2, 33, [])
 
 
 class TestChildren:

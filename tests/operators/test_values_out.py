@@ -156,7 +156,7 @@ def test_files_are_written_under_their_hash(run_dag, conn, server, tmp_path):
     assert (written["size"], written["sha256"], linked["uri"]) == (4, digest, link["uri"])
     assert [path.read_bytes() for path in tmp_path.rglob("*.*")] == [b"%PDF"] * 2
     assert run.value("object_path", "mcp_files")[0]["uri"] == f"file://{tmp_path}/{dag.dag_id}/{digest}.pdf"
-    assert run.value("no_path", "mcp_files")[0]["uri"] is None
+    assert "Set files_path" in run.error("no_path")
     assert run.error("bad_path").startswith("MCPConfigError")
     assert server.executions["export"] == 3
 

@@ -10,6 +10,7 @@ from airflow_provider_mcp.exceptions import (
     MCPOutputError,
 )
 from airflow_provider_mcp.paging import Cursor, Offset, PageNumber
+from airflow_provider_mcp.paging.walk import PageWalk
 from tests.servers.scripted import structured, text
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -50,6 +51,12 @@ def read(server, conn):
         (CURSOR, [page("a", next="x"), page("b", truncated=True)], "truncated is true"),
         (CURSOR, [page("a", next="x", status="incomplete"), page("b")], "status is incomplete"),
         (CURSOR, [page("a", incomplete_results=True)], "incomplete_results is true"),
+        (CURSOR, [page("ab", totalCount="7")], "totalCount has said 7"),
+        (CURSOR, [page("ab", count=7, next=None, previous=None)], "count has said 7"),
+        (CURSOR, [page("ab", timed_out=True)], "timed_out is true"),
+        (CURSOR, [{"items": [None], "data": 1, "errors": ["no"]}], "a row is null"),
+        (Offset("at", step=4, total="n"), [page("ab", n=4), *[page("", n=4)] * 3], "has said 4"),
+        (Offset("at"), [page("a", msg="ok"), page("", msg="No data, try again")], "'msg' tells of a fault"),
         (Offset("at"), [page("a"), page("", message="Quota exceeded")], "'message' tells of a fault"),
     ],
 )
@@ -63,7 +70,34 @@ def test_error_is_no_empty_page(read):
         read(Offset("at"), [page("a"), {"error": "quota"}], rows="items || `[]`")
 
 
-def test_partial_list_can_be_allowed(read):
+@pytest.mark.parametrize("name", ["id", "ticket_id", "issueId", "number"])
+def test_edited_row_that_moved_is_known_by_its_id(read, name):
+    pages = [
+        {"items": [{name: n, "id": "x", "edits": edits} | {name: n} for n in ids]}
+        for ids, edits in [("ab", 0), ("da", 1)]
+    ]
+    with pytest.raises(MCPOutputError, match=f"known by '{name}'"):
+        read(Offset("at"), pages)
+
+
+@pytest.mark.parametrize(("field", "key"), [("type", None), ("version", "[id, version]"), ("note", "`null`")])
+def test_one_id_may_name_several_rows(read, field, key):
+    pages = [{"items": [{"id": "a", field: n}]} for n in (1, 2)]
+    assert read(Offset("at", key=key), [*pages, page("")]) == "aa"
+
+
+def test_page_0_that_is_page_1_with_other_links_passes():
+    def listing(link):
+        return {"items": [{"name": name, "link": link + name} for name in "ab"]}
+
+    walk = PageWalk(PageNumber("p"), "items", {})
+    walk.take(listing("first"))
+    assert not walk.has_other_rows(listing("second"))
+
+
+def test_partial_list_can_be_allowed_and_a_fault_cannot(read):
+    with pytest.raises(MCPOutputError, match="tells of a fault"):
+        read(Offset("at"), [page("a"), page("", message="Rate limit exceeded")], allow_partial=True)
     assert (
         read(CURSOR, [page("ab", total=9, next="x"), page("b", truncated=True)], allow_partial=True) == "abb"
     )
@@ -76,6 +110,9 @@ def test_partial_list_can_be_allowed(read):
         (Offset("at"), [page("ab", total=3), page("c", total=1), page("", total=0)]),
         (Offset("at"), [page("ab", total=3), page("c", total=3), page("", total=0)]),
         (Offset("at"), [page("abc"), page("", message="No more results")]),
+        (Offset("at"), [page("abc"), page("", message="Found 0 items")]),
+        (CURSOR, [page("abc", total=1500, currency="USD")]),
+        (CURSOR, [{"items": [{"id": one, "amount": 5} for one in "abc"], "total": 15}]),
         (CURSOR, [page("ab", next="x", truncated=True), page("c", truncated=False)]),
         (CURSOR, [page("abc", next="x"), page("", next="x")]),
         (CURSOR, [page("a", next="x"), page("b", next="x"), page("c", next="x"), page("", next="x")]),

@@ -183,7 +183,7 @@ def test_forgotten_watch_starts_afresh_and_its_runs_keep_their_rows(run_dag, con
     issues.rows.append({"id": 3, "at": 3})
     taken = run_dag(dag)
     issues.rows.append({"id": 4, "at": 4})
-    assert "Forgot the baseline" in cli("state", "forget", "--watch", tmp_path.name)[1]
+    assert "Forgot the list of rows at the first look" in cli("state", "forget", "--watch", tmp_path.name)[1]
     assert "only set the baseline" in run_dag(dag).record("changes")["warnings"][0]
     issues.rows.append({"id": 5, "at": 5})
     assert run_dag(dag).value("changes") == issues.rows[5:]
