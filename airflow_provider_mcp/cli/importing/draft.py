@@ -12,6 +12,7 @@ from airflow_provider_mcp.client.connection import ConnectionFields, named_argum
 from airflow_provider_mcp.client.extras import read_entry
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.provider_info import CONN_TYPE
+from airflow_provider_mcp.secrets.connection import writable
 from airflow_provider_mcp.secrets.names import names_a_secret, secrecy
 
 _MAX_HOST = 500
@@ -50,7 +51,7 @@ def draft_of(conn_id: str, entry: dict[str, Any], given_secrets: set[str]) -> Dr
 
     def is_secret(text: str) -> bool:
         return (
-            settings.secrets.scrub(text) != text
+            settings.secrets.scrub(text) != writable(text)
             or any(s in text for s in given_secrets)
             or bool(_KEY.search(text))
         )
