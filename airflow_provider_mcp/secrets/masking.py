@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from airflow_provider_mcp.compat.channel import is_airflow_loaded
-from airflow_provider_mcp.secrets.connection import MASK, Secrets
+from airflow_provider_mcp.secrets.connection import MASK, Secrets, writable
 from airflow_provider_mcp.secrets.names import airflow_would_hide, names_a_secret, secrecy
 
 MAX_MESSAGE = 6000
@@ -33,10 +33,7 @@ class Preview:
         self.value = self._copy(value, depth=0)
 
     def __str__(self) -> str:
-        # A lone surrogate cannot be written to a log.
-        return (
-            json.dumps(self.value, ensure_ascii=False, default=str).encode(errors="backslashreplace").decode()
-        )
+        return writable(json.dumps(self.value, ensure_ascii=False, default=str))
 
     def _copy(self, value: Any, depth: int) -> Any:
         self._room -= 8

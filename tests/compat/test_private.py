@@ -74,7 +74,9 @@ def test_clear_changes_the_mark_and_a_retry_does_not(in_task):
     run = in_task(lambda ti: marks.append(private.clear_mark(ti)) or 1 / 0, retries=1)
     with create_session() as session:
         clear_task_instances([ti := session.merge(run.instances["probe", -1])], session)
-        assert marks[0] == marks[1] != private.clear_mark(ti)
+        session.flush()
+        (cleared,) = session.query(type(ti)).filter_by(dag_id=ti.dag_id, task_id="probe", state=None)
+        assert marks[0] == marks[1] != private.clear_mark(cleared)
 
 
 def test_tries_are_counted_down(in_task):

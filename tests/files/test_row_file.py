@@ -150,7 +150,7 @@ def test_path_that_cannot_be_written_fails_before_the_call(run_dag, conn, server
 
 def test_tool_and_batch_write_their_rows(run_dag, conn, server, tmp_path):
     server.add_tool("rows", lambda given: structured({"rows": [{"n": 2**70}] * given["count"]}))
-    server.add_tool("say", lambda _: text("Error: no such table"))
+    server.add_tool("say", lambda _: text("Nothing here"))
     options = {"mcp_conn_id": conn, "tool": "rows", "select": "rows"}
     with new_dag() as dag:
         path = f"{tmp_path}/{{{{ ti.task_id }}}}.jsonl"
@@ -166,5 +166,5 @@ def test_tool_and_batch_write_their_rows(run_dag, conn, server, tmp_path):
             f"file://{tmp_path}/{task_id}.jsonl",
             count,
         )
-    assert "needs rows, but the value is the text 'Error: no such table'" in run.error("text")
+    assert "needs rows, but the value is the text 'Nothing here'" in run.error("text")
     assert len(list(tmp_path.iterdir())) == 2

@@ -17,4 +17,4 @@ def test_preview_of_a_lone_surrogate_can_be_written(conn, server, caplog):
     server.add_tool("odd", lambda _: structured({"text": "a\ud800"}))
     with caplog.at_level(logging.INFO, "airflow_provider_mcp"):
         MCPHook(conn).call_tool("odd")
-    assert rb'{"text": "a\ud800"}' in caplog.text.encode()
+    assert rb'{"text": "a\\ud800"}' in caplog.text.encode()
