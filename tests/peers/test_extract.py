@@ -58,16 +58,11 @@ def scan(run_dag, connect, redis_url):
     return run
 
 
-def test_every_key_of_redis_arrives(scan):
-    run = scan(more="cursor != `0`")
+@pytest.mark.parametrize("end", [{}, {"more": "cursor != `0`"}])
+def test_every_key_of_redis_arrives(scan, end):
+    run = scan(**end)
     assert sorted(run.value("keys")) == sorted(KEYS)
     assert run.record("keys")["extract"]["pages"] > 40
-
-
-def test_cursor_that_ends_at_zero_is_an_error_without_more(scan):
-    run = scan()
-    assert (run.state, run.value("keys")) == ("failed", None)
-    assert "more='cursor != `0`'" in run.error("keys")
 
 
 class Store:
@@ -186,7 +181,8 @@ def test_worker_killed_in_mid_file_leaves_no_half_file_and_loses_no_row(lake):
 
     may_retry.set()
     assert (run.wait(), run.instance("extract")["try_number"]) == ("success", 2)
-    assert rows_of(store.read("killed/issues.jsonl")) == issues.rows[10:]
+    # The row at the watermark has a longer body now.
+    assert rows_of(store.read("killed/issues.jsonl")) == issues.rows[9:]
     assert (store.keys("killed/"), store.uploads("killed/")) == (["killed/issues.jsonl"], [])
     wait_for(lambda: 19_999 in watermarks(lake).values(), "the watermark")
 
