@@ -5,7 +5,7 @@ import itertools
 import os
 import subprocess
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from unittest import mock
 
 from airflow.sdk import DAG
@@ -98,7 +98,10 @@ def clear(instances, session, keep_task_state=False):
     from airflow.models import taskinstance
 
     if not AIRFLOW_V_3_4_PLUS:
-        taskinstance.clear_task_instances(instances, session, dag_run_state="running")
+        # Airflow 3.1 counts the clear only of a run that it queues. The scheduler would then start it.
+        taskinstance.clear_task_instances(instances, session, dag_run_state="queued")
+        for dag_run in {ti.dag_run for ti in instances if ti.dag_run.state == "queued"}:
+            dag_run.state, dag_run.start_date = "running", datetime.now(UTC)
         return
     from airflow.api_fastapi.core_api.services.public.task_instances import _discard_task_state_store
 

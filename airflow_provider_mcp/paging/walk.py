@@ -163,9 +163,10 @@ class PageWalk:
             if earlier == self.pages - 1 and self.skipped + self.rows == self._stated_total:
                 self.is_over = True  # It was asked for only to be sure of the total.
                 return []
-            sign = f"it is the same as page {earlier}. {paging._why_repeated()}"
-            # A move explains it too, and a total that has changed shows that the list is moving.
-            raise ReadAgain(sign) if len(self.totals) > 1 or len(sent) == 1 else MCPOutputError(sign)
+            if earlier < self.pages - 1 or sent == self.page:  # Else only the ids are the same.
+                sign = f"it is the same as page {earlier}. {paging._why_repeated()}"
+                # A move explains it too, and a total that has changed shows that the list is moving.
+                raise ReadAgain(sign) if len(self.totals) > 1 or len(sent) == 1 else MCPOutputError(sign)
         self._check_page(value, sent, marks)
         self._first_page = self._first_page or sent
         self.rows += len(sent)
