@@ -12,8 +12,10 @@ class Format(Enum):
     CHANGES = "run's changes", 2
     CHECKPOINT = "extract's checkpoint", 1
     DIRECTORY = "directory of tries", 1
+    DRAFT_OWNER = "note of a draft's owner", 1
     FAILED_TRIES = "list of failed tries", 2
     GRANT = "client's sign-in", 1
+    PARQUET_NOTES = "Parquet file", 1
     PUBLISHED_SETTINGS = "published DAG", 2
     RECORD = "record", 1
     RECORDING = "recording", 1

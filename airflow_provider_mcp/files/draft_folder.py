@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from airflow_provider_mcp.compat.channel import airflow_channel
+from airflow_provider_mcp.formats import Format
 
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "abfss", "az"}
 _ENDED = {"success", "failed", "skipped", "upstream_failed", "removed"}
@@ -66,7 +67,9 @@ class DraftFolder:
                 if not tries_left:
                     raise
         self._is_claimed = self._may_exist = True
-        self.fs.pipe_file(f"{self.path}/{_OWNER}", json.dumps(owner).encode())
+        self.fs.pipe_file(
+            f"{self.path}/{_OWNER}", json.dumps({"version": Format.DRAFT_OWNER.version} | owner).encode()
+        )
         return self.path
 
     def make(self, path: str) -> None:
@@ -96,7 +99,9 @@ class DraftFolder:
             return []
 
     def _owner(self, path: str) -> Any:
-        return json.loads(self.fs.cat_file(f"{path}/{_OWNER}"))
+        owner = json.loads(self.fs.cat_file(f"{path}/{_OWNER}"))
+        Format.DRAFT_OWNER.check(owner["version"])
+        return owner
 
     def _remove_earlier_drafts(self) -> None:
         for path in self._listed(self.path):

@@ -26,12 +26,14 @@ from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.files.column_types import Column, array_of, converted, declared_as
 from airflow_provider_mcp.files.draft import Draft
 from airflow_provider_mcp.files.draft_folder import DraftFolder
+from airflow_provider_mcp.formats import Format
 
 log = logging.getLogger(__name__)
 
 # For rows that are no objects, and for a file with no rows, which readers refuse without a column.
 LONE_COLUMN = "value"
 _SERIES, _UNTYPED, _BLANK = b"mcp.series", b"mcp.untyped", b"mcp.blank"
+_VERSION = b"mcp.version"
 _MOST_FOOTERS = 16
 _RUN_ID = re.compile(r"(scheduled|manual|backfill|asset_triggered)__[\d:.T+-]+(_[A-Za-z0-9]{8}\b)?")
 
@@ -148,6 +150,7 @@ class Series:
         with suppress(*foreign), self._opened(path) as file:
             notes = file.metadata.metadata or {}
             if notes.get(_SERIES) == self._id:
+                Format.PARQUET_NOTES.check(notes.get(_VERSION, b"").decode(), path)
                 untyped = set(json.loads(notes[_UNTYPED]))
                 types = {one.name: None if one.name in untyped else one.type for one in file.schema_arrow}
                 return _Layout(types, is_blank=_BLANK in notes)
@@ -155,10 +158,12 @@ class Series:
 
     def _schema(self, layout: _Layout) -> Any:
         untyped = [name for name in layout.stored() if layout.types.get(name) is None]
-        notes = {_SERIES: self._id, _UNTYPED: json.dumps(untyped)} | (
-            {_BLANK: "1"} if layout.is_blank else {}
-        )
-        return pa.schema(layout.stored().items(), notes)
+        notes = {
+            _VERSION: str(Format.PARQUET_NOTES.version),
+            _SERIES: self._id,
+            _UNTYPED: json.dumps(untyped),
+        }
+        return pa.schema(layout.stored().items(), notes | ({_BLANK: "1"} if layout.is_blank else {}))
 
     def _merged(self, layouts: Iterable[_Layout]) -> _Layout:
         with_rows = [layout for layout in layouts if not layout.is_blank]

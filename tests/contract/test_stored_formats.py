@@ -19,6 +19,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from airflow.sdk import BaseOperator, task
 
@@ -39,7 +41,9 @@ from airflow_provider_mcp.authoring.shared_session import OpenSessionOperator
 from airflow_provider_mcp.cli.stubs.files import StubFiles
 from airflow_provider_mcp.compat import database, storage
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
+from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.files.draft_folder import DraftFolder
+from airflow_provider_mcp.files.row_file import RowFile
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
 from airflow_provider_mcp.state.journal import pages_of
 from airflow_provider_mcp.state.sign_in import SignInStore
@@ -412,3 +416,21 @@ def test_watch_goes_on(dag, run_dag, server):
     with new_dag("stored_watch") as dag:
         watch.changes()
     assert run_dag(dag).value("changes") == [{"id": 3, "at": 3}]
+
+
+def test_parquet_file_is_known_as_the_tasks_own(tmp_path):
+    pq.write_table(pa.table({"price": [20]}, metadata=stored("parquet_notes")), tmp_path / "1.parquet")
+    with RowFile(tmp_path / "2.parquet", None) as file, pytest.raises(MCPOutputError, match="Set columns="):
+        file.store({}, [{"price": 19.99}])
+
+
+def test_draft_of_an_ended_run_is_removed(tmp_path):
+    def folder_of(run_id):
+        ti = SimpleNamespace(dag_id="d", task_id="t", run_id=run_id, map_index=-1, try_number=1)
+        ti.get_task_states = lambda **_: {"earlier": {"t": "failed"}}
+        return DraftFolder(fsspec.filesystem("file"), f"{tmp_path}/a.jsonl", ti)
+
+    left = Path(folder_of("earlier").claim())
+    (left / "owner").write_text(json.dumps(stored("draft_owner")))
+    folder_of("later").prepare()
+    assert not left.exists()
