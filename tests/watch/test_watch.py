@@ -120,10 +120,10 @@ def test_dag_that_is_behind_is_reminded_until_it_is_given_up(watch, issues, serv
 
 
 def test_edit_passes_over_no_row(watch, issues, server, run_dag):
-    with Watching(watch(arguments={"since": 3})) as watching:
+    with Watching(watch(arguments={"since": 3})):
         issues.rows.append({"id": "delivered", "at": 70})
-        assert changes(run_dag, watch(arguments={"since": 3})) == ["delivered"]
-        issues.rows.append({"id": "waiting", "at": 71})
+    assert changes(run_dag, watch(arguments={"since": 3})) == ["delivered"]
+    issues.rows.append({"id": "waiting", "at": 71})
     with Watching(watch(arguments={"since": 2})) as watching:
         assert watching.wait_for_events(1)[0] == "change"
     assert changes(run_dag, watch(arguments={"since": 2})) == [2, "waiting"]
