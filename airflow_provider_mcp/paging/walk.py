@@ -126,6 +126,8 @@ class PageWalk:
         # The totals that the pages have given, by the option or of their own accord, and where.
         self.totals: set[int] = set()
         self._total: int | None = None
+        self._fell: str | None = None
+        self._may_count = {"page", "left", "left after"}
         self._total_name: object = self.expressions.get("total")
         self._is_checked, self._first_page = is_checked, list[Any]()
         self._repeats = Repeats(self.expressions.get("key"), is_counted=bool(paging and paging._is_counted))
@@ -150,10 +152,9 @@ class PageWalk:
             return []
         before = self._total
         self._note_total(value, sent)
-        if self._is_checked and paging._is_counted and self._has_shrunk(before, sent):
+        if self._is_checked and paging._is_counted and (fall := self._fall(before, sent)):
             raise ReadAgain(
-                f"{self._total_name} fell from {before:,} to {self._total:,}, so a row may have moved up to "
-                "a page that was already read."
+                f"{self._total_name} fell {fall}, so a row may have moved up to a page that was already read."
             )
         if len(rows) == len(sent) and len(new := paging._new_rows(self, sent)) < len(sent):
             rows, sent = rows[len(sent) - len(new) :], new
@@ -305,15 +306,23 @@ class PageWalk:
                     f"{expression} must pick a number of rows, but picks {show(said, 100)}. "
                     f"The page was: {show(value)}"
                 )
-        elif self._is_checked and (sent or self.pages == 1) and (sign := total_sign(value, sent)):
+        elif self._is_checked and (sign := total_sign(value, sent)):
             self._total_name, self._total = sign
-            self.totals.add(sign[1])
+            if sent or self.pages == 1:
+                self.totals.add(sign[1])
 
-    def _has_shrunk(self, before: int | None, sent: list[Any]) -> bool:
-        """Some totals count only the page, or only the rows that are left."""
-        if before is None or self._total is None or not sent:
-            return False
-        return self._total < before and self._total not in (len(sent), before - len(self.page))
+    def _fall(self, before: int | None, sent: list[Any]) -> str | None:
+        """
+        Say how a total of the whole list has fallen. Some count only the page, or the rows that are left.
+        """
+        if (total := self._total) is None or not (sent or total):
+            return None
+        fits = {"page": total == len(sent)}
+        if before is not None:
+            fits |= {"left": total == before - len(self.page), "left after": total == before - len(sent)}
+            self._fell = self._fell or (f"from {before:,} to {total:,}" if total < before else None)
+        self._may_count -= {name for name, does_fit in fits.items() if not does_fit}
+        return None if self._may_count else self._fell
 
 
 def count_of(said: Any) -> int | None:
