@@ -34,7 +34,7 @@ test-3.2: $(NEWEST_PYTHON)
 
 # With the lowest version of each requirement.
 test-3.1:
-	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints/oldest.txt ARGS="-m 'by_version or cheap' $(ARGS)"
+	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints/oldest.txt ARGS="-m 'by_version or cheap or on_oldest' $(ARGS)"
 
 # A new environment each time, since an installed Airflow would satisfy the overrides.
 test-next:

@@ -8,9 +8,6 @@ BY_VERSION = (
     "compat/test_",
     "contract/test_stored_formats.py",
     "live/test_ledger.py",
-    "live/test_main_job.py",
-    "live/test_monitoring.py",
-    "live/test_published.py",
     "live/test_watch.py",
     "operators/test_extract.py::TestIncrements",
     "operators/test_extract.py::test_mapped",
@@ -26,6 +23,8 @@ BY_VERSION = (
     "web/",
     "writes/",
 )
+# The versions between share their code with the newest or with the oldest.
+ON_OLDEST = ("live/test_main_job.py", "live/test_monitoring.py", "live/test_published.py")
 # These run no DAG, but start a process for each sample or take thousands of turns.
 _SLOW = ("faults/", "live/", "test_docs.py")
 
@@ -34,5 +33,7 @@ def marker_of(item):
     name = item.nodeid.removeprefix("tests/")
     if name.startswith(BY_VERSION):
         return "by_version"
+    if name.startswith(ON_OLDEST):
+        return "on_oldest"
     runs_dags = {"run_dag", "live"} & set(item.fixturenames)
     return None if runs_dags or name.startswith(_SLOW) else "cheap"

@@ -43,6 +43,15 @@ def test_trigger_polls_and_the_worker_fetches(run_dag, connect, server, jobs, pa
     assert server.sessions == set()
 
 
+def test_deferred_try_that_airflow_starts_over_finds_its_job(run_dag, conn, server, jobs, monkeypatch):
+    monkeypatch.setattr("airflow_provider_mcp.writes.ledger.is_resumed", lambda _: False)
+    monkeypatch.setattr(
+        MCPToolOperator, "execute_complete", lambda self, context, **_: self._go_on(context, None, None)
+    )
+    run = run_dag(long_dag(conn, jobs, deferrable=True, arguments={"a": 1}))
+    assert (run.value("call"), run.tries("call"), server.executions["long"]) == ({"a": 1}, 1, 1)
+
+
 @pytest.mark.parametrize("deferrable", [False, True])
 def test_timeout_cancels_the_job(run_dag, conn, server, jobs, deferrable):
     jobs.polls = 10**6
