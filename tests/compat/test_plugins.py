@@ -17,6 +17,8 @@ def test_tab_is_loaded_and_scoped_where_airflow_can(live):
 
 
 def test_stored_connection_without_a_port_is_tested_and_its_secret_goes_to_no_other_port(live):
+    # As the UI does. Without FAB, Airflow 3.1 keeps an empty form for a hook that a test has loaded first.
+    live.api.get(f"{live.url}/ui/connections/hook_meta").raise_for_status()
     fields = {"connection_id": "sdk", "conn_type": "mcp_server", "password": "***"}
     fields["host"] = live.api.get("/connections/sdk").json()["host"]
     as_stored = fields | {"port": 0} if MERGES_TESTED_CONNECTION else {"connection_id": "sdk"}
