@@ -122,6 +122,11 @@ def is_resumed(ti: Any) -> bool:
     return bool(told and (told.next_method or told.task_reschedule_count))
 
 
+def created_at(ti: Any) -> float:
+    """A task instance's id is a UUID of version 7, which opens with the milliseconds since 1970."""
+    return int(str(ti.id).replace("-", "")[:12], 16) / 1000
+
+
 def has_retries(ti: Any) -> bool:
     return bool(ti.max_tries)
 

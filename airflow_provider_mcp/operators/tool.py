@@ -109,10 +109,6 @@ class MCPToolOperator(MCPCallOperator):
         self.once = once
         self._check_options(vars(self))
 
-    @property
-    def _may_suspend_a_call(self) -> bool:
-        return bool(self.deferrable) or self.answers == "human"
-
     def execute(self, context: Context) -> Any:
         limit = self.execution_timeout
         return self._go_on(context, None, time.time() + limit.total_seconds() if limit else None)

@@ -49,7 +49,7 @@ class Journal:
             head = pages[0][1]
             series = head["series"] if place.at_try(0) == own.at_try(0) else MOVED
             is_own = series == self._head["series"] or not head.get("item") or state.is_predecessor(place)
-            if place == own and head["id"] not in (None, self._head["id"]):
+            if place == own and head["id"] not in (None, self._head["id"]) and not state.may_be_recreated:
                 continue  # It is of a deleted run that had the same id.
             if not is_own and state.is_of_another_index(head["item"]):
                 continue

@@ -19,7 +19,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from airflow_provider_mcp.compat.private import loop_of, mapped_items
+from airflow_provider_mcp.compat.private import created_at, loop_of, mapped_items
 from airflow_provider_mcp.compat.storage import is_try_replaced
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.formats import Format
@@ -33,6 +33,7 @@ FORMATS = {
     "tries": Format.FAILED_TRIES,
     "directory": Format.DIRECTORY,
 }
+_CREATION_SECONDS = 10
 
 
 class Place(Struct, frozen=True):
@@ -104,6 +105,17 @@ class TaskState:
     def can_move(self) -> bool:
         """Whether a clear may have brought it work that another task instance has begun."""
         return bool(self.describe_call) and (self.place.map_index >= 0 or self.place.loop_pass > 0)
+
+    @property
+    def may_be_recreated(self) -> bool:
+        """
+        On SQLite, the migration from Airflow 3.2 deletes deferred task instances, and the scheduler makes
+        them anew. Any other first try that is not mapped is made with its run.
+        """
+        place = self.place
+        is_plain = place.try_number == 1 and place.map_index < 0 and not place.loop_pass
+        started = getattr(self.context.get("dag_run"), "start_date", None)
+        return bool(is_plain and started and created_at(self._ti) > started.timestamp() + _CREATION_SECONDS)
 
     @property
     def item(self) -> str | None:

@@ -42,8 +42,7 @@ class Ledger:
         task, ti = state.context["task"], state.context["ti"]
         once = getattr(task, "once", False) is True
         self.state = state
-        # An upgrade of Airflow may start a waiting try over, with the same number and no sign of it.
-        may_have_waited = is_resumed(ti) or getattr(task, "_may_suspend_a_call", False) is True
+        may_have_waited = is_resumed(ti) or state.may_be_recreated
         self.now = ThisTry(ti.try_number, clear_mark(ti), once, tries_left(ti) > 0, may_have_waited)
         self._journal = Journal(state, outlasts_success=once)
         self.entries = Entries(self._journal.add)

@@ -79,6 +79,12 @@ def test_clear_changes_the_mark_and_a_retry_does_not(in_task):
         assert marks[0] == marks[1] != private.clear_mark(cleared)
 
 
+def test_id_tells_when_the_task_instance_was_made(in_task):
+    before, seen = time.time(), []
+    in_task(lambda ti: seen.append(private.created_at(ti)))
+    assert before - 1 < seen[0] < time.time()
+
+
 def test_tries_are_counted_down(in_task):
     seen = []
 

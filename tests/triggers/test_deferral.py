@@ -1,5 +1,6 @@
 """Deferral under "airflow dags test", which runs the trigger in line."""
 
+import time
 from datetime import timedelta
 
 import pytest
@@ -43,8 +44,9 @@ def test_trigger_polls_and_the_worker_fetches(run_dag, connect, server, jobs, pa
     assert server.sessions == set()
 
 
-def test_deferred_try_that_airflow_starts_over_finds_its_job(run_dag, conn, server, jobs, monkeypatch):
+def test_deferred_task_that_airflow_makes_anew_finds_its_job(run_dag, conn, server, jobs, monkeypatch):
     monkeypatch.setattr("airflow_provider_mcp.writes.ledger.is_resumed", lambda _: False)
+    monkeypatch.setattr("airflow_provider_mcp.state.task.created_at", lambda _: time.time() + 60)
     monkeypatch.setattr(
         MCPToolOperator, "execute_complete", lambda self, context, **_: self._go_on(context, None, None)
     )
