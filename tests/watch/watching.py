@@ -7,6 +7,7 @@ import threading
 
 from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT
 from airflow_provider_mcp.hooks.pool import pooled
+from airflow_provider_mcp.hooks.sessions import AsyncSession
 from airflow_provider_mcp.triggers.base import read_payload
 from airflow_provider_mcp.watch.state import WatchState
 from demo.processes import wait_for
@@ -41,7 +42,7 @@ class Watching(contextlib.AbstractContextManager):
         async def run():
             conn_id = read_payload(self.trigger.payload)["watched"]["conn_id"]
             async with pooled(conn_id, DEFAULT_CALL_TIMEOUT, is_quiet=True) as pool:
-                return await work(pool.caller)
+                return await work(AsyncSession(pool.caller))
 
         return asyncio.run_coroutine_threadsafe(run(), self._loop).result()
 
