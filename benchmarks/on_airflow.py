@@ -98,8 +98,9 @@ def copy_rows(database: sqlite3.Connection, table: str, where: str, changes: lis
 def add_records(first: int, count: int, age: float) -> None:
     """Copy a real task instance and its record, with other tools, times and endings."""
     with sqlite3.connect(HOME / "airflow.db", timeout=60) as database:
-        where = "dag_id='mapped' AND key='mcp_call'"
-        record = json.loads(database.execute(f"SELECT value FROM xcom WHERE {where}").fetchall()[0][0])
+        mapped = "dag_id='mapped' AND task_id='calls'"
+        where = f"key='mcp_call' AND task_instance_id IN (SELECT id FROM task_instance WHERE {mapped})"
+        record = json.loads(database.execute(f"SELECT value FROM xcom_v2 WHERE {where}").fetchall()[0][0])
         now, instances, xcoms = time.time(), [], []
         for number in range(first, first + count):
             at = datetime.fromtimestamp(now - age - (number - first) * 0.8, UTC)
@@ -109,10 +110,18 @@ def add_records(first: int, count: int, age: float) -> None:
                 varied |= {"status": "failed", "error": {"type": "MCPToolError", "message": "no such table"}}
             varied["summary"] = msgspec.to_builtins(summary_of(varied))
             stamp = f"{at:%F %T.%f}"
-            instances.append({"id": uuid.uuid4().hex, "map_index": number, "last_heartbeat_at": stamp})
-            xcoms.append({"map_index": number, "value": json.dumps(varied), "timestamp": stamp})
-        copy_rows(database, "task_instance", "dag_id='mapped' AND task_id='calls'", instances)
-        copy_rows(database, "xcom", where, xcoms)
+            instance = uuid.uuid4().hex
+            instances.append({"id": instance, "region_index": number, "last_heartbeat_at": stamp})
+            xcoms.append(
+                {
+                    "id": instance,
+                    "task_instance_id": instance,
+                    "value": json.dumps(varied),
+                    "timestamp": stamp,
+                }
+            )
+        copy_rows(database, "task_instance", mapped, instances)
+        copy_rows(database, "xcom_v2", where, xcoms)
 
 
 def health(api: httpx.Client) -> None:
