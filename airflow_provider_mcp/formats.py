@@ -16,12 +16,16 @@ class Format(Enum):
     FAILED_TRIES = "list of failed tries", 2
     GRANT = "client's sign-in", 1
     PARQUET_NOTES = "Parquet file", 1
+    PLAN = "plan that waits for approval", 1
     PUBLISHED_SETTINGS = "published DAG", 2
     RECORD = "record", 1
     RECORDING = "recording", 1
+    REUSED = "file of results", 1
     SHARED_SESSION = "shared session", 1
     SIGN_IN = "sign-in", 1
     STUBS = "generated module", 1
+    SYNC_MARK = "mark of a sync's state", 1
+    SYNC_STATE = "sync's state", 1
     TASK_STATE = "task's ledger", 3
     TRIGGER = "deferred task", 1
     WATCH = "watch", 1

@@ -82,7 +82,7 @@ def get_provider_info() -> dict[str, Any]:
                 "integration-name": "MCP",
                 "python-modules": [
                     f"airflow_provider_mcp.operators.{name}"
-                    for name in ("tool", "batch", "extract", "resource")
+                    for name in ("tool", "batch", "extract", "sync", "resource")
                 ],
             }
         ],
@@ -91,7 +91,7 @@ def get_provider_info() -> dict[str, Any]:
             {
                 "integration-name": "MCP",
                 "python-modules": [
-                    f"airflow_provider_mcp.triggers.{name}" for name in ("job", "sensor", "watch")
+                    f"airflow_provider_mcp.triggers.{name}" for name in ("job", "pause", "sensor", "watch")
                 ],
             }
         ],

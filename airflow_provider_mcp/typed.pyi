@@ -12,7 +12,9 @@ from typing import Any, Literal, Protocol, Self
 from airflow.sdk import ObjectStoragePath, XComArg
 
 from airflow_provider_mcp.authoring.watch import MCPWatch
+from airflow_provider_mcp.batches.bulk import Bulk
 from airflow_provider_mcp.client.jobs.polling import JobPolling
+from airflow_provider_mcp.hooks.lookup import Lookup
 from airflow_provider_mcp.incremental.window import Incremental
 from airflow_provider_mcp.paging.walk import Paging
 from airflow_provider_mcp.schema.tool import Tool
@@ -53,11 +55,20 @@ class Task:
         answers: Mapping[str, Any] | str | _Later | None = ...,
         job: JobPolling | None = ...,
         deferrable: bool = ...,
+        lookup: Lookup | None = ...,
+        plan_only: bool | str | _Later = ...,
+        approve: bool = ...,
+        plan_path: str | ObjectStoragePath | _Later | None = ...,
         # For batch().
         concurrency: int = ...,
         rate_limit: float | None = ...,
-        on_error: Literal["fail", "collect"] = ...,
+        on_error: Literal["fail", "collect"] | None = ...,
         max_failures: float | None = ...,
+        into: str = ...,
+        bulk: Bulk | None = ...,
+        rejects_path: str | ObjectStoragePath | _Later | None = ...,
+        reuse_for: timedelta | None = ...,
+        state_path: str | ObjectStoragePath | _Later | None = ...,
         # For extract() and watch().
         paging: Paging | None = ...,
         rows: str | None = ...,
@@ -130,8 +141,8 @@ class Task:
     def expand_kwargs(self, rows: Sequence[Mapping[str, Any] | _Later] | _Later, /) -> Output:
         """Add one task for each object of arguments in a list."""
 
-    def batch(self, items: Sequence[Mapping[str, Any] | _Later] | _Later | str, /) -> Output:
-        """Add one task, which calls the tool for each object of arguments in a list."""
+    def batch(self, items: Sequence[Mapping[str, Any] | _Later] | _Later | str | None = ..., /) -> Output:
+        """Add one task, which calls the tool for each object in a list, or each row of ``for_each``."""
 
     def watch(
         self,

@@ -31,6 +31,8 @@ class CatalogToolOperator(MCPToolOperator):
         "files_path",
         "output_path",
         "answers",
+        "plan_only",
+        "plan_path",
     )
 
     def __init__(self, *, expectation: Expectation, mapped_arguments: Any = None, **kwargs: Any) -> None:
@@ -56,11 +58,8 @@ class CatalogBatchOperator(MCPBatchOperator):
 
     custom_operator_name = "MCPBatchOperator"
     template_fields: Sequence[str] = (
-        "mcp_conn_id",
-        "arguments",
+        *(name for name in MCPBatchOperator.template_fields if name != "tool"),
         "mapped_arguments",
-        "files_path",
-        "output_path",
     )
 
     def __init__(self, *, expectation: Expectation, mapped_arguments: dict[str, Any], **kwargs: Any) -> None:
@@ -68,12 +67,15 @@ class CatalogBatchOperator(MCPBatchOperator):
         self.expectation = expectation
         self.mapped_arguments = mapped_arguments
 
-    def _arguments(self, context: Context) -> list[Any]:
-        shared = self._rendered("mapped_arguments")
-        return [
-            _joined(shared, item) if isinstance(item, Mapping) else item
-            for item in super()._arguments(context)
-        ]
+    def _shared(self) -> Mapping[str, Any]:
+        shared: Mapping[str, Any] = self._rendered("mapped_arguments")
+        return shared
+
+    def _arguments(self, context: Context) -> Any:
+        given = super()._arguments(context)
+        if self._has_rows or self.bulk:
+            return given
+        return [_joined(self._shared(), item) if isinstance(item, Mapping) else item for item in given]
 
 
 class CatalogExtractOperator(MCPExtractOperator):
@@ -97,7 +99,15 @@ class FormToolOperator(MCPToolOperator):
     """A call whose arguments are the run's params. They are read as they are, and never rendered."""
 
     custom_operator_name = "MCPToolOperator"
-    template_fields: Sequence[str] = ("mcp_conn_id", "arguments", "files_path", "output_path", "answers")
+    template_fields: Sequence[str] = (
+        "mcp_conn_id",
+        "arguments",
+        "files_path",
+        "output_path",
+        "answers",
+        "plan_only",
+        "plan_path",
+    )
     presets: Sequence[str] = ()
 
     def _arguments(self, context: Context) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,7 @@ from airflow_provider_mcp.compat.private import (
     option_of,
 )
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.hooks.lookup import Lookup
 from airflow_provider_mcp.operators.output import FILES_KEY, RETURN_KEY, MCPOutput
 from airflow_provider_mcp.paging.walk import Paging
 from airflow_provider_mcp.records.record import RECORD_KEY
@@ -87,7 +88,7 @@ class CatalogOutput(MCPOutput):
         return any(
             option_of(self.operator, name) is not None
             for name in ("parser", "parse_from", "select", "output_path")
-        )
+        ) or option_of(self.operator, "plan_only") not in (None, False)
 
 
 def expectation_of(tool: Tool, options: Mapping[str, Any]) -> Expectation:
@@ -112,6 +113,8 @@ class ToolTask:
     _checker: LiteralChecker
     _options: dict[str, Any] = field(default_factory=dict)
     _fixed: dict[str, Any] = field(default_factory=dict)
+    # The checker of another tool of the same catalog.
+    _checker_of: Callable[[str], LiteralChecker] | None = None
 
     def __repr__(self) -> str:
         return f"<tool {self.tool.name!r} on connection {self._conn_id!r}>"
@@ -151,12 +154,19 @@ class ToolTask:
         self._check_rows("expand_kwargs()", rows)
         return CatalogOutput(self._partial().expand(mapped_arguments=rows))
 
-    def batch(self, items: Sequence[Any] | XComArg | str, /) -> XComArg:
-        """Add one ``MCPBatchOperator`` task, which calls the tool for each object of arguments in a list."""
-        if not isinstance(items, str):
+    def batch(self, items: Sequence[Any] | XComArg | str | None = None, /) -> XComArg:
+        """Add one ``MCPBatchOperator`` task, for a list of arguments or for the rows of ``for_each``."""
+        options = self._options
+        if (items is None) == (options.get("for_each") is None):
+            raise MCPConfigError(f"batch() of {self} needs either a list, or override(for_each=...).")
+        if items is None or options.get("bulk"):
+            building = Expression(options.get("row_arguments", "@"), option="row_arguments")
+            self._checker.check_built(building, self._fixed, options.get("bulk"))
+        elif not isinstance(items, str):
             self._check_rows("batch()", items)
+        arguments, shared = (self._fixed, {}) if items is None else (items, self._fixed)
         return CatalogBatchOperator(
-            **self._operator_options(), arguments=items, mapped_arguments=self._fixed
+            **self._operator_options(), arguments=arguments, mapped_arguments=shared
         ).output
 
     def extract(self, /, **arguments: Any) -> XComArg:
@@ -219,5 +229,7 @@ class ToolTask:
                 f"Calling {self} adds a task, so it needs a DAG. In a task, use tools.session()."
             )
         task_id = get_unique_task_id(options["task_id"], dag, options.get("task_group"))
+        if isinstance(lookup := options.get("lookup"), Lookup) and self._checker_of:
+            self._checker_of(lookup.tool).check_built(lookup.building, {})
         expectation = expectation_of(self.tool, options)
         return options | {"task_id": task_id, "tool": self.tool.name, "expectation": expectation}

@@ -8,6 +8,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
+
+from airflow.sdk import XComArg
 
 from airflow_provider_mcp.authoring.literals import LiteralChecker
 from airflow_provider_mcp.authoring.tool_session import ToolSession, open_session
@@ -15,6 +18,7 @@ from airflow_provider_mcp.authoring.tool_task import ToolTask
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT
 from airflow_provider_mcp.schema.catalog import read_catalog
+from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 
 
@@ -26,8 +30,8 @@ class MCPTools:
     """
     A server's tools as tasks: ``tools.name(**arguments)``, or ``tools["any-name"](**arguments)``.
 
-    Iterating gives the names. Nothing hides a tool: if one is named ``session``, a session is opened
-    with ``MCPTools.session(tools)``.
+    Iterating gives the names. Nothing hides a tool: if one is named ``session`` or ``sync``, the method
+    is called as in ``MCPTools.session(tools)``.
 
     :param mcp_conn_id: The server's connection, which only running tasks read.
     :param catalog: A file from ``airflow-mcp lock``, or a ``tools/list`` answer. A relative path starts at
@@ -39,8 +43,8 @@ class MCPTools:
         self._path = Path(sys._getframe(1).f_globals.get("__file__", "")).parent / catalog
         self._tools = {tool.name: tool for tool in read_catalog(self._path)}
         self._tasks: dict[str, ToolTask] = {}
-        if "session" in self._tools:
-            vars(self)["session"] = self["session"]
+        for name in {"session", "sync"} & self._tools.keys():
+            vars(self)[name] = self[name]
 
     def __getitem__(self, name: str) -> ToolTask:
         if name not in self._tools:
@@ -50,8 +54,13 @@ class MCPTools:
             )
         if name not in self._tasks:
             tool = self._tools[name]
-            self._tasks[name] = ToolTask(self._conn_id, tool, LiteralChecker(self._conn_id, tool))
+            self._tasks[name] = ToolTask(
+                self._conn_id, tool, LiteralChecker(self._conn_id, tool), _checker_of=self._checker_of
+            )
         return self._tasks[name]
+
+    def _checker_of(self, name: str) -> LiteralChecker:
+        return self[name]._checker
 
     def __getattr__(self, name: str) -> ToolTask:
         if name.startswith("_"):
@@ -71,6 +80,21 @@ class MCPTools:
         :param call_timeout: Seconds that one request may take.
         """
         return open_session(self, self._conn_id, call_timeout)
+
+    def sync(self, **options: Any) -> XComArg:
+        """Add one ``MCPSyncOperator`` task, whose calls are checked against the catalog."""
+        from airflow_provider_mcp.operators.sync import MCPSyncOperator  # Most DAG files never need it.
+
+        task = MCPSyncOperator(**{"mcp_conn_id": self._conn_id, "task_id": "sync"} | options)
+        calls = [call for call in (task.create, task.update, task.delete) if call]
+        for call in calls:
+            self._checker_of(call.tool).check_built(call.building, {}, call.bulk)
+        if task.lookup:
+            self._checker_of(task.lookup.tool).check_built(task.lookup.building, {})
+        task.expectations = {
+            call.tool: Expectation(self._tools[call.tool], reads_output=False) for call in calls
+        }
+        return task.output
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._tools)

@@ -12,8 +12,8 @@ from airflow_provider_mcp.cli.output import write_json, write_text
 from airflow_provider_mcp.cli.target import connector_for
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.questions import Questions
+from airflow_provider_mcp.files.finish import Finisher
 from airflow_provider_mcp.hooks.failures import ErrorScope
-from airflow_provider_mcp.operators.finish import Finisher
 from airflow_provider_mcp.results.shaping import Shaping
 
 log = logging.getLogger(__name__)

@@ -21,7 +21,7 @@ PARSERS = {
     "python": "Python",
     "yaml": "Yaml",
 }
-STATE_KINDS = ("ledger", "watermark", "window", "changes", "tries", "directory")
+STATE_KINDS = ("ledger", "watermark", "window", "changes", "tries", "directory", "plan", "sync")
 _TYPES = {"int": int, "float": float, "bool": bool, "str": str}
 
 
@@ -96,6 +96,12 @@ def _add_state_commands(state: argparse.ArgumentParser) -> None:
     forget = command("forget", "changing:forget", summary)
     rewind = command("rewind", "changing:rewind", "Lower a watermark, so that rows are read again.")
     command("prune", "changing:prune", "Delete now what the API server would delete within the hour.")
+    settle = command("settle", "settling:settle", "List a sync's unknown writes, or say what became of one.")
+    settle.add_argument("state_path", metavar="STATE_PATH")
+    settle.add_argument("--key", help="as the list prints it")
+    found = settle.add_mutually_exclusive_group()
+    found.add_argument("--exists", nargs="?", const="", metavar="ID", help="the server has the record")
+    found.add_argument("--absent", action="store_true", help="the server does not have it")
     for one in (listing, show, forget, rewind):
         one.add_argument("--dag", metavar="DAG_ID", required=one is rewind)
         one.add_argument("--task", metavar="TASK_ID", required=one is rewind)

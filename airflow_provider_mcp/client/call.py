@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from airflow_provider_mcp.client.jobs.polling import JobPolling
     from airflow_provider_mcp.client.transports.base import Exchange
     from airflow_provider_mcp.schema.drift import Expectation
+    from airflow_provider_mcp.secrets.connection import Secrets
 
 
 class Outcome(StrEnum):
@@ -65,6 +66,14 @@ _RECALLED = {Outcome.UNKNOWN: Stage.SENT, Outcome.FINISHED: Stage.ANSWERED, Outc
 
 class Keeper(Protocol):
     """Keeps an operator's call for its later tries."""
+
+    async def before_sending(self, calls: Sequence[CallState], conn_id: str, secrets: Secrets) -> None:
+        """Store the notes of the calls that leave in one request, or raise."""
+
+    def note(self, call: CallState) -> None:
+        """Take a call's present state, to be stored with the next flush."""
+
+    async def flush(self) -> None: ...
 
     async def save(self, call: CallState) -> None: ...
 
@@ -107,6 +116,8 @@ class CallSpec(Struct, frozen=True, kw_only=True):
     deadline: float | None = None
     # The tool is known as read-only, though a resumed call lists no tools.
     only_reads: bool = False
+    # The task can search for the write, should its reply be lost.
+    has_lookup: bool = False
 
     def is_idempotent(self, tool: Tool) -> bool:
         return may_repeat(tool, self.idempotent, self.use)
@@ -187,6 +198,11 @@ class CallState(Struct, eq=False):
     # The try that made the call, if it was not this one.
     earlier_try: int | None = None
     keeper: Keeper | None = None
+    # For a call with no answer of its own, which was found by a lookup or is one row of a bulk call: its
+    # value or the reason for its failure. While a shared answer is unread, its row and the number of rows.
+    parsed: tuple[Any, list[dict[str, Any]]] | None = None
+    reason: str | None = None
+    place: tuple[int, int] | None = None
 
     def advance(self, stage: Stage) -> None:
         if stage is not self.stage and stage not in _STAGES[self.stage][1]:
@@ -199,6 +215,16 @@ class CallState(Struct, eq=False):
             self.advance(Stage.SENT)
         self.advance(_RECALLED[outcome])
         self.earlier_try = earlier_try
+
+    def start_over(self) -> None:
+        """For a call that is known not to have run after all."""
+        self.stage = Stage.PREPARED if self.listed else Stage.DESCRIBED
+        self.answer = self.handle = self.earlier_try = self.place = None
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it is a write of which nothing has come back, not even a job."""
+        return self.outcome is Outcome.UNKNOWN and self.may_have_written and not (self.answer or self.handle)
 
     @property
     def outcome(self) -> Outcome:

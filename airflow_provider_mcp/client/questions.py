@@ -20,6 +20,10 @@ _SECRET = r"(?i)\b(pass(word|phrase|code)|secret|(api|private) key|(access|api) 
 ELICIT = "elicitation/create"
 
 
+class Declined(Exception):
+    """A person has rejected the plan of a task."""
+
+
 class Unanswered(MCPToolError):
     """The tool asked something that the call has no valid answer to."""
 

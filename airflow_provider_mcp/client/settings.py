@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from urllib.parse import urlsplit
 
 from msgspec import field
@@ -33,11 +34,22 @@ class Settings(SecretFields, frozen=True, kw_only=True):
     secrets: Secrets = field(default_factory=Secrets)
     # For a watch, which polls for ever: what is routine is logged at DEBUG.
     is_quiet: bool = False
+    # For a test, whose server has a new port each time.
+    is_stand_in: bool = False
 
     @property
     def address(self) -> str:
         """Where the server is, fit for a message."""
         return self.command if self.transport == "stdio" else self.shown(self.url)
+
+    @property
+    def server_id(self) -> str:
+        """What tells this server from another one. A new credential does not change it."""
+        if self.is_stand_in:
+            return "a stand-in"
+        if self.transport == "stdio":
+            return self.secrets.scrub(" ".join([os.path.basename(self.command), *self.args]))
+        return self.shown(self.url).partition("://")[2].rstrip("/")
 
     def shown(self, url: str) -> str:
         """Return ``url`` without the parts that may hold a key."""

@@ -112,6 +112,10 @@ def clear_mark(ti: Any) -> int:
     return int(ti.max_tries)
 
 
+def is_cleared(ti: Any) -> bool:
+    return clear_mark(ti) > (ti.task.retries or 0)
+
+
 def tries_left(ti: Any) -> int:
     return int(ti.max_tries + 1 - ti.try_number)
 

@@ -6,8 +6,9 @@ import gzip
 import importlib.util
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".jsonl", ".jsonl.gz", ".parquet")
 # An object's key may take 1,024 bytes, of which a draft or an attachment needs some for its own name.
 _LONGEST_NAME, _LONGEST_PATH = 255, 940
+_PIECE_ROWS, _PIECE_BYTES = 5000, 2**21
 
 
 class RowWriter(Protocol):
@@ -54,15 +56,21 @@ class _JsonLines:
 class RowFile:
     """Open it before the first call, so that a path that cannot be written fails while no tool has run."""
 
-    def __init__(self, output_path: Any, ti: Any, columns: Mapping[str, type] | None = None) -> None:
-        check_output_path(output_path, is_rendered=True)
+    def __init__(
+        self,
+        output_path: Any,
+        ti: Any,
+        columns: Mapping[str, type] | None = None,
+        option: str = "output_path",
+    ) -> None:
+        check_output_path(output_path, option, is_rendered=True)
         check_columns(columns, output_path)
         self.rows = 0
         self._series: Series | None = None
         try:
             self._open(storage_path(output_path), ti, columns or {})
         except Exception as error:  # Each storage library has its own errors.
-            raise MCPConfigError(f"output_path {str(output_path)!r} cannot be written: {error}") from None
+            raise MCPConfigError(f"{option} {str(output_path)!r} cannot be written: {error}") from None
 
     def __enter__(self) -> RowFile:
         return self
@@ -95,10 +103,18 @@ class RowFile:
             task.note_file(self.uri)
         return {"uri": self.uri, "rows": self.rows, "bytes": size}
 
-    def store(self, context: Context, rows: list[Any]) -> dict[str, Any]:
-        """Write and publish rows that are all there at once."""
-        self.write(rows)
-        published = self.publish()
+    def write_all(self, rows: Iterable[Any]) -> dict[str, Any]:
+        """Write and publish them. Pieces grow while they are small, so that large rows never pile up."""
+        rows, count = iter(rows), 1
+        while piece := list(islice(rows, count)):
+            self.write(piece)
+            size = len(to_json_lines(sample := piece[:: 1 + count // 16])) / len(sample)
+            count = max(1, min(4 * count, _PIECE_ROWS, int(_PIECE_BYTES / size)))
+        return self.publish()
+
+    def store(self, context: Context, rows: Iterable[Any]) -> dict[str, Any]:
+        """Write and publish the task's output."""
+        published = self.write_all(rows)
         tell_outlets(context, uri=self.uri, rows=self.rows)
         return published
 
@@ -130,14 +146,14 @@ class RowFile:
             raise MCPOutputError(f"the rows cannot be written to {self.uri}: {error}") from error
 
 
-def check_output_path(output_path: Any, *, is_rendered: bool = False) -> None:
+def check_output_path(output_path: Any, option: str = "output_path", *, is_rendered: bool = False) -> None:
     text = str(output_path).lower()
     is_path = isinstance(output_path, str | os.PathLike) or hasattr(output_path, "storage_options")
     if not is_rendered and (not is_path or text.endswith(("}}", "%}"))):
         return
     if not is_path or not text.endswith(SUFFIXES):
         raise MCPConfigError(
-            f"output_path must end in one of {', '.join(SUFFIXES)}, got {show(str(output_path))}."
+            f"{option} must end in one of {', '.join(SUFFIXES)}, got {show(str(output_path))}."
         )
     if is_rendered and text.endswith(".parquet") and not importlib.util.find_spec("pyarrow"):
         raise MCPConfigError("writing Parquet needs pyarrow. Install this provider's extra 'parquet'.")

@@ -4,35 +4,65 @@ from __future__ import annotations
 
 import gzip
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPArgumentError
 from airflow_provider_mcp.files.row_file import SUFFIXES, storage_path
+from airflow_provider_mcp.hooks.running import current_try, current_warnings
 from airflow_provider_mcp.results.excerpts import show
+from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import container_or_text, from_json
+from airflow_provider_mcp.schema.suggestions import did_you_mean
 
 _PARQUET_ROWS = 2000
+_MAX_COLUMNS = 1000
+
+
+def file_of(source: Any) -> Any:
+    """The path of the source's file, if it is one."""
+    source = container_or_text(source) if isinstance(source, str) else source
+    path = source.get("uri") if isinstance(source, Mapping) else source
+    is_path = isinstance(path, str | os.PathLike) or hasattr(path, "storage_options")
+    return path if is_path and str(path).lower().endswith(SUFFIXES) else None
 
 
 def rows_from(source: Any) -> Iterator[Any]:
     """A file is read as its rows are needed."""
+    if (path := file_of(source)) is not None:
+        return _rows_in_file(path)
     source = container_or_text(source) if isinstance(source, str) else source
-    path = source.get("uri") if isinstance(source, Mapping) else source
-    if isinstance(path, str | os.PathLike) or hasattr(path, "storage_options"):
-        if str(path).lower().endswith(SUFFIXES):
-            return _rows_in_file(path)
-    elif isinstance(source, Sequence):
+    if isinstance(source, Sequence) and not isinstance(source, str | bytes):
         return iter(source)
     raise MCPArgumentError(
         f"for_each must be a list, or a file that ends in one of {', '.join(SUFFIXES)}, got {show(source)}."
     )
 
 
+def with_columns_checked(rows: Iterable[Any], source: Any, *expressions: Expression) -> Iterator[Any]:
+    """A column that no row has would read as null in all of them. It is told of after the last row."""
+    missing = {name: one for one in expressions for name in one.fields_read() if name not in (None, "_id")}
+    read, columns = set(missing), set[str]()
+    for row in rows:
+        if missing and isinstance(row, dict):
+            columns.update(map(str, row) if len(columns) < _MAX_COLUMNS else ())
+            missing = {name: one for name, one in missing.items() if name not in row}
+        yield row
+    for name, expression in missing.items() if columns else ():
+        said = f"{expression} reads {name!r}, which no row of for_each has."
+        hint = did_you_mean(str(name), columns - read)
+        # In JSON an optional field may well be missing from all of a few rows.
+        if hint or str(file_of(source)).lower().endswith(".parquet"):
+            raise MCPArgumentError(said + (hint or f" They have: {', '.join(sorted(columns)[:20])}."))
+        current_warnings().add(said)
+
+
 def _rows_in_file(path: Any) -> Iterator[Any]:
     name, number = str(path).lower(), 0
     try:
         with storage_path(path).open("rb") as file:
+            if task := current_try():
+                task.sources.add(str(storage_path(path)))
             if name.endswith(".parquet"):
                 from pyarrow.parquet import ParquetFile
 

@@ -37,6 +37,7 @@ class Caller:
     def __init__(self, client: Client) -> None:
         self.client = client
         self.conn_id, self.secrets = client.session.settings.conn_id, client.session.settings.secrets
+        self.server_id = client.session.settings.server_id
         self.warnings = current_warnings()
         self._task = current_try()
         self._ledger = self._task.ledger if self._task else None
@@ -150,18 +151,19 @@ class Caller:
         return call.answer.read(call.spec)
 
     async def _send(self, call: CallState) -> ToolResult:
+        keeper = call.keeper or self._ledger
         try:
-            if call.listed and not call.has_job and not call.idempotent:
-                if self._ledger:
-                    await self._ledger.before_sending(call, self.conn_id, self.secrets)
-                else:
+            if call.listed and not call.has_job:
+                if keeper:
+                    await keeper.before_sending([call], self.conn_id, self.secrets)
+                elif not call.idempotent:
                     refuse_unguarded_repeat()
             result = await self.client.complete(call)
             self.tell_of_masking(call)
             return result
         finally:
-            if self._ledger:
-                self._ledger.note(call)
+            if keeper:
+                keeper.note(call)
 
     async def _send_aloud(self, call: CallState) -> ToolResult:
         tool, started, is_logged = call.spec.tool, time.monotonic(), log.isEnabledFor(logging.INFO)

@@ -8,7 +8,7 @@ one, so each of our errors has a twin that is also one of those.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -65,6 +65,8 @@ class ErrorScope(Struct):
     noun: str = "Tool"
     secrets: Secrets = field(default_factory=Secrets)
     ledger: Ledger | None = None
+    # For a sync, whose writes are noted in its own state.
+    tally: Callable[[], Tally] | None = None
 
     def __str__(self) -> str:
         if self.call is None:
@@ -77,7 +79,7 @@ class ErrorScope(Struct):
             yield
         except exceptions.MCPError as error:
             cause = getattr(error, "_cause", None)
-            if cause and not self.ledger:
+            if cause and not (self.ledger or self.tally):
                 raise
             raise self._worded(cause or self._cause_of(error)) from _users_own(error.__cause__)
         except Stopped:
@@ -127,7 +129,7 @@ class ErrorScope(Struct):
             return (
                 "The job was not cancelled, and a retry attaches to it." if is_left else on_clear(self.ledger)
             )
-        if self.call and self.call.keeper:
+        if self.tally or (self.call and self.call.keeper):
             return None  # Its operator has the last word.
         if writes[Outcome.UNKNOWN]:
             return NOT_REPEATED
@@ -141,6 +143,8 @@ class ErrorScope(Struct):
     def _writes(self) -> Tally:
         if self.ledger:
             return self.ledger.writes()
+        if self.tally:
+            return self.tally()
         return Counter(call.outcome for call in self._calls() if call.may_have_written)
 
 
@@ -166,7 +170,7 @@ def _on_cancelled_jobs(calls: Sequence[CallState]) -> str | None:
 
 def _is_refused_on_retry(call: CallState) -> bool:
     is_kept = call.keeper is not None and (call.outcome is Outcome.FINISHED or call.has_job)
-    return call.may_have_written and not is_kept
+    return call.may_have_written and not is_kept and not (call.is_lost and call.spec.has_lookup)
 
 
 def _is_plain_read(call: CallState) -> bool:

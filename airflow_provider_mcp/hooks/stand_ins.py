@@ -56,7 +56,13 @@ class StandIn(Struct, frozen=True):
         return self.kind != "recorder"
 
     def settings(self, conn_id: str) -> Settings:
-        return Settings(conn_id=conn_id, url=self.address, proxy="", protocol_version=HANDSHAKE_VERSIONS[0])
+        return Settings(
+            conn_id=conn_id,
+            url=self.address,
+            proxy="",
+            protocol_version=HANDSHAKE_VERSIONS[0],
+            is_stand_in=True,
+        )
 
     def seam(self, settings: Settings) -> Seam:
         return {"server": _Server, "server_without_schemas": _Schemaless, "recorder": _Recorder}[self.kind](

@@ -36,9 +36,11 @@ class TaskTry:
         self.ledger = Ledger(self.state)
         self.warnings = Warnings()
         self.has_own_record = getattr(self.operator, "pushes_mcp_record", False)
-        # For lineage: whether each (connection, tool) was only read, and the written files by folder.
+        # For lineage: whether each (connection, tool) was only read, and the files written and read.
         self.tools: dict[tuple[str, str], bool] = {}
         self.files: dict[str, set[str]] = {}
+        self.sources: set[str] = set()
+        self.approved_by: str | None = None
         call_on_kill(self.operator, LoopThread.stop_all)
 
     @classmethod

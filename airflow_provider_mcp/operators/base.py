@@ -15,6 +15,7 @@ from airflow_provider_mcp.compat.private import is_mapped_over, partial_of
 from airflow_provider_mcp.compat.version import AirflowTaskTimeout
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError, MCPOutputError
 from airflow_provider_mcp.files.columns import check_columns
+from airflow_provider_mcp.files.finish import Finished
 from airflow_provider_mcp.files.row_file import RowFile, check_output_path
 from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, Connector, positive
 from airflow_provider_mcp.hooks.failures import ErrorScope
@@ -22,7 +23,6 @@ from airflow_provider_mcp.hooks.loop_thread import LoopThread
 from airflow_provider_mcp.hooks.mcp import MCPHook, connector_of
 from airflow_provider_mcp.hooks.running import current_warnings, fail_if_replaced, is_replaced
 from airflow_provider_mcp.hooks.task_try import TaskTry
-from airflow_provider_mcp.operators.finish import Finished
 from airflow_provider_mcp.operators.link import MCPCallLink
 from airflow_provider_mcp.operators.output import FILES_KEY, MCPOutput, refuse_xcom_references
 from airflow_provider_mcp.operators.rendering import TypedRendering
@@ -74,12 +74,14 @@ class MCPBaseOperator(TypedRendering):
             raise MCPConfigError(f"job must be a JobPolling, got a {type(options['job']).__name__}.")
         if not isinstance(options.get("idempotent"), bool | None):
             raise MCPConfigError(f"idempotent must be True, False or None, got {options['idempotent']!r}.")
-        if options.get("output_path") is not None:
-            check_output_path(options["output_path"])
+        for name in ("output_path", "rejects_path", "plan_path"):
+            if options.get(name) is not None:
+                check_output_path(options[name], name)
         # A mapped task may get its path from expand().
         check_columns(options.get("columns"), options.get("output_path", ""))
-        if not isinstance(options.get("once", False), bool):
-            raise MCPConfigError(f"once must be True or False, got {options['once']!r}.")
+        for name in ("once", "approve"):
+            if not isinstance(options.get(name, False), bool):
+                raise MCPConfigError(f"{name} must be True or False, got {options[name]!r}.")
 
     def _check_options(self, options: dict[str, Any]) -> None:
         with _naming(self.task_id):
@@ -119,7 +121,7 @@ class MCPBaseOperator(TypedRendering):
     ) -> Finished:
         """Store what the work gives, and push the record however it ends."""
         self.multiple_outputs = False
-        scope = ErrorScope(self.mcp_conn_id, record.call, noun, ledger=record.ledger)
+        scope = ErrorScope(self.mcp_conn_id, record.call, noun, ledger=record.ledger, tally=record.tally)
         try:
             with scope.failures():
                 record.secrets = scope.secrets = self._secrets()
@@ -131,7 +133,7 @@ class MCPBaseOperator(TypedRendering):
                         record.warnings.add(*on_skipped(record.ledger))
                 fail_if_replaced()
                 # A unit test calls execute() with no context.
-                if self.do_xcom_push and not finished.is_waiting and context:
+                if self.do_xcom_push and not (finished.is_waiting or finished.skipped) and context:
                     self._store(context, finished)
         except (Exception, AirflowTaskTimeout) as error:
             if not is_replaced():
@@ -213,8 +215,11 @@ class MCPCallOperator(MCPBaseOperator):
 
     def _task_try(self, context: Context) -> TaskTry | None:
         if (task := TaskTry.current()) and task.operator is self:
-            task.state.describe_call = lambda: [self.mcp_conn_id, self.tool, self._arguments(context)]
+            task.state.describe_call = lambda: self._described_call(context)
         return task
+
+    def _described_call(self, context: Context) -> list[Any]:
+        return [self.mcp_conn_id, self.tool, self._arguments(context)]
 
     def _open_ledger(self, context: Context) -> Ledger | None:
         """Before all else, so that no error claims that a write of an earlier try did not run."""

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.client.call import CallSpec
 from airflow_provider_mcp.compat.version import AirflowSkipException
+from airflow_provider_mcp.files.finish import Finished
 from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.operators.base import MCPBaseOperator
-from airflow_provider_mcp.operators.finish import Finished
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.state.task import TaskState
 from airflow_provider_mcp.watch.comparison import Comparison

@@ -13,6 +13,7 @@ from airflow_provider_mcp.compat.private import clear_mark, has_retries, option_
 from airflow_provider_mcp.compat.version import AirflowSkipException
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPError
 from airflow_provider_mcp.files.checkpoint import Checkpoint
+from airflow_provider_mcp.files.finish import Finished
 from airflow_provider_mcp.files.row_file import RowFile, storage_path, tell_outlets
 from airflow_provider_mcp.files.sources import rows_from
 from airflow_provider_mcp.hooks.caller import Caller
@@ -22,7 +23,7 @@ from airflow_provider_mcp.incremental.watermark import Watermark
 from airflow_provider_mcp.incremental.window import MAX_REMEMBERED, Incremental, Window, spelt
 from airflow_provider_mcp.operators.base import MCPCallOperator
 from airflow_provider_mcp.operators.extract_run import MAX_READINGS, ExtractRun, may_read_again
-from airflow_provider_mcp.operators.finish import Finished
+from airflow_provider_mcp.operators.rendering import OF_THE_RUN
 from airflow_provider_mcp.paging.repeats import ReadAgain
 from airflow_provider_mcp.paging.styles import with_key
 from airflow_provider_mcp.paging.walk import Paging, check_paging
@@ -36,9 +37,6 @@ from airflow_provider_mcp.secrets.masking import Preview
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg
-
-# What a template has that is new in each run.
-_OF_THE_RUN = r"\{\{[^}]*?(?<![\w.'\"])((?:ds|ts)(?:_\w+)?|logical_date|run_id|data_interval_\w+|prev_\w+)\b"
 
 
 class MCPExtractOperator(MCPCallOperator):
@@ -201,7 +199,7 @@ class MCPExtractOperator(MCPCallOperator):
             return None
         if (task := self._task_try(context)) is None:
             raise MCPConfigError("incremental keeps its watermark in Airflow. Test it with dag.test().")
-        if found := re.search(_OF_THE_RUN, str(self._written_arguments)):
+        if found := re.search(OF_THE_RUN, str(self._written_arguments)):
             raise MCPConfigError(
                 f"an argument has {found[1]}, which differs in each run, so no run would find the "
                 "watermark of the one before. Leave out that argument, or leave out incremental."
@@ -243,7 +241,7 @@ class MCPExtractOperator(MCPCallOperator):
 
     def _parents(self) -> Iterator[Mapping[str, Any]]:
         expression = Expression(self.row_arguments, option="row_arguments")
-        for index, row in enumerate(rows_from(self.for_each)):
+        for index, row in enumerate(rows_from(self._rendered("for_each"))):
             if not isinstance(arguments := expression.pick(row), dict):
                 raise MCPArgumentError(
                     f"{expression} must build an object of arguments, as '{{ticket: id}}' does, but gives "

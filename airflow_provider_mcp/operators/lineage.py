@@ -23,6 +23,7 @@ def lineage_of(ti: Any, inlets: Iterable[Any], outlets: Iterable[Any]) -> Operat
     if task := TaskTry.of(ti):
         for (conn_id, tool), only_reads in task.tools.items():
             (inputs if only_reads else outputs).append(tool_dataset(conn_id, tool))
+        inputs += map(file_dataset, sorted(task.sources))
         for folder, uris in task.files.items():
             outputs += map(file_dataset, sorted(uris) if len(uris) <= MAX_FILES_IN_FOLDER else [folder])
     return OperatorLineage(inputs=_unique(inputs), outputs=_unique(outputs))

@@ -19,6 +19,9 @@ from airflow_provider_mcp.secrets.masking import label_of
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
+# What a template has that is new in each run.
+OF_THE_RUN = r"\{\{[^}]*?(?<![\w.'\"])((?:ds|ts)(?:_\w+)?|logical_date|run_id|data_interval_\w+|prev_\w+)\b"
+
 
 class TypedRendering(FieldRendering):
     # Fields that XCom's rules would change: what Airflow shows, and what was rendered.
@@ -57,7 +60,7 @@ class TypedRendering(FieldRendering):
         render(written)
         # Airflow stores the rendered fields next: they must be storable, and the secrets known by then.
         self._unshowable = unshowable = {}
-        for name in {"arguments", "mapped_arguments", "answers"}.intersection(names):
+        for name in {"arguments", "mapped_arguments", "answers", "for_each"}.intersection(names):
             shown, changes = make_storable(getattr(self, name))
             if changes:
                 unshowable[name] = (shown, getattr(self, name))

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.client.call import CallSpec
+from airflow_provider_mcp.files.finish import Finished, Finisher
 from airflow_provider_mcp.operators.base import MCPBaseOperator
-from airflow_provider_mcp.operators.finish import Finished, Finisher
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.secrets.masking import masked_text
 

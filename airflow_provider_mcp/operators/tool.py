@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -14,10 +13,11 @@ from airflow_provider_mcp.client.jobs.polling import JobPolling
 from airflow_provider_mcp.client.questions import Asked, Questions, Unanswered
 from airflow_provider_mcp.compat.version import TELLS_TRIGGER_OF_KILL, AirflowFailException, conf
 from airflow_provider_mcp.exceptions import MCPError
-from airflow_provider_mcp.hooks.caller import KeptValue
+from airflow_provider_mcp.files.finish import Finished, Finisher
+from airflow_provider_mcp.hooks.caller import Caller, KeptValue
+from airflow_provider_mcp.hooks.lookup import Lookup, Settler
 from airflow_provider_mcp.operators import human
-from airflow_provider_mcp.operators.base import MCPCallOperator
-from airflow_provider_mcp.operators.finish import Finished, Finisher
+from airflow_provider_mcp.operators.writing import MCPWritingOperator, Resumption
 from airflow_provider_mcp.records.record import CallRecord, push_record
 from airflow_provider_mcp.secrets.masking import masked_text
 from airflow_provider_mcp.triggers.base import (
@@ -33,8 +33,10 @@ from airflow_provider_mcp.writes.planned import PlannedCall
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg
 
+    from airflow_provider_mcp.operators.review import Plan
 
-class MCPToolOperator(MCPCallOperator):
+
+class MCPToolOperator(MCPWritingOperator):
     """
     Calls one tool and returns its value. Each top-level field of the value also gets an XCom.
 
@@ -62,6 +64,10 @@ class MCPToolOperator(MCPCallOperator):
         a person. (templated)
     :param job: How to wait for the job that the tool starts. MCP Tasks need none.
     :param deferrable: Whether to wait for a Task or a job in the triggerer.
+    :param lookup: How to search for a write whose reply was lost.
+    :param plan_only: Whether to send nothing, and give the counts and a sample of the calls. (templated)
+    :param approve: Whether a person must approve the calls, under Required Actions.
+    :param plan_path: A file for the whole plan. (templated)
     """
 
     template_fields: Sequence[str] = (
@@ -71,6 +77,8 @@ class MCPToolOperator(MCPCallOperator):
         "files_path",
         "output_path",
         "answers",
+        "plan_only",
+        "plan_path",
     )
 
     def __init__(
@@ -90,6 +98,10 @@ class MCPToolOperator(MCPCallOperator):
         output_path: str | ObjectStoragePath | None = None,
         retry_after: str | None = None,
         columns: Mapping[str, type] | None = None,
+        lookup: Lookup | None = None,
+        plan_only: bool | str = False,
+        approve: bool = False,
+        plan_path: str | ObjectStoragePath | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -107,11 +119,11 @@ class MCPToolOperator(MCPCallOperator):
         self.job = job
         self.deferrable = deferrable
         self.once = once
+        self.lookup = lookup
+        self.plan_only = plan_only
+        self.approve = approve
+        self.plan_path = plan_path
         self._check_options(vars(self))
-
-    def execute(self, context: Context) -> Any:
-        limit = self.execution_timeout
-        return self._go_on(context, None, time.time() + limit.total_seconds() if limit else None)
 
     def execute_complete(self, context: Context, event: Any, payload: str | None = None) -> Any:
         """Go on after the trigger's event, or with ``payload`` after a person's reply."""
@@ -121,55 +133,85 @@ class MCPToolOperator(MCPCallOperator):
         if is_stranded(fields):
             self.deferrable = False
         handle, reply = Handle(**fields["handle"]), event if payload else None
-        return self._go_on(context, handle, fields["deadline"], reply, fields.get("only_reads", False))
+        resumption = Resumption(fields["deadline"], is_resumed=True)
+        return self._run(context, resumption, handle, reply, fields.get("only_reads", False))
 
-    def _go_on(
+    def _run(
         self,
         context: Context,
-        handle: Handle | None,
-        deadline: float | None,
+        resumption: Resumption,
+        handle: Handle | None = None,
         reply: Any = None,
         only_reads: bool = False,
     ) -> Any:
         record = self._new_record("tool", self._spec(self.arguments))
         record.ledger = ledger = self._open_ledger(context)
-        call = record.call
+        call, deadline = record.call, resumption.deadline
         if handle:
             call.handle, call.idempotent = handle, handle.idempotent
             call.advance(Stage.SENT)
-            record.go_on_from(self._waiting_record(context))
         if ledger:
             ledger.plan(PlannedCall([call], needs_results=self._needs_results(context)))
 
         def work() -> Finished:
-            record.given_arguments = arguments = self._arguments(context)
-            may_defer = self.deferrable and can_poll_in_triggerer(self.hook)
+            approval, granted = self._approval(context, record, resumption, self.tool)
+            record.given_arguments = arguments = next(granted)[0] if granted else self._arguments(context)
             call.spec = self._spec(
-                arguments, job=self.job, may_defer=may_defer, deadline=deadline, only_reads=only_reads
+                arguments,
+                job=self.job,
+                may_defer=self.deferrable and can_poll_in_triggerer(self.hook),
+                deadline=deadline,
+                only_reads=only_reads,
+                has_lookup=self.lookup is not None,
             )
+            if not handle and self._wants_plan(granted):
+                plan = self._connector.run(partial(self._plan, CallState(call.spec)))
+                if planned := self._review(context, record, plan, approval, deadline):
+                    return planned
             answers = self._rendered("answers")
+            history = call.questions.history
             call.questions = Questions(asks_person=True) if answers == "human" else Questions(answers)
+            call.questions.history += history
             finisher = Finisher(self.files_path, gives_rows=self.output_path is not None)
             with self._row_file(context) as file:
                 if handle and reply is not None:
                     self._take_reply(call, handle, reply)
                     if handle.asked:
                         self._suspend(context, record, handle, deadline)
-                finished = self._call(context, record, finisher)
+                finished = self._call(context, record, finisher, self._settler(resumption))
                 if file:
                     finished.value = file.store(context, finished.value)
             return finished
 
-        return self._recorded(context, record, work).value
+        return self._carried_out(context, record, resumption, work)
 
-    def _call(self, context: Context, record: CallRecord, finisher: Finisher) -> Finished:
+    async def _plan(self, call: CallState, caller: Caller) -> Plan:
+        from airflow_provider_mcp.operators.review import Plan  # Most tasks never need it.
+
+        with caller.scope(call).failures():
+            await caller.client.prepare(call)
+        return Plan(
+            {"calls": 1}, [{"tool": self.tool, "arguments": call.arguments}], [[call.arguments]], False
+        )
+
+    def _call(
+        self, context: Context, record: CallRecord, finisher: Finisher, settler: Settler | None
+    ) -> Finished:
         call = record.call
         try:
-            result = self._connector.run(lambda caller: caller.call_alone(call))
+            result = self._connector.run(
+                lambda caller: settler.call_alone(caller, call) if settler else caller.call_alone(call)
+            )
         except Suspended as suspended:
             self._suspend(context, record, suspended.handle, call.spec.deadline)
         except KeptValue as kept:
-            return Finished(*kept.args)
+            return finisher.fit_kept(*kept.args)
+        if result is None:
+            assert call.parsed
+            record.warnings.add(
+                "The write's reply was lost, and the lookup has found it. Its value is what found gave."
+            )
+            return finisher.fit_kept(*call.parsed)
         try:
             return finisher.finish(call, result)
         finally:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter
+from collections.abc import Callable, MutableSequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -30,11 +31,13 @@ from airflow_provider_mcp.secrets.masking import (
 )
 from airflow_provider_mcp.writes.advice import on_clear
 from airflow_provider_mcp.writes.ledger import Ledger
-from airflow_provider_mcp.writes.rules import has_run
+from airflow_provider_mcp.writes.rules import Tally, has_run
 
 log = logging.getLogger(__name__)
 
 RECORD_KEY = "mcp_call"
+# The counts of a batch or a sync that is still running.
+PROGRESS_KEY = "mcp_progress"
 MAX_ATTEMPTS = 20
 MAX_HOOK_STEPS = 50
 _HOOK_PUSH_SECONDS = 2.0
@@ -46,17 +49,19 @@ class CallRecord:
         self.conn_id = conn_id
         self.call = call
         self.ledger: Ledger | None = None
+        # For a sync, whose writes are noted in its own state.
+        self.tally: Callable[[], Tally] | None = None
         self.secrets = Secrets()
         self.details: dict[str, Any] = {}
         self.warnings = warnings
         self.given_arguments: Any = call.spec.arguments
         # For a task of many calls: the seconds that each took, and the errors of a batch's items.
-        self.durations: list[float] | None = None
+        self.durations: MutableSequence[float] | None = None
         self.errors: list[dict[str, Any]] = []
         self._before: dict[str, Any] = {}
         self._waited = 0.0
 
-    def take_from(self, summary: CallState, durations: list[float]) -> None:
+    def take_from(self, summary: CallState, durations: MutableSequence[float]) -> None:
         """For a task of many pages, whose own call is never sent."""
         self.durations = durations
         self.call = msgspec.structs.replace(
@@ -95,7 +100,7 @@ class CallRecord:
         given = self._before.get("arguments", given)
         arguments = Preview(given, with_secret_arguments(self.secrets, given))
         arguments.is_cut |= "arguments" in self._before.get("truncated", ())
-        writes = self.ledger.writes() if self.ledger else Counter()
+        writes = self.ledger.writes() if self.ledger else self.tally() if self.tally else Counter()
         record: dict[str, Any] = {
             "version": Format.RECORD.version,
             "kind": self.kind,

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
+from operator import methodcaller
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
@@ -43,6 +44,7 @@ class Expression:
             raise MCPConfigError(f"{self} is not valid JMESPath: {cut(str(error))}") from None
         if faults := [*_call_faults(self._compiled.parsed), *_literal_faults(source)]:
             raise MCPConfigError(f"{self} {faults[0]}")
+        self._shortcut = _shortcut(self._compiled.parsed)
 
     def __repr__(self) -> str:
         return f"{self.option}={self.source!r}"
@@ -53,7 +55,17 @@ class Expression:
 
     def pick(self, value: Any) -> Any:
         """Return None where a field is missing, and raise where the value has another shape."""
+        if self._shortcut and type(value) is dict:
+            return self._shortcut(value)
         return self._apply("Picking", value)
+
+    def misspelt_in(self, value: Any) -> str | None:
+        """Name a field that is missing from an object which plainly has the data under other names."""
+        from airflow_provider_mcp.results.interpreter import Doubting
+
+        doubting = Doubting()
+        doubting.visit(self._compiled.parsed, value)
+        return doubting.misspelt
 
     def holds(self, value: Any) -> bool:
         from airflow_provider_mcp.results.interpreter import is_true
@@ -65,12 +77,19 @@ class Expression:
         """The value's top-level fields that the expression reads. None stands for the whole value."""
         return set(_fields_read(self._compiled.parsed))
 
+    def names_built(self) -> list[str] | None:
+        """The fields of the object that it builds, if they are plain to see."""
+        tree = self._compiled.parsed
+        while tree["type"] in ("subexpression", "pipe"):
+            tree = tree["children"][-1]
+        return [pair["value"] for pair in tree["children"]] if tree["type"] == "multi_select_dict" else None
+
     def first_list(self) -> Expression | None:
         """The list that this filters, cuts or takes apart: ``items`` for ``items[?open].id``."""
         if (tree := _first_list(self._compiled.parsed)) == self._compiled.parsed:
             return None
         inner = copy.copy(self)
-        inner._compiled = type(self._compiled)(self.source, tree)
+        inner._compiled, inner._shortcut = type(self._compiled)(self.source, tree), None
         return inner
 
     def _apply(self, interpreter: str, value: Any) -> Any:
@@ -85,6 +104,17 @@ class Expression:
             raise MCPOutputError(
                 f"{self} cannot be applied to the result: {_cause(error)}. The value was: {show(value)}"
             ) from None
+
+
+def _shortcut(node: Any) -> Callable[[dict[str, Any]], Any] | None:
+    """A sync picks from every row, and for plain fields the interpreter would take most of its time."""
+    kind, children = node["type"], node["children"]
+    if kind == "field":
+        return methodcaller("get", node["value"])
+    if kind == "multi_select_dict" and all(pair["children"][0]["type"] == "field" for pair in children):
+        pairs = [(pair["value"], pair["children"][0]["value"]) for pair in children]
+        return lambda row: {name: row.get(field) for name, field in pairs}
+    return None
 
 
 def _misfit(needed: type, met: Any, whole: Any) -> str:

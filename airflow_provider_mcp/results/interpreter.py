@@ -12,6 +12,7 @@ from jmespath.functions import Functions
 from jmespath.visitor import Options, TreeInterpreter
 
 from airflow_provider_mcp.results.excerpts import show
+from airflow_provider_mcp.schema.suggestions import nearest
 
 TYPED = (Decimal, date, time, timedelta, UUID)
 
@@ -167,6 +168,27 @@ class Picking(Comparing):
         if misfits and len(misfits) == len(found):
             raise misfits[0]
         return found
+
+
+class Doubting(Comparing):
+    """Tells a null that means "no such record" from one that a wrong name gives."""
+
+    misspelt: str | None = None
+    _is_in_list = False
+
+    def visit_field(self, node: Node, value: Any) -> Any:
+        name = node["value"]
+        if isinstance(value, dict) and name not in value and not self.misspelt:
+            has_records = any(item and isinstance(item, list | dict) for item in value.values())
+            if has_records or nearest(name, map(str, value)) or (value and self._is_in_list):
+                self.misspelt = name
+        found = super().visit_field(node, value)
+        self._is_in_list |= isinstance(found, list)
+        return found
+
+    def visit_index(self, node: Node, value: Any) -> Any:
+        self._is_in_list = True
+        return super().visit_index(node, value)
 
 
 class Testing(Comparing):

@@ -105,6 +105,8 @@ class Use(Enum):
     PAGES = auto()
     # A sensor or a watch calls it for ever.
     POLLS = auto()
+    # For the record that a write may have made.
+    SEARCH = auto()
 
 
 def may_repeat(tool: Tool, idempotent: bool | None, use: Use) -> bool:
@@ -119,13 +121,16 @@ def may_repeat(tool: Tool, idempotent: bool | None, use: Use) -> bool:
     if use is Use.PAGES and idempotent is False:
         raise MCPConfigError("pages are asked for again after a fault, so idempotent cannot be False.")
     is_destructive = tool.annotations.get("destructiveHint") is True
-    if use is Use.PAGES and (is_destructive or tool.annotations.get("readOnlyHint") is False):
+    is_marked_as_write = is_destructive or tool.annotations.get("readOnlyHint") is False
+    if use is Use.SEARCH and is_marked_as_write:
+        raise MCPConfigError("a lookup must only read, and the server marks this tool as one that writes.")
+    if use is Use.PAGES and is_marked_as_write:
         mark = "destructive" if is_destructive else "not read-only"
         raise MCPConfigError(
             f"the server marks the tool as {mark}, and pages are asked for again after a fault. "
             "If the tool only reads, set idempotent=True."
         )
-    return use is Use.PAGES
+    return use is not Use.CALL
 
 
 def wraps_result(output_schema: object) -> bool:

@@ -13,9 +13,9 @@ from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.compat.private import execute_as
 from airflow_provider_mcp.compat.version import AirflowSensorTimeout, conf
+from airflow_provider_mcp.files.finish import Finished, Finisher
 from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.operators.base import MCPCallOperator
-from airflow_provider_mcp.operators.finish import Finished, Finisher
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.schema.tool import Use

@@ -32,6 +32,7 @@ FORMATS = {
     "changes": Format.CHANGES,
     "tries": Format.FAILED_TRIES,
     "directory": Format.DIRECTORY,
+    "plan": Format.PLAN,
 }
 _CREATION_SECONDS = 10
 

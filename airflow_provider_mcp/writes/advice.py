@@ -17,6 +17,7 @@ NOT_REPEATED = (
     "then clear the task to run it again. If repeating it is safe, set idempotent=True."
 )
 _FROM_THE_START = "Clearing the task runs it from the start, and sends its writes again."
+_LOOKS_FIRST = "A retry or a clear searches for an unknown write, and sends it only if it is not found."
 _CHECK_FIRST = " Check the effect of the unknown ones first: they may have run."
 
 
@@ -35,7 +36,8 @@ def on_clear(ledger: Ledger, *, has_succeeded: bool = False) -> str | None:
         return None
     finished, failed, unknown, not_run = (writes[outcome] for outcome in Outcome)
     counts = f"Writes: {finished} finished, {failed} failed, {unknown} unknown, {not_run} not sent. "
-    check = _CHECK_FIRST if unknown else ""
+    has_lookup = any(call.spec.has_lookup for call in ledger.calls[:1])
+    check = (f" {_LOOKS_FIRST}" if has_lookup else _CHECK_FIRST) if unknown else ""
     if not planned and not hasattr(ledger.state.context["task"], "pushes_mcp_record"):
         return f"{counts}{_FROM_THE_START}{check}"
     if has_succeeded and not once and not (planned and planned.has_failures):
@@ -69,6 +71,8 @@ def _on_one_write(ledger: Ledger, planned: Planned) -> str | None:
     (call,) = planned.calls
     if call.is_job_left:
         return "The job was not cancelled. With the same arguments, clearing the task attaches to it."
+    if call.is_lost and call.spec.has_lookup:
+        return f"The tool may have run. {_LOOKS_FIRST}"
     if call.outcome is Outcome.UNKNOWN:
         mended = " If status_arguments is wrong, mend it: a clear then attaches to the job."
         return NOT_REPEATED + (mended if call.lost_job else "")
@@ -77,7 +81,7 @@ def _on_one_write(ledger: Ledger, planned: Planned) -> str | None:
         unless = ", unless fail_if no longer holds of its kept result" if is_by_fail_if else ""
         return f"Clearing the task sends the write again{unless}."
     if call.outcome is Outcome.FINISHED and (
-        planned.unkept or (call.earlier_try and not (call.answer or planned.kept_value(call)))
+        planned.unkept or (call.earlier_try and not (call.answer or call.parsed or planned.kept_value(call)))
     ):
         return f"The write has finished, but its result was {planned.why_unkept}. {_how_to_force(ledger)}"
     if call.outcome is Outcome.FINISHED:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from airflow_provider_mcp.client.call import Answer, ListedTool, Outcome
 from airflow_provider_mcp.client.jobs.handle import Handle
 from airflow_provider_mcp.compat.version import serde
+from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.schema.tool import Tool
 from airflow_provider_mcp.state.journal import Line
 from airflow_provider_mcp.writes.rules import Noted, Rerun, Verdict, decide
@@ -32,8 +33,10 @@ class Entry(Struct, frozen=True):
     lost_job: str | None = None
     # The task has read the result, and keeps nothing of it.
     is_accepted: bool = False
-    # In place of an answer: a batch's item as its value and its files.
+    # In place of an answer of its own, as in CallState.
     parsed: tuple[Any, list[dict[str, Any]]] | None = None
+    reason: str | None = None
+    place: tuple[int, int] | None = None
 
     @property
     def has_job(self) -> bool:
@@ -93,19 +96,28 @@ class Entries(Struct):
             fields["is_job_left"] = True
         if entry.lost_job:
             fields["lost_job"] = entry.lost_job
-        text = None
-        if answer := entry.answer:
-            self.add_tool(answer.listed)
-            kept = [answer.listed.tool.name, answer.result, answer.ends_vendor_job]
-            kept += [answer.masked] if answer.masked else []
-            text = _json(["call", key, entry.outcome, fields | {"answer": kept}])
+        if entry.reason:
+            fields["reason"] = entry.reason
+        text, result = None, self._result_in(entry)
+        if result:
+            text = _json(["call", key, entry.outcome, fields | result])
             self._room -= len(text)
             if self._room < 0:
                 self._room, text = self._room + len(text), None
         if text or entry.is_write or key in self.by_key or entry.handle:
             self.write_line(text or _json(["call", key, entry.outcome, fields]))
-            self.by_key[key] = replace(entry, answer=None) if answer else entry
-        return bool(text or not answer)
+            self.by_key[key] = replace(entry, answer=None, parsed=None) if result else entry
+        return bool(text or not result)
+
+    def _result_in(self, entry: Entry) -> dict[str, Any]:
+        if answer := entry.answer:
+            self.add_tool(answer.listed)
+            kept = [answer.listed.tool.name, answer.result, answer.ends_vendor_job]
+            kept += [answer.masked] if answer.masked else []
+            return {"answer": kept} | ({"place": entry.place} if entry.place else {})
+        if entry.parsed:
+            return {"parsed": [serde.serialize(make_storable(entry.parsed[0])[0]), entry.parsed[1]]}
+        return {}
 
     def add_tool(self, listed: ListedTool) -> None:
         tool = listed.tool

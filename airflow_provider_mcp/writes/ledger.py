@@ -75,8 +75,10 @@ class Ledger:
             with airflow_channel, suppress(LedgerUnavailable):
                 self._read()
 
-    def plan(self, planned: Planned) -> None:
-        planned.begin(self.entries, self.now, self.planned)
+    def plan(self, planned: Planned, *, is_next_page: bool = False) -> None:
+        """A next page of reads takes the place of the one before, of which nothing stays in memory."""
+        before = self.planned
+        planned.begin(self.entries, self.now, before.keys_before(is_next_page) if before else set())
         self.planned = planned
         for call in planned.calls:
             call.keeper = self
@@ -97,21 +99,23 @@ class Ledger:
             call.recall(Outcome.UNKNOWN, self.entries.by_key[key].try_number)
             raise refusal_of_tool(call)
 
-    async def before_sending(self, call: CallState, conn_id: str, secrets: Secrets) -> None:
-        """Store the note of a write, or raise."""
+    async def before_sending(self, calls: Sequence[CallState], conn_id: str, secrets: Secrets) -> None:
+        """Store the notes of writes, or raise."""
+        if calls[0].idempotent:
+            return
         if not self._is_read:
             await ask_airflow(self._read)
-        shown = Preview(
-            call.arguments, with_secret_arguments(secrets, call.arguments), characters=_SHOWN_CHARACTERS
-        )
-        entry, about = Entry(Outcome.UNKNOWN, self.now.number, self.now.series), (call.spec.tool, shown.value)
-        if self.planned and call in self.planned.keys:
-            self.planned.add(call, entry, about)
-        else:
-            self.refuse_repeat(call, conn_id)
-            key = f"{hook_key(conn_id, call.spec.tool)}#{self.now.number}.{len(self.entries.by_key)}"
-            self._hook_calls[call] = key
-            self.entries.add(key, entry, about)
+        entry = Entry(Outcome.UNKNOWN, self.now.number, self.now.series)
+        for call in calls:
+            hidden = with_secret_arguments(secrets, call.arguments)
+            about = call.spec.tool, Preview(call.arguments, hidden, characters=_SHOWN_CHARACTERS).value
+            if self.planned and call in self.planned.keys:
+                self.planned.add(call, entry, about)
+            else:
+                self.refuse_repeat(call, conn_id)
+                key = f"{hook_key(conn_id, call.spec.tool)}#{self.now.number}.{len(self.entries.by_key)}"
+                self._hook_calls[call] = key
+                self.entries.add(key, entry, about)
         try:
             await self._journal.flush(confirms=True)
         except Exception as error:

@@ -55,10 +55,13 @@ class Planned:
         # Finished writes that a clear has not sent again.
         self.skipped: list[CallState] = []
 
-    def begin(self, entries: Entries, now: ThisTry, before: Planned | None) -> None:
-        self._entries, self._now = entries, now
-        # The keys of the operators that have run before it in the same task.
-        self._taken: set[str] = before._taken | set(before.keys.values()) if before else set()
+    def begin(self, entries: Entries, now: ThisTry, taken: set[str]) -> None:
+        """``taken`` has the keys of the operators that have run before it in the same task."""
+        self._entries, self._now, self._taken = entries, now, taken
+
+    def keys_before(self, is_next_page: bool) -> set[str]:
+        """What is taken for the calls that are planned after these."""
+        return self._taken if is_next_page else self._taken | set(self.keys.values())
 
     def recall(self, conn_id: str) -> None:
         """Call it before the calls are prepared, so that a kept result needs no server, and again after."""
@@ -101,7 +104,10 @@ class Planned:
                 "If the result is not needed, mark the task as a success."
             )
         if call.outcome is Outcome.FAILED:
-            return MCPToolError(f"{earlier}, and the tool reported a failure.")
+            reason = self._entries.by_key[self.keys[call]].reason
+            return MCPToolError(
+                f"{earlier}, and the tool reported a failure{f': {reason}' if reason else '.'}"
+            )
         return MCPOutcomeUnknownError(f"{earlier}.")
 
     @property
@@ -126,7 +132,15 @@ class Planned:
         is_kept = outcome is Outcome.UNKNOWN or (self.needs_results and outcome is not Outcome.NOT_RUN)
         answer = call.answer if is_kept else None
         fields = (not call.idempotent, answer, handle, call.is_job_left, call.lost_job, is_accepted)
-        self.add(call, Entry(outcome, self._now.number, self._now.series, *fields))
+        shared = (call.parsed, call.reason, call.place) if is_kept else ()
+        self.add(call, Entry(outcome, self._now.number, self._now.series, *fields, *shared))
+        if (
+            outcome is Outcome.NOT_RUN
+            and before
+            and before.outcome is Outcome.UNKNOWN
+            and call.spec.has_lookup
+        ):
+            self._entries.ran.pop(key, None)
 
     def add(self, call: CallState, entry: Entry, about: tuple[str, Any] | None = None) -> None:
         if call.listed:
@@ -134,7 +148,9 @@ class Planned:
         if self.digest:
             self._entries.add_input(self._now.series, self.digest)
         is_whole = self._entries.add(key := self.keys[call], entry, about)
-        is_withheld = entry.outcome is Outcome.FINISHED and not (entry.answer or entry.is_accepted)
+        is_withheld = entry.outcome is Outcome.FINISHED and not (
+            entry.answer or entry.parsed or entry.is_accepted
+        )
         (self.unkept.add if entry.is_write and (is_withheld or not is_whole) else self.unkept.discard)(key)
 
     def tally(self) -> Tally:
@@ -160,7 +176,8 @@ class Planned:
     def _verdict(self, entry: Entry, noted: Noted, call: CallState | None = None) -> Verdict:
         # What has outlasted a success was judged as it was read, and is as after any other clear.
         rerun = Rerun.RETRY if entry.series == self._now.series else Rerun.CLEAR
-        verdict = decide(noted, rerun, is_write=entry.is_write)
+        has_lookup = bool(call and call.spec.has_lookup and not call.spec.idempotent)
+        verdict = decide(noted, rerun, is_write=entry.is_write, has_lookup=has_lookup)
         return Verdict.SEND if verdict is Verdict.REFUSE and call and call.spec.idempotent else verdict
 
     def _binds(self, key: str) -> bool:
@@ -178,7 +195,7 @@ class Planned:
             return
         call.recall(entry.outcome, entry.try_number)
         call.answer = None if noted is Noted.JOB_LOST else entry.answer
-        call.handle = call.handle or entry.handle
+        call.handle, call.place = call.handle or entry.handle, entry.place
         call.idempotent = bool(not entry.is_write or call.spec.idempotent)
         if entry.series != self._now.series and verdict is Verdict.REPLAY and not call.idempotent:
             self.skipped.append(call)
@@ -206,9 +223,8 @@ class Planned:
         own, now = set(self.keys.values()), self._now
         has_changed = self._entries.inputs.get(now.series, self.digest) != self.digest
         for key, entry in self._entries.by_key.items():
-            is_earlier = (
-                entry.try_number < now.number and key not in self._taken and not key.startswith("tool ")
-            )
+            is_of_the_past = entry.try_number < now.number or now.is_resumed
+            is_earlier = is_of_the_past and key not in self._taken and not key.startswith("tool ")
             if (
                 entry.may_have_written
                 and entry.series == now.series

@@ -50,9 +50,11 @@ class Verdict(Enum):
     # The job is waited for.
     ATTACH = auto()
     REFUSE = auto()
+    # It is searched for, and sent only if it is not found.
+    LOOK_UP = auto()
 
 
-SEND, REPLAY, ATTACH, REFUSE = Verdict
+SEND, REPLAY, ATTACH, REFUSE, LOOK_UP = Verdict
 # fmt: off
 _TABLE = {
     #                RETRY   CLEAR   CLEAR_OF_SUCCESS
@@ -70,8 +72,12 @@ _TABLE = {
 # fmt: on
 
 
-def decide(noted: Noted, rerun: Rerun, *, once: bool = False, is_write: bool = True) -> Verdict:
+def decide(
+    noted: Noted, rerun: Rerun, *, once: bool = False, is_write: bool = True, has_lookup: bool = False
+) -> Verdict:
     """What is safe to repeat is never refused, and what a retry could reuse of it ends with a clear."""
+    if has_lookup and is_write and noted is Noted.UNKNOWN:
+        return LOOK_UP
     verdict = _TABLE[noted][Rerun.CLEAR.value if once and rerun is Rerun.CLEAR_OF_SUCCESS else rerun.value]
     return verdict if is_write or (rerun is Rerun.RETRY and verdict is not REFUSE) else SEND
 

@@ -23,6 +23,8 @@ _NAMES = {
     "changes": "saved rows",
     "delivered": "list of rows delivered near the watermark",
     "directory": "list of the tries that worked on one item",
+    "plan": "plan to approve",
+    "sync": "mark of a sync's state",
     "quiet": "list of runs without rows",
     "fresh": "list of runs that found no watermark",
     "tries": "failed tries",

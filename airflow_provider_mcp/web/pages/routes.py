@@ -14,7 +14,7 @@ from fastapi.responses import FileResponse
 
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.operators.link import instance_page
-from airflow_provider_mcp.records.record import RECORD_KEY
+from airflow_provider_mcp.records.record import PROGRESS_KEY, RECORD_KEY
 from airflow_provider_mcp.state.upkeep import TRIES_DAYS
 from airflow_provider_mcp.web.access import TO_READ, TO_RUN, CurrentVisitor, Visitor
 from airflow_provider_mcp.web.pages.health import Health
@@ -67,6 +67,8 @@ def task(
     shown["questions_page"] = instance_page(ti, "/required_actions")
     row = database.xcom_row(ti, RECORD_KEY)
     try:
+        if ti.state == "running" and (progress := database.xcom_row(ti, PROGRESS_KEY)) is not None:
+            shown["progress"] = database.xcom_value(progress)
         if row is None:
             return shown | {"ledger": noted_writes(ti) if ti.state in ("failed", "up_for_retry") else None}
         record = database.xcom_value(row)

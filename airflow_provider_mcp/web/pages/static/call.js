@@ -46,12 +46,12 @@ function endingPart({ record, status, state, page, try: number }) {
   return record.status === "success" && record.on_clear && h("p", { class: "muted" }, record.on_clear);
 }
 
-function withoutRecord({ state, is_ours, ledger, page }) {
+function withoutRecord({ state, is_ours, ledger, page, progress }) {
   const log = airflowLink(page, "Its log");
   const ended = (advice) => failurePart("The task ended without a record", ["It was killed or stopped, or it failed before its call. ", log, " says which."], advice);
   if (ledger) return [ended(ledger.on_clear), writesPart(ledger.writes)];
   if (state === "failed" && is_ours) return ended("Airflow's database has no note of a write by this task.");
-  if (state === "running") return notice("The task is running", ["Its MCP calls appear here when it ends or waits. ", log, " shows them as they go."]);
+  if (state === "running") return [notice("The task is running", ["Its MCP calls appear here when it ends or waits. ", log, " shows them as they go."]), progressPart(progress)];
   if (state !== "success" && state !== "failed") return notice(ENDED.includes(state) ? "The task did not run" : "The task has yet to run", "Its MCP calls will appear here.");
   return notice("No MCP call here", "A task has one if it is an MCP operator, or if it uses MCPHook.");
 }
@@ -84,17 +84,39 @@ function part(record, name, title) {
   return record[name] != null && section(title, valueView(record[name], name), note);
 }
 
-function batchPart({ total, succeeded, failed, unfinished, resumed, failures }) {
-  const counts = { Items: total, Succeeded: succeeded, Failed: failed, Unfinished: unfinished, "From earlier tries": resumed };
-  return [
-    section("Batch", facts(Object.entries(counts))),
-    failed > 0 &&
-      section(
-        failed > failures.length ? `First ${failures.length} failed items` : "Failed items",
-        table(["Index", "Arguments", "Error"], failures.map((item) => [item.index, brief(item.arguments), h("p", {}, item.message)])),
-      ),
-  ];
+const failuresPart = (failed, failures, noun) =>
+  failed > 0 &&
+  section(
+    failed > failures.length ? `First ${failures.length} ${noun}` : noun[0].toUpperCase() + noun.slice(1),
+    table(["Index", "Arguments", "Error"], failures.map((item) => [item.index ?? "left the source", brief(item.arguments), h("p", {}, item.message)])),
+  );
+
+function batchPart({ total, succeeded, failed, unfinished, resumed, reused, rejects, failures }) {
+  const counts = { Items: total, Succeeded: succeeded, Failed: failed, Unfinished: unfinished, "From earlier tries": resumed, Reused: reused, Rejects: rejects };
+  return [section("Batch", facts(Object.entries(counts))), failuresPart(failed, failures, "failed items")];
 }
+
+const countsOf = (counts) => Object.entries(counts).map(([name, number]) => [name[0].toUpperCase() + name.slice(1), count(number)]);
+
+const syncPart = ({ state, rejects, failures, ...counts }) => [
+  section("Sync", facts([...countsOf(counts), ["State", state], ["Rejects", rejects]])),
+  failuresPart(counts.rejected, failures, "rejected rows"),
+];
+
+const planPart = ({ counts, uri, sample, is_all, approved_by, declined_by }) =>
+  section(
+    is_all ? "Plan only: nothing was sent" : "Plan",
+    facts([...countsOf(counts), ["Whole plan", uri], ["Approved by", approved_by], ["Rejected by", declined_by]]),
+    sample?.length > 0 && table(["Tool", "Arguments"], sample.map((call) => [call.tool, brief(call.arguments)])),
+  );
+
+const progressPart = (progress) =>
+  progress &&
+  section(
+    "Progress",
+    h("progress", { max: progress.total, value: progress.ended, "aria-label": "Calls that have ended" }),
+    facts([["Ended", `${count(progress.ended)} of ${count(progress.total)}`], ["Failed", count(progress.failed)]]),
+  );
 
 const count = (number) => number?.toLocaleString("en-US");
 
@@ -186,7 +208,10 @@ function callView(task) {
           ["Kept from try", record.watch.kept_from_try],
         ]),
       ),
+    progressPart(task.progress),
+    record.plan && planPart(record.plan),
     record.batch && batchPart(record.batch),
+    record.sync && syncPart(record.sync),
     record.steps?.length > 0 && stepsPart(record.steps),
     record.more_steps?.length > 0 &&
       section("Further calls", table(["Tool", "Calls", "Failures"], record.more_steps.map((more) => [more.tool, more.calls, more.failures]))),

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import os
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
@@ -27,6 +29,8 @@ class Finished(Struct):
     value: Any = None
     files: list[dict[str, Any]] = field(default_factory=list)
     is_waiting: bool = False
+    # Why the task is to be skipped.
+    skipped: str | None = None
 
 
 class Finisher:
@@ -37,10 +41,18 @@ class Finisher:
         files_path: str | os.PathLike[str] | ObjectStoragePath | None = None,
         *,
         gives_rows: bool = False,
+        is_for_xcom: bool = True,
     ) -> None:
-        self._gives_rows = gives_rows
+        self._gives_rows, self._is_for_xcom = gives_rows, is_for_xcom
         self._folder = None if files_path is None else _open_folder(files_path)
         self._warn, self._task = current_warnings().add, current_try()
+
+    @cached_property
+    def for_reply(self) -> Finisher:
+        """For a reply that is yet to be split into rows."""
+        whole = copy.copy(self)
+        whole._gives_rows = whole._is_for_xcom = False
+        return whole
 
     def finish(self, call: CallState, result: ToolResult, *, until: Expression | None = None) -> Finished:
         """While ``until`` does not hold, the value is the one before ``select``."""
@@ -57,11 +69,22 @@ class Finisher:
         if until is not None and not until.holds(value):
             return Finished(make_storable(value)[0], is_waiting=True)
         value = selected_whole(value, shaping, call.tool, call.arguments, to_file=self._gives_rows)
-        # A file holds what XCom cannot.
-        value, changes = (rows_in(value), []) if self._gives_rows else make_storable(value)
-        self._warn(*(f"XCom cannot hold the result as it is: {change}" for change in changes))
+        finished = self.fit(value, files)
         call.advance(Stage.ACCEPTED)
+        return finished
+
+    def fit(self, value: Any, files: list[dict[str, Any]]) -> Finished:
+        """Make a value fit for where it goes. A file holds what XCom cannot."""
+        if self._gives_rows:
+            return Finished(rows_in(value), files)
+        value, changes = make_storable(value) if self._is_for_xcom else (value, [])
+        self._warn(*(f"XCom cannot hold the result as it is: {change}" for change in changes))
         return Finished(value, files)
+
+    def fit_kept(self, value: Any, files: list[dict[str, Any]]) -> Finished:
+        """For a value that was kept in place of an answer, such as the id that a lookup has found."""
+        is_lone = self._gives_rows and not isinstance(value, dict | list | None)
+        return self.fit([value] if is_lone else value, files)
 
     def _write_files(self, result: ToolResult) -> list[dict[str, Any]]:
         entries = []

@@ -1,0 +1,427 @@
+"""A sync as a task."""
+
+from __future__ import annotations
+
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal
+
+from airflow_provider_mcp import exceptions
+from airflow_provider_mcp.batches.items import reject
+from airflow_provider_mcp.client.call import CallSpec
+from airflow_provider_mcp.compat.private import is_cleared
+from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
+from airflow_provider_mcp.files.finish import Finished
+from airflow_provider_mcp.files.folder import Folder
+from airflow_provider_mcp.files.sources import rows_from, with_columns_checked
+from airflow_provider_mcp.files.spool import Spool
+from airflow_provider_mcp.formats import Format
+from airflow_provider_mcp.hooks.caller import BlockingCaller, Caller
+from airflow_provider_mcp.hooks.failures import reworded
+from airflow_provider_mcp.hooks.lookup import Lookup
+from airflow_provider_mcp.operators.many import ALL_FAILED, RECORDED_FAILURES, MCPManyCallsOperator
+from airflow_provider_mcp.operators.rendering import OF_THE_RUN
+from airflow_provider_mcp.operators.review import SAMPLE_CALLS, Plan
+from airflow_provider_mcp.operators.writing import Resumption
+from airflow_provider_mcp.records.record import CallRecord
+from airflow_provider_mcp.results.expressions import Expression
+from airflow_provider_mcp.schema.drift import Expectation
+from airflow_provider_mcp.secrets.masking import Preview
+from airflow_provider_mcp.state.store import Owner, Stored, named
+from airflow_provider_mcp.state.task import Place
+from airflow_provider_mcp.sync import source
+from airflow_provider_mcp.sync.call import Call
+from airflow_provider_mcp.sync.changes import Change, Changes
+from airflow_provider_mcp.sync.claim import Claim
+from airflow_provider_mcp.sync.run import SyncRun
+from airflow_provider_mcp.sync.state import SyncState
+from airflow_provider_mcp.sync.table import Action
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context, ObjectStoragePath
+
+_ON_CLEAR = (
+    "A retry, a clear or the next run goes on from the sync's state, and sends only what still differs."
+)
+
+
+class MCPSyncOperator(MCPManyCallsOperator):
+    """
+    Makes the server match a source of rows, and sends only what has changed since the last run.
+
+    It takes ``concurrency``, ``rate_limit``, ``max_failures``, ``rejects_path``, ``retry_if``,
+    ``retry_after``, ``validate_output``, ``plan_only``, ``approve`` and ``plan_path`` as a batch does. Its
+    value has the counts ``created``, ``updated``, ``deleted``, ``unchanged`` and ``rejected``.
+
+    :param for_each: A list, a file of rows, or a task's value that names one. (templated)
+    :param key: JMESPath that picks what tells a row from all others.
+    :param create: The call for a new key.
+    :param update: The call for a key whose arguments for it have changed.
+    :param delete: The call for a key that has left the source.
+    :param lookup: How to search for a row's record, before it is created and after a lost reply.
+    :param state_path: The folder in which the sync remembers each key. (templated)
+    :param max_deletes: A share of the known keys, or a whole number of them. Past it nothing is sent.
+    :param on_error: A rejected row never blocks the others. With ``fail`` the task then fails, which is the
+        default unless ``rejects_path`` or ``max_failures`` is set.
+    :param idempotent: Whether ``create`` is safe to repeat, as an upsert is. None follows the tool's hints.
+    """
+
+    template_fields: Sequence[str] = (
+        "mcp_conn_id",
+        "for_each",
+        "state_path",
+        "rejects_path",
+        "plan_only",
+        "plan_path",
+    )
+    arguments = None
+    fail_if = None
+    # By tool, what a catalog has said of it.
+    expectations: dict[str, Expectation] | None = None
+
+    def __init__(
+        self,
+        *,
+        for_each: Any,
+        key: str,
+        create: Call,
+        state_path: str | ObjectStoragePath,
+        update: Call | None = None,
+        delete: Call | None = None,
+        lookup: Lookup | None = None,
+        max_deletes: float = 0.05,
+        concurrency: int = 8,
+        rate_limit: float | None = None,
+        on_error: Literal["fail", "collect"] | None = None,
+        max_failures: float | None = None,
+        rejects_path: str | ObjectStoragePath | None = None,
+        retry_if: str | None = None,
+        retry_after: str | None = None,
+        validate_output: bool = True,
+        idempotent: bool | None = None,
+        plan_only: bool | str = False,
+        approve: bool = False,
+        plan_path: str | ObjectStoragePath | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.for_each = for_each
+        self.key = key
+        self.create = create
+        self.update = update
+        self.delete = delete
+        self.state_path = state_path
+        self.max_deletes = max_deletes
+        self.concurrency = concurrency
+        self.rate_limit = rate_limit
+        self.on_error = on_error
+        self.max_failures = max_failures
+        self.rejects_path = rejects_path
+        self.retry_if = retry_if
+        self.retry_after = retry_after
+        self.validate_output = validate_output
+        self.idempotent = idempotent
+        self.lookup = lookup
+        self.plan_only = plan_only
+        self.approve = approve
+        self.plan_path = plan_path
+        self._check_options(vars(self))
+        self.tool = create.tool
+
+    @classmethod
+    def check_options(cls, options: dict[str, Any]) -> None:
+        super().check_options(options)
+        Expression(options.get("key", "@"), option="key")
+        calls = {name: options[name] for name in Action if name in options}
+        for name, call in calls.items():
+            if not isinstance(call, Call) and (call is not None or name is Action.CREATE):
+                raise MCPConfigError(f"{name} must be a sync.Call, got a {type(call).__name__}.")
+        needs_id = [
+            name for name, call in calls.items() if name is not Action.CREATE and call and call.needs_id
+        ]
+        if needs_id and (create := calls.get(Action.CREATE)) and not (create.id or options.get("lookup")):
+            raise MCPConfigError(f"{needs_id[0]} uses _id, so create needs the option id, which picks it.")
+        if options.get("max_deletes", 0) is None or options.get("state_path", "") is None:
+            raise MCPConfigError(
+                "state_path and max_deletes cannot be None. max_deletes=1.0 allows any number."
+            )
+        if found := re.search(OF_THE_RUN, str(options.get("state_path"))):
+            raise MCPConfigError(
+                f"state_path has {found[1]}, so each run would find no state, and create every record again."
+            )
+
+    @property
+    def _calls(self) -> dict[Action, Call]:
+        return {action: call for action in Action if (call := getattr(self, action))}
+
+    def _run(self, context: Context, resumption: Resumption) -> Any:
+        record = self._new_record("sync", CallSpec(tool=self.tool))
+        record.details["on_clear"], record.durations = _ON_CLEAR, []
+
+        def work() -> Finished:
+            self._refuse_shared_files()
+            with ExitStack() as stack:
+                blocking = stack.enter_context(self._connector.blocking())
+                return self._sync(context, record, resumption, blocking, stack)
+
+        return self._carried_out(context, record, resumption, work)
+
+    def _sync(
+        self,
+        context: Context,
+        record: CallRecord,
+        resumption: Resumption,
+        blocking: BlockingCaller,
+        stack: ExitStack,
+    ) -> Finished:
+        folder = Folder(self.state_path)
+        subject = [self.key, repr(self._calls), folder.uri]
+        approval, granted = self._approval(context, record, resumption, subject, folder)
+        rejects = None if self._only_plans else stack.enter_context(self._rejects_file(context))
+        run = self._open(context, folder, resumption, blocking, stack)
+        changes, before = run.changes, run.changes.state.table.last_run
+        record.tally, record.durations = lambda: run.writes, changes.lanes.durations
+        if approval and granted and before.get("id") not in (approval.basis, changes.state.run["id"]):
+            raise MCPConfigError(
+                "another run has synced since the plan was made. Clear the task to plan anew."
+            )
+        self._fill(changes, granted)
+        total = changes.state.table.source_size()
+        changes.lanes.max_failures = math.inf if self.max_failures is None else self._failures_allowed(total)
+        unchanged = record.details["plan"]["counts"]["unchanged"] if granted else 0
+        too_many = None if granted else run.too_many_deletes(self.max_deletes)
+        if too_many and not (self._only_plans or self.plan_path):
+            raise MCPConfigError(f"nothing was sent, since {too_many}")
+        try:
+            found = blocking.run(partial(self._find, run, record))
+            if self._wants_plan(granted):
+                plan = blocking.run(partial(self._plan, run, found, before.get("id")))
+                self._stop_if_hopeless(changes)
+                asked = None if too_many else approval
+                if planned := self._review(context, record, plan, asked, resumption.deadline):
+                    record.warnings.add(
+                        *[f"A real run would send nothing, since {too_many}"] * bool(too_many)
+                    )
+                    return Finished(planned.value | {"too_many_deletes": bool(too_many)})
+                if too_many:
+                    raise MCPConfigError(f"nothing was sent, since {too_many}")
+            if found:
+                self._refuse_older_rows(context, before, changes.state.run)
+            blocking.run(lambda caller: run.send(caller, found))
+        finally:
+            if not self._only_plans:
+                changes.lanes.log()
+                counts = self._report(record, changes, unchanged)
+        record.details["sync"]["rejects"] = self._write_rejects(rejects, _rejects(changes))
+        self._judge(changes, counts)
+        changes.state.complete()
+        return Finished(counts)
+
+    def _open(
+        self,
+        context: Context,
+        folder: Folder,
+        resumption: Resumption,
+        blocking: BlockingCaller,
+        stack: ExitStack,
+    ) -> SyncRun:
+        ti, mark = context.get("ti"), None
+        place = Place.of(ti) if ti else Place("", str(time.time()), self.task_id)
+        index = f"[{place.map_index}]" * (place.map_index >= 0)
+        holder = f"task {place.task_id}{index} of DAG {place.dag_id} in run {place.run_id}"
+        claim = None if self._only_plans else Claim(folder, holder)
+        if claim:
+            stack.callback(claim.release)
+            blocking.run(lambda _: claim.take(**resumption.paused))
+        if self._task_try(context):
+            name = named(
+                "mcp_sync", f"{place.dag_id}.{place.task_id}", [place.dag_id, place.task_id, folder.uri]
+            )
+            owner = Owner("sync", place.dag_id, place.task_id, written_at=int(time.time()))
+            mark = Stored(
+                Format.SYNC_MARK, name, owner, "Forget it with 'airflow-mcp state forget --only sync'."
+            )
+        state = SyncState(folder, claim, mark)
+        stack.push(partial(self._close, state))
+        whose = {"connection": self.mcp_conn_id, "server": blocking.caller.server_id, "key": self.key}
+        state.open(whose, can_rebuild=self.lookup is not None)
+        is_same = state.run.get("id") == holder and not state.run.get("is_complete")
+        started = context["dag_run"].start_date if ti else None
+        state.begin(
+            {
+                "id": holder,
+                "task": [place.dag_id, place.task_id],
+                "started": started.timestamp() if started else time.time(),
+                "counts": Counter(state.run["counts"] if is_same else {}),
+            }
+        )
+        changes = Changes(state=state, calls=self._calls, lookup=self.lookup, lanes=self._lanes())
+        run = SyncRun(changes=changes, spec_of=self._spec_of_call(), **resumption.paused)
+        run.stamp_losses(claim.dead_until if claim else time.time())
+        return run
+
+    def _close(self, state: SyncState, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            state.close()
+        except MCPError as error:
+            if kind is None:
+                raise
+            self.log.warning("The state was not stored to the end: %s", error)
+
+    def _spec_of_call(self) -> Any:
+        options = vars(self)
+        shapings = {id(call): call.shaping(options) for call in self._calls.values()}
+
+        def spec_of(call: Call, arguments: Any) -> CallSpec:
+            return CallSpec(
+                tool=call.tool,
+                arguments=arguments,
+                idempotent=self.idempotent if call is self.create else None,
+                validate_output=self.validate_output,
+                expectation=(self.expectations or {}).get(call.tool),
+                shaping=shapings[id(call)],
+                has_lookup=self.lookup is not None,
+            )
+
+        return spec_of
+
+    def _fill(self, changes: Changes, granted: Iterator[list[Any]] | None) -> None:
+        key = Expression(self.key, option="key")
+        later = [one.building for one in (self.delete, self.lookup) if one]
+        rows: Iterable[tuple[int, Any]]
+        if granted is None:
+            given = self._rendered("for_each")
+            read = key, *later, *(call.building for call in self._calls.values())
+            rows = enumerate(with_columns_checked(rows_from(given), given, *read))
+        else:
+            changes.approved = approved = {}
+
+            def approved_rows() -> Iterator[tuple[int, Any]]:
+                for row, position, name, action, failure in granted:
+                    if failure:
+                        kind, message, is_own = failure
+                        changes.reject(name, getattr(exceptions, kind)(message), is_own=is_own)
+                    else:
+                        approved[name] = Action(action)
+                    yield from [(position, row)] * (position is not None)
+
+            rows = approved_rows()
+        kept = key.fields_read().union(*(one.fields_read() for one in later))
+        kept -= {"_id"} - key.fields_read() - (self.lookup.building.fields_read() if self.lookup else set())
+        source.fill(changes.state.table, rows, key, self.update or self.create, kept)
+
+    async def _find(self, run: SyncRun, record: CallRecord, caller: Caller) -> list[Change]:
+        await run.check_tools(caller)
+        peer = await caller.client.session.peer()
+        record.call.server, record.call.protocol = peer.server, peer.protocol_version
+        # A person is to approve all that will be sent.
+        await (run.wait_and_settle if self.approve and not self._only_plans else run.changes.settle)(caller)
+        return await run.changes.find(caller)
+
+    async def _plan(self, run: SyncRun, found: list[Change], basis: str | None, caller: Caller) -> Plan:
+        changes, by_action = run.changes, Counter[str]()
+        lines: Spool[dict[str, Any]] = Spool()
+        samples: list[dict[str, Any]] = []
+        async for change, arguments in run.planned(caller, found):
+            tool = self._calls[change.action].tool
+            lines.append(
+                line := {
+                    "action": change.action.value,
+                    "key": change.key,
+                    "tool": tool,
+                    "arguments": arguments,
+                }
+            )
+            by_action[change.action] += 1
+            samples += [line] * (by_action[change.action] <= SAMPLE_CALLS // 2)
+        if self._only_plans or self.approve:
+            run.reject_unknown()
+        counts = _with_the_rest(changes, {f"{action}d": by_action[action] for action in Action})
+
+        def kept() -> Iterator[list[Any]]:
+            for one in lines:
+                yield [*changes.values_of(one["key"])[::-1], one["key"], one["action"], None]
+            for key, failure in changes.rejected.items():
+                said = [failure.type, failure.message, key not in changes.unsettled]
+                yield [*changes.values_of(key)[::-1], key, None, said]
+
+        return Plan(counts, lines, kept(), not len(lines), samples, basis)
+
+    def _refuse_older_rows(self, context: Context, before: dict[str, Any], now: dict[str, Any]) -> None:
+        is_older = (
+            before.get("task") == now["task"]
+            and before["started"] > now["started"]
+            and before["id"] != now["id"]
+        )
+        if is_older and not is_cleared(context["ti"]):
+            raise MCPConfigError(
+                f"nothing was sent, since a later run has synced already ({before['id']}), and this "
+                "one's rows could undo that. To send them all the same, clear the task."
+            )
+
+    def _report(self, record: CallRecord, changes: Changes, unchanged: int) -> dict[str, int]:
+        counts = _with_the_rest(changes, {f"{action}d": changes.counts[f"{action}d"] for action in Action})
+        counts["unchanged"] += unchanged
+        shown = [
+            {"index": one["index"], "type": one["type"], "message": one["message"]}
+            | {"arguments": Preview(one["row"], record.secrets, characters=300).value}
+            for one in islice(_rejects(changes), RECORDED_FAILURES)
+        ]
+        record.errors = shown[:1] * len(changes.rejected)
+        record.details["sync"] = counts | {"state": str(self.state_path), "failures": shown}
+        return counts
+
+    def _stop_if_hopeless(self, changes: Changes) -> None:
+        if stopped_by := changes.lanes.stopped_by:
+            raise reworded(stopped_by[1], "The sync was stopped. ")
+
+    def _judge(self, changes: Changes, counts: dict[str, int]) -> None:
+        said = "{created} created, {updated} updated, {deleted} deleted and {rejected} rejected".format(
+            **counts
+        )
+        error, has_written = changes.first_error, counts["created"] + counts["updated"] + counts["deleted"]
+        if self.max_failures is not None and len(changes.rejected) > changes.lanes.max_failures:
+            opening = f"{said}, which is past max_failures={self.max_failures}. "
+        elif stopped_by := changes.lanes.stopped_by:
+            error, opening = stopped_by[1], f"The sync was stopped after {said}. "
+        elif changes.first_unsettled:
+            error, opening = (
+                changes.first_unsettled,
+                f"{said}, of which {len(changes.unsettled)} are not settled. ",
+            )
+        elif not self._collects:
+            opening = f"{said}. To let the task succeed with rejects, set rejects_path or max_failures. "
+        elif (
+            self.max_failures is None
+            and counts["rejected"] >= ALL_FAILED
+            and not (has_written or counts["unchanged"])
+        ):
+            opening = f"All {counts['rejected']} rows were rejected. To allow so many, set max_failures. "
+        else:
+            return
+        if error:
+            raise reworded(error, opening)
+
+
+def _with_the_rest(changes: Changes, counts: dict[str, int]) -> dict[str, int]:
+    table = changes.state.table
+    touched = (
+        counts["created"] + counts["updated"] + sum(table.row(key) is not None for key in changes.rejected)
+    )
+    return counts | {"unchanged": max(0, table.source_size() - touched), "rejected": len(changes.rejected)}
+
+
+def _rejects(changes: Changes) -> Iterator[dict[str, Any]]:
+    found = sorted((_position(changes, key), key) for key in changes.rejected)
+    return (reject(*changes.values_of(key), changes.rejected[key]) for _, key in found)
+
+
+def _position(changes: Changes, key: str) -> float:
+    row = changes.state.table.row(key)
+    return row.position if row else math.inf
