@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import sys
 import time
@@ -57,6 +58,20 @@ class Readings(BaseModel):
     readings: list[Reading]
     next_cursor: str | None
 
+
+class Station(BaseModel):
+    id: int
+    name: str
+    lat: float
+    lon: float
+
+
+class Stations(BaseModel):
+    stations: list[Station]
+
+
+STATIONS: dict[int, Station] = {}
+_station_ids = itertools.count(1)
 
 READINGS = [
     Reading(
@@ -129,6 +144,37 @@ def add_reading(city: str, fahrenheit: float) -> Reading:
         Reading(id=len(READINGS), city=_city_in(city), fahrenheit=fahrenheit, taken_at=datetime.now(UTC))
     )
     return READINGS[-1]
+
+
+@server.tool()
+def create_station(name: str, lat: float, lon: float) -> Station:
+    """Add a weather station. It does not check whether one has that name already."""
+    station = Station(id=next(_station_ids), name=name, lat=lat, lon=lon)
+    STATIONS[station.id] = station
+    return station
+
+
+@server.tool()
+def move_station(id: int, lat: float, lon: float) -> Station:
+    """Change where a station stands."""
+    if id not in STATIONS:
+        raise ToolError(f"Station {id} was not found.")
+    STATIONS[id].lat, STATIONS[id].lon = lat, lon
+    return STATIONS[id]
+
+
+@server.tool()
+def delete_station(id: int) -> Station:
+    """Remove a station."""
+    if id not in STATIONS:
+        raise ToolError(f"Station {id} was not found.")
+    return STATIONS.pop(id)
+
+
+@server.tool(annotations=READ_ONLY)
+def find_stations(name: str | None = None) -> Stations:
+    """The stations with a name, or all of them."""
+    return Stations(stations=[station for station in STATIONS.values() if name in (None, station.name)])
 
 
 @server.tool()

@@ -85,7 +85,8 @@ class MCPTools:
         """Add one ``MCPSyncOperator`` task, whose calls are checked against the catalog."""
         from airflow_provider_mcp.operators.sync import MCPSyncOperator  # Most DAG files never need it.
 
-        task = MCPSyncOperator(**{"mcp_conn_id": self._conn_id, "task_id": "sync"} | options)
+        options = {"mcp_conn_id": self._conn_id, "task_id": "sync"} | options
+        task = MCPSyncOperator(**options)
         calls = [call for call in (task.create, task.update, task.delete) if call]
         for call in calls:
             self._checker_of(call.tool).check_built(call.building, {}, call.bulk)

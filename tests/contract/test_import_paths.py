@@ -7,6 +7,8 @@ import pytest
 PATHS = (
     "operators.tool:MCPToolOperator",
     "operators.batch:MCPBatchOperator",
+    "operators.sync:MCPSyncOperator",
+    "triggers.pause:MCPPauseTrigger",
     "operators.resource:MCPResourceOperator",
     "operators.extract:MCPExtractOperator",
     "operators.changes:MCPChangesOperator",

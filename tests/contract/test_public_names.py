@@ -11,7 +11,7 @@ import re
 from pathlib import Path
 
 import airflow_provider_mcp as package
-from airflow_provider_mcp import exceptions, paging, parsers, testing
+from airflow_provider_mcp import exceptions, paging, parsers, sync, testing
 from airflow_provider_mcp.authoring.tool_task import ToolTask
 from airflow_provider_mcp.cli.options import add_commands
 from airflow_provider_mcp.hooks.sessions import AsyncSession, BlockingSession
@@ -30,7 +30,7 @@ CALLS = (
 )
 METHODS = {
     "MCPHook": (package.MCPHook, (*CALLS, "session", "async_session", "test_connection")),
-    "MCPTools": (package.MCPTools, ("session",)),
+    "MCPTools": (package.MCPTools, ("session", "sync")),
     "MCPWatch": (package.MCPWatch, ("changes",)),
     "session": (BlockingSession, CALLS),
     "async_session": (AsyncSession, CALLS),
@@ -57,6 +57,7 @@ def callables():
             yield name, thing
     yield from ((f"parsers.{name}", getattr(parsers, name)) for name in parsers.__all__)
     yield from ((f"paging.{name}", getattr(paging, name)) for name in paging.__all__)
+    yield from ((f"sync.{name}", getattr(sync, name)) for name in sync.__all__)
     yield from ((f"testing.{name}", getattr(testing, name)) for name in testing.__all__)
     for label, (owner, names) in METHODS.items():
         yield from ((f"{label}.{name}", getattr(owner, name)) for name in names)
