@@ -12,6 +12,7 @@ BY_VERSION = (
     "operators/test_extract.py::TestIncrements",
     "operators/test_extract.py::test_mapped",
     "operators/test_long_extracts.py::test_retry",
+    "operators/test_review.py",
     "operators/test_values_out.py::test_output",
     "sensors/",
     "state/test_store.py",

@@ -230,7 +230,7 @@ class MCPCallOperator(MCPBaseOperator):
 
     def _needs_results(self, context: Context) -> bool:
         # Code of the user's may use what execute returns, though XCom does not get it.
-        is_plain = context["task"] is self and type(self).execute.__module__.startswith(__package__)
+        is_plain = context.get("task") is self and type(self).execute.__module__.startswith(__package__)
         has_files = self.output_path is not None or getattr(self, "files_path", None) is not None
         return self.do_xcom_push or has_files or not is_plain
 
