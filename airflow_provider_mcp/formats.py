@@ -8,6 +8,7 @@ from airflow_provider_mcp.exceptions import MCPConfigError
 
 
 class Format(Enum):
+    AUDIT = "audit file", 1
     CATALOG = "catalog", 1
     CHANGES = "run's changes", 2
     CHECKPOINT = "extract's checkpoint", 1
@@ -15,6 +16,7 @@ class Format(Enum):
     DRAFT_OWNER = "note of a draft's owner", 1
     FAILED_TRIES = "list of failed tries", 2
     GRANT = "client's sign-in", 1
+    LOCK = "lock", 1
     PARQUET_NOTES = "Parquet file", 1
     PLAN = "plan that waits for approval", 1
     PUBLISHED_SETTINGS = "published DAG", 2

@@ -52,6 +52,10 @@ FORM_FIELDS = {
     "timeout": ("Connect timeout", "Seconds to connect or start. The default is 30."),
     "protocol_version": ("Protocol version", "Leave it empty to have it detected."),
     "verify": ("CA file", "The path of a private CA's certificate, or false to trust any server."),
+    "read_only": ("Read only", "true allows only the tools that the server marks as read-only."),
+    "allowed_tools": ("Allowed tools", "Names or globs, such as: search_*, get_issue. Empty allows all."),
+    "rate_limit": ("Rate limit", "The most calls a second of one task."),
+    "audit_path": ("Audit path", "A folder that records every write, such as s3://lake/audit."),
 }
 
 # A field of text alone would show a stored object as "[object Object]".
@@ -61,6 +65,7 @@ _FORM_TYPES = {
     "oauth": ["object", "boolean"],
     "args": ["array"],
     "mask": ["array"],
+    "allowed_tools": ["array"],
 }
 
 FORM_BEHAVIOUR: dict[str, Any] = {

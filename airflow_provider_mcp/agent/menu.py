@@ -34,7 +34,7 @@ def menu_of(choices: list[Choice], globs: Sequence[str] | None) -> dict[str, Cho
         cause = "none is marked read-only" if globs is None else f"none matches allowed_tools={list(globs)}"
         names = ", ".join(choice.tool.name for choice in choices[:20]) or "no tools"
         raise MCPConfigError(
-            f"the agent has no tools: {cause}. Name some in allowed_tools. The servers have: {names}."
+            f"the agent has no tools: {cause}. Name some in allowed_tools. The connections allow: {names}."
         )
     uses = Counter(choice.tool.name for choice in allowed)
     menu: dict[str, Choice] = {}

@@ -80,7 +80,10 @@ class MCPAgentToolset(AirflowToolset):
                     connector = connector_of(MCPHook(conn_id, call_timeout=self.call_timeout))
                     caller = self._callers[conn_id] = await stack.enter_async_context(connector.opened())
                     self._steps.conn_ids[conn_id] = None
-                    choices += [Choice(conn_id, tool) for tool in await AsyncSession(caller).list_tools()]
+                    tools, policy = await AsyncSession(caller).list_tools(), caller.client.policy
+                    choices += [
+                        Choice(conn_id, tool) for tool in tools if not policy.refusal(tool.name, tool)
+                    ]
                     self._steps.secrets.include(caller.secrets)
                 with ErrorScope(", ".join(self.mcp_conn_ids)).failures():
                     self._menu = menu_of(choices, self.allowed_tools)

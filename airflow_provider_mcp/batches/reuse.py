@@ -15,10 +15,10 @@ import msgspec
 
 from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
-from airflow_provider_mcp.files.folder import Folder
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.hooks.running import current_warnings
 from airflow_provider_mcp.results.json_text import from_json, to_json
+from airflow_provider_mcp.state.folder import Folder
 from airflow_provider_mcp.state.store import digest
 
 _MAX_UNSTORED_BYTES = 4 * 2**20

@@ -6,6 +6,7 @@ import argparse
 import inspect
 import json
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,19 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     login.add_argument("--scope", default="", help="scopes to ask for, beside those that the server names")
     login.add_argument("--port", type=int, default=0, help="the port of the redirect URI (any free one)")
     login.add_argument("--no-browser", action="store_true", help="only print the address")
+
+    writes = command("writes", "writes:list_writes", "List a connection's audited writes.", connects=False)
+    writes.add_argument("conn", metavar="CONN", help="the id of a connection that has audit_path")
+    for name in ("dag", "task", "run"):
+        writes.add_argument(
+            f"--{name}", dest="run_id" if name == "run" else name, metavar=f"{name.upper()}_ID"
+        )
+    writes.add_argument("--tool")
+    writes.add_argument("--outcome", choices=("finished", "failed", "unknown", "not_run"))
+    writes.add_argument(
+        "--since", type=datetime.fromisoformat, metavar="TIME", help="ISO 8601, by default in UTC"
+    )
+    writes.add_argument("--json", action="store_true", help="print one line of JSON for each write")
 
     freeze = command(
         "freeze", "freeze:freeze", "Turn an agent's run into a DAG with no model.", connects=False

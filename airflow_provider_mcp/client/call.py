@@ -81,6 +81,23 @@ class Keeper(Protocol):
         """Asked when the call is stopped. After a reset, the next try attaches to the job."""
 
 
+class Auditor(Protocol):
+    """Records the calls of every tool that is not marked as read-only."""
+
+    async def before_sending(self, call: CallState) -> None:
+        """Record it once, however often this is asked, or raise."""
+
+    def after_sending(self, call: CallState) -> None: ...
+
+    def follow(self, call: CallState) -> None:
+        """For a call that another process has sent."""
+
+    async def flush(self) -> None: ...
+
+    def store(self) -> None:
+        """``flush``, for blocking code."""
+
+
 class Seam:
     """The one place where others see and change what a client does: metrics, stand-ins, and tests."""
 
@@ -198,6 +215,8 @@ class CallState(Struct, eq=False):
     # The try that made the call, if it was not this one.
     earlier_try: int | None = None
     keeper: Keeper | None = None
+    # The audit's ear. An outcome may change long after the answer, by fail_if or by a lookup.
+    on_outcome: Callable[[Outcome], None] | None = None
     # For a call with no answer of its own, which was found by a lookup or is one row of a bulk call: its
     # value or the reason for its failure. While a shared answer is unread, its row and the number of rows.
     parsed: tuple[Any, list[dict[str, Any]]] | None = None
@@ -207,7 +226,9 @@ class CallState(Struct, eq=False):
     def advance(self, stage: Stage) -> None:
         if stage is not self.stage and stage not in _STAGES[self.stage][1]:
             raise AssertionError(f"A call cannot go from {self.stage.name} to {stage.name}.")
-        self.stage = stage
+        before, self.stage = self.outcome, stage
+        if self.on_outcome and self.outcome is not before:
+            self.on_outcome(self.outcome)
 
     def recall(self, outcome: Outcome, earlier_try: int) -> None:
         """Go on from where an earlier try has left the call."""
@@ -219,7 +240,9 @@ class CallState(Struct, eq=False):
     def start_over(self) -> None:
         """For a call that is known not to have run after all."""
         self.stage = Stage.PREPARED if self.listed else Stage.DESCRIBED
-        self.answer = self.handle = self.earlier_try = self.place = None
+        if self.on_outcome:
+            self.on_outcome(Outcome.NOT_RUN)
+        self.answer = self.handle = self.earlier_try = self.place = self.on_outcome = None
 
     @property
     def is_lost(self) -> bool:

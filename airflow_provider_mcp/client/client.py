@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_provider_mcp.client.call import Answer, CallSpec, CallState, ListedTool, Stage
+from airflow_provider_mcp.client.call import Answer, Auditor, CallSpec, CallState, ListedTool, Stage
 from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.client.faults import HEADER_MISMATCH, INVALID_PARAMS, NotDefined, RpcError
 from airflow_provider_mcp.client.jobs.handle import Handle
@@ -33,14 +33,15 @@ MAX_ENTRIES = 100_000
 
 
 class Client:
-    def __init__(self, session: Session) -> None:
-        self.session, self.seam = session, session.seam
+    def __init__(self, session: Session, auditor: Auditor | None = None) -> None:
+        self.session, self.seam, self.auditor = session, session.seam, auditor
+        self.policy = session.settings.policy
         self._listed: dict[str, ListedTool] | None = None
         self._refused: dict[str, str] = {}
         self._listing = asyncio.Lock()
 
     def with_peer(self, peer: Peer) -> Client:
-        return Client(self.session.with_peer(peer))
+        return Client(self.session.with_peer(peer), self.auditor)
 
     async def list_tools(self) -> dict[str, ListedTool]:
         stale = self._listed
@@ -50,6 +51,12 @@ class Client:
             return self._listed
 
     async def find(self, name: str) -> ListedTool:
+        """A tool that may be called."""
+        self.policy.check(name)
+        self.policy.check(name, (listed := await self._find(name)).tool)
+        return listed
+
+    async def _find(self, name: str) -> ListedTool:
         listed = self._listed
         if listed is None or name not in listed:
             listed = await self.list_tools()  # A call may have made new tools appear.
@@ -65,6 +72,7 @@ class Client:
         await self.seam.prepare(call, self._prepare)
 
     async def _prepare(self, call: CallState) -> None:
+        self.policy.check(call.spec.tool)
         spec, peer = call.spec, await self.session.peer()
         call.server, call.protocol = peer.server, peer.protocol_version
         try:
@@ -100,7 +108,13 @@ class Client:
         elif call.answer is None:
             if call.listed is None:
                 await self.prepare(call)
-            await self._start(call)
+            try:
+                if self.auditor:
+                    await self.auditor.before_sending(call)
+                await self._start(call)
+            finally:
+                if self.auditor:
+                    self.auditor.after_sending(call)
         assert call.answer
         if spec.job and not call.answer.ends_vendor_job:
             call.is_job_left = call.has_job  # Should the answer not name it as JobPolling says.
@@ -234,7 +248,7 @@ class Client:
     async def _take(self, call: CallState, result: Message) -> None:
         masked: set[str] = set()
         clean = self.session.settings.secrets.scrub_data(result, masked)
-        call.answer = Answer(call.listed or await self.find(call.spec.tool), clean, masked=sorted(masked))
+        call.answer = Answer(call.listed or await self._find(call.spec.tool), clean, masked=sorted(masked))
         if reports_error(clean):
             call.advance(Stage.FAILED)
         elif not call.spec.job:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from airflow_provider_mcp.client.auth.options import read_oauth
 from airflow_provider_mcp.client.extras import Extras, read_entry
+from airflow_provider_mcp.client.policy import POLICIES, read_policy
 from airflow_provider_mcp.client.settings import DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, Settings
 from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, STATELESS_VERSIONS
 from airflow_provider_mcp.exceptions import MCPConfigError
@@ -24,6 +25,7 @@ from airflow_provider_mcp.secrets.names import suggests_a_secret
 EXTRAS = (
     *("transport", "command", "args", "env", "cwd", "timeout", "headers", "protocol_version"),
     *("verify", "cert", "proxy", "oauth", "max_response_bytes", "mask", "secret_headers", "secret_env"),
+    *POLICIES,
 )
 # The quotes are escaped where JSON is inside JSON.
 _JSON_MEMBER = r'"([\w-]+)\\*"\s*:\s*\\*"([^"\\]+)'
@@ -58,6 +60,7 @@ def read_settings(fields: ConnectionFields) -> Settings:
         timeout=extras.number("timeout", DEFAULT_TIMEOUT),
         protocol_version=_protocol_version(extras),
         max_response_bytes=int(extras.number("max_response_bytes", DEFAULT_MAX_RESPONSE_BYTES)),
+        policy=read_policy(extras, EXTRAS),
     )
     settings.secrets.add(fields.password, _PASSWORD)
     if not _is_plain_http(fields):

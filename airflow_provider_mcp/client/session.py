@@ -26,6 +26,7 @@ from airflow_provider_mcp.client.faults import (
     Unreachable,
 )
 from airflow_provider_mcp.client.negotiation import Negotiation
+from airflow_provider_mcp.client.policy import RateLimit
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.client.retry import Pace, retry_delay
 from airflow_provider_mcp.client.settings import Settings
@@ -230,6 +231,8 @@ class Session:
         channel = self._channel or await self._connected()
         if request.questions:
             await channel.transport.listen()
+        if request.call and (rate := self.settings.policy.rate_limit):
+            await RateLimit.of(self.settings.conn_id).start(rate)
         return channel
 
     def _timed_out(self, exchange: Exchange | None) -> MCPError:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from msgspec import field
 
 from airflow_provider_mcp.client.auth.options import OAuthOptions
+from airflow_provider_mcp.client.policy import Policy
 from airflow_provider_mcp.secrets.connection import SecretFields, Secrets
 
 DEFAULT_TIMEOUT = 30.0
@@ -31,6 +32,7 @@ class Settings(SecretFields, frozen=True, kw_only=True):
     timeout: float = DEFAULT_TIMEOUT
     protocol_version: str | None = None
     max_response_bytes: int = DEFAULT_MAX_RESPONSE_BYTES
+    policy: Policy = Policy()
     secrets: Secrets = field(default_factory=Secrets)
     # For a watch, which polls for ever: what is routine is logged at DEBUG.
     is_quiet: bool = False

@@ -11,13 +11,14 @@ from msgspec import Struct, field
 
 from airflow_provider_mcp.client.call import CallState, Stage
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError, MCPToolError
-from airflow_provider_mcp.files.row_file import is_local, rows_in, storage_path
+from airflow_provider_mcp.files.row_file import rows_in
 from airflow_provider_mcp.hooks.running import current_try, current_warnings
 from airflow_provider_mcp.paging.signs import selected_whole
 from airflow_provider_mcp.results.attachments import attachments
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.state.paths import is_local, storage_path
 
 if TYPE_CHECKING:
     from airflow.sdk import ObjectStoragePath

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gzip
 import importlib.util
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -18,6 +17,7 @@ from airflow_provider_mcp.files.draft_folder import DraftFolder
 from airflow_provider_mcp.hooks.running import current_try
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.json_text import to_json_lines
+from airflow_provider_mcp.state.paths import storage_path
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from airflow_provider_mcp.files.series import Series
 
 SUFFIXES = (".jsonl", ".jsonl.gz", ".parquet")
-# An object's key may take 1,024 bytes, of which a draft or an attachment needs some for its own name.
-_LONGEST_NAME, _LONGEST_PATH = 255, 940
 _PIECE_ROWS, _PIECE_BYTES = 5000, 2**21
 
 
@@ -157,30 +155,6 @@ def check_output_path(output_path: Any, option: str = "output_path", *, is_rende
         )
     if is_rendered and text.endswith(".parquet") and not importlib.util.find_spec("pyarrow"):
         raise MCPConfigError("writing Parquet needs pyarrow. Install this provider's extra 'parquet'.")
-
-
-def storage_path(path: Any) -> ObjectStoragePath:
-    from airflow.sdk import ObjectStoragePath  # Loads fsspec, which most tasks never need.
-
-    is_built = isinstance(path, ObjectStoragePath) and path.protocol
-    text = str(path) if isinstance(path, ObjectStoragePath) else os.fspath(path)
-    if found := re.search(r"::|[\x00-\x1f\ud800-\udfff]", text):
-        raise ValueError(f"it holds {found[0]!r}, at which readers of the path would cut or change it")
-    if not is_built:
-        path = ObjectStoragePath(
-            text if re.match(r"[\w+.-]+://", text) else f"file://{os.path.abspath(text)}"
-        )
-    if not is_local(path) and (found := re.search(r"[*?[#]", text.partition("://")[2].partition("/")[2])):
-        raise ValueError(f"it holds {found[0]!r}, which an object store's URL takes for a pattern or a query")
-    lengths = [len(part.encode()) for part in path.path.split("/")]
-    if (max(lengths) > _LONGEST_NAME and is_local(path)) or sum(lengths) + len(lengths) > _LONGEST_PATH:
-        raise ValueError(f"a name may take {_LONGEST_NAME} bytes, and the whole path {_LONGEST_PATH}")
-    whole: ObjectStoragePath = path
-    return whole
-
-
-def is_local(path: ObjectStoragePath) -> bool:
-    return path.protocol in ("", "file", "local")
 
 
 def rows_in(value: Any) -> list[Any]:

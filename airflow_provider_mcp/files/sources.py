@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPArgumentError
-from airflow_provider_mcp.files.row_file import SUFFIXES, storage_path
+from airflow_provider_mcp.files.row_file import SUFFIXES
 from airflow_provider_mcp.hooks.running import current_try, current_warnings
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import container_or_text, from_json
 from airflow_provider_mcp.schema.suggestions import did_you_mean
+from airflow_provider_mcp.state.paths import storage_path
 
 _PARQUET_ROWS = 2000
 _MAX_COLUMNS = 1000

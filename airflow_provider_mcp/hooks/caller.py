@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
@@ -10,8 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct
 
-from airflow_provider_mcp.client.call import CallState
+from airflow_provider_mcp.client.call import CallState, Keeper, Outcome
 from airflow_provider_mcp.client.client import Client
+from airflow_provider_mcp.client.policy import RateLimit
 from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.loop_thread import LoopThread
@@ -93,6 +95,8 @@ class Caller:
         finally:
             if self._ledger:
                 await self._ledger.flush()
+            if self.client.auditor:
+                await self.client.auditor.flush()
             await self.push_steps()
             if self._task and self._task.tools and self._task.needs_hook_lineage:
                 await ask_airflow(self._task.report_hook_lineage)
@@ -117,6 +121,8 @@ class Caller:
         prepare: Callable[[CallState], Awaitable[None]],
         send: Callable[[CallState], Awaitable[ToolResult]],
     ) -> ToolResult:
+        if self.client.auditor and call.outcome is Outcome.UNKNOWN:
+            self.client.auditor.follow(call)
         try:
             with self.scope(call).failures():
                 if self._ledger and not call.keeper:
@@ -139,6 +145,8 @@ class Caller:
         await self.client.prepare(call)
         if call.keeper and not call.handle:
             await self.recall()
+        if self.client.auditor and call.outcome is Outcome.UNKNOWN:
+            self.client.auditor.follow(call)
 
     def _replay(self, call: CallState) -> ToolResult:
         assert self._ledger
@@ -154,16 +162,33 @@ class Caller:
         keeper = call.keeper or self._ledger
         try:
             if call.listed and not call.has_job:
-                if keeper:
-                    await keeper.before_sending([call], self.conn_id, self.secrets)
-                elif not call.idempotent:
-                    refuse_unguarded_repeat()
+                await self._before_sending(call, keeper)
             result = await self.client.complete(call)
             self.tell_of_masking(call)
             return result
         finally:
             if keeper:
                 keeper.note(call)
+
+    async def _before_sending(self, call: CallState, keeper: Keeper | None) -> None:
+        if not (keeper or call.idempotent):
+            refuse_unguarded_repeat()
+        if rate := self.client.policy.rate_limit:
+            await RateLimit.of(self.conn_id).queue(rate)
+        if not keeper:
+            return None
+        noting, auditor = keeper.before_sending([call], self.conn_id, self.secrets), self.client.auditor
+        if not auditor:
+            return await noting
+        # At once, so that a write waits for the slower of the two stores and not for both.
+        auditing = asyncio.ensure_future(auditor.before_sending(call))
+        try:
+            await noting
+            await auditing
+        except BaseException:
+            await asyncio.gather(auditing, return_exceptions=True)
+            auditor.after_sending(call)
+            raise
 
     async def _send_aloud(self, call: CallState) -> ToolResult:
         tool, started, is_logged = call.spec.tool, time.monotonic(), log.isEnabledFor(logging.INFO)

@@ -12,7 +12,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from airflow_provider_mcp.client.auth.credentials import Credentials, OnDemand
-from airflow_provider_mcp.client.call import Seam
+from airflow_provider_mcp.client.call import Auditor, Seam
 from airflow_provider_mcp.client.channel import Peer
 from airflow_provider_mcp.client.client import Client
 from airflow_provider_mcp.client.connection import ConnectionFields, read_settings
@@ -36,6 +36,7 @@ class Connector:
 
     def __init__(self, conn_id: str, call_timeout: float) -> None:
         self.conn_id, self.call_timeout = conn_id, positive("call_timeout", call_timeout)
+        self._audit: Auditor | None = None
 
     @property
     def settings(self) -> Settings:
@@ -49,7 +50,7 @@ class Connector:
             task.ledger.open()
         if shared := task and task.shared_session(self.conn_id):
             session.join(Peer(**shared), shared=True)
-        return Caller(Client(session))
+        return Caller(Client(session, self._auditor() if settings.policy.audit_path else None))
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Caller]:
@@ -73,6 +74,18 @@ class Connector:
         """Run a coroutine function on a session of its own."""
         with self.blocking() as blocking:
             return blocking.run(work)
+
+    def store_audit(self) -> None:
+        """For outcomes that have changed since the session was closed."""
+        if self._audit:
+            self._audit.store()
+
+    def _auditor(self) -> Auditor:
+        from airflow_provider_mcp.hooks.audit import Audit  # Most connections never need it.
+
+        if self._audit is None:
+            self._audit = Audit(self.settings)
+        return self._audit
 
     @cached_property
     def _settings(self) -> Settings:

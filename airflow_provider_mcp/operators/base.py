@@ -128,6 +128,7 @@ class MCPBaseOperator(TypedRendering):
                 try:
                     finished = work()
                 finally:
+                    self._connector.store_audit()
                     if record.ledger:
                         record.ledger.close()
                         record.warnings.add(*on_skipped(record.ledger))

@@ -14,7 +14,7 @@ from airflow_provider_mcp.compat.version import AirflowSkipException
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPError
 from airflow_provider_mcp.files.checkpoint import Checkpoint
 from airflow_provider_mcp.files.finish import Finished
-from airflow_provider_mcp.files.row_file import RowFile, storage_path, tell_outlets
+from airflow_provider_mcp.files.row_file import RowFile, tell_outlets
 from airflow_provider_mcp.files.sources import rows_from
 from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.connector import positive
@@ -34,6 +34,7 @@ from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument
 from airflow_provider_mcp.schema.tool import Use
 from airflow_provider_mcp.secrets.masking import Preview
+from airflow_provider_mcp.state.paths import storage_path
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_mcp.batches.lanes import Lanes
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.files.row_file import RowFile, storage_path
+from airflow_provider_mcp.files.row_file import RowFile
 from airflow_provider_mcp.files.sources import file_of
 from airflow_provider_mcp.hooks.connector import positive
 from airflow_provider_mcp.operators.writing import MCPWritingOperator
+from airflow_provider_mcp.state.paths import storage_path
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

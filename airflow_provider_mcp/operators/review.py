@@ -12,13 +12,14 @@ from airflow_provider_mcp.client.questions import Asked, Declined, Unanswered
 from airflow_provider_mcp.compat.forms import post_form, wait_for_form
 from airflow_provider_mcp.compat.private import call_at_end
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.files.folder import Folder
-from airflow_provider_mcp.files.row_file import RowFile, storage_path
+from airflow_provider_mcp.files.row_file import RowFile
 from airflow_provider_mcp.hooks.task_try import TaskTry
 from airflow_provider_mcp.records.record import CallRecord, push_record
 from airflow_provider_mcp.results.excerpts import escape_markdown, plain_text
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.secrets.masking import Preview, with_secret_arguments
+from airflow_provider_mcp.state.folder import Folder
+from airflow_provider_mcp.state.paths import storage_path
 from airflow_provider_mcp.state.plan import KeptPlan
 from airflow_provider_mcp.state.store import digest
 

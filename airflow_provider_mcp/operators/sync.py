@@ -18,7 +18,6 @@ from airflow_provider_mcp.client.call import CallSpec
 from airflow_provider_mcp.compat.private import is_cleared
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
 from airflow_provider_mcp.files.finish import Finished
-from airflow_provider_mcp.files.folder import Folder
 from airflow_provider_mcp.files.sources import rows_from, with_columns_checked
 from airflow_provider_mcp.files.spool import Spool
 from airflow_provider_mcp.formats import Format
@@ -33,6 +32,7 @@ from airflow_provider_mcp.records.record import CallRecord
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.secrets.masking import Preview
+from airflow_provider_mcp.state.folder import Folder
 from airflow_provider_mcp.state.store import Owner, Stored, named
 from airflow_provider_mcp.state.task import Place
 from airflow_provider_mcp.sync import source

@@ -21,8 +21,8 @@ from airflow_provider_mcp.triggers.base import read_payload, write_payload
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_provider_mcp.files.folder import Folder
     from airflow_provider_mcp.operators.review import Approval, Plan
+    from airflow_provider_mcp.state.folder import Folder
 
 
 class Resumption(Struct):

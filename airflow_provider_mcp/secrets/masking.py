@@ -65,6 +65,18 @@ class Preview:
         return marker
 
 
+def masked_whole(value: Any, secrets: Secrets) -> Any:
+    """As a ``Preview``, with nothing left out."""
+    if isinstance(value, dict):
+        return {
+            masked_text(key, secrets): MASK if _is_secret(key, member) else masked_whole(member, secrets)
+            for key, member in value.items()
+        }
+    if isinstance(value, list):
+        return [masked_whole(member, secrets) for member in value]
+    return masked_text(value, secrets) if isinstance(value, str) else value
+
+
 def label_of(value: Any, secrets: Secrets) -> str:
     shown = Preview(value, secrets, characters=200).value
     text = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractAsyncContextManager
 from dataclasses import asdict
 
 from airflow.sdk.log import mask_secret
@@ -9,6 +10,7 @@ from airflow.sdk.log import mask_secret
 from airflow_provider_mcp.client.auth.grant import Grant, StoreUnreadable
 from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.formats import Format
+from airflow_provider_mcp.state.lock import IsDone, Lock
 from airflow_provider_mcp.state.store import Owner, StateUnreadable, Stored
 
 
@@ -30,6 +32,9 @@ class SignInStore:
 
     async def save(self, grant: Grant) -> None:
         await ask_airflow(self._stored.set, asdict(grant))
+
+    def alone(self, unless: IsDone) -> AbstractAsyncContextManager[None]:
+        return Lock(Owner("lock of the sign-in", conn_id=self._stored.owner.conn_id)).held(unless)
 
     async def hide(self, secret: str) -> None:
         await ask_airflow(mask_secret, secret)

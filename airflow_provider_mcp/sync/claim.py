@@ -17,9 +17,9 @@ import uuid
 from contextlib import suppress
 
 from airflow_provider_mcp.exceptions import MCPError
-from airflow_provider_mcp.files.folder import Folder
 from airflow_provider_mcp.hooks.lookup import Paused
 from airflow_provider_mcp.results.json_text import from_json, to_json
+from airflow_provider_mcp.state.folder import Folder
 from airflow_provider_mcp.state.store import StateUnreadable
 
 log = logging.getLogger(__name__)

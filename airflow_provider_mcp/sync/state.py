@@ -23,9 +23,9 @@ from typing import Any
 import msgspec
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
-from airflow_provider_mcp.files.folder import Folder
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.results.json_text import from_json, to_json
+from airflow_provider_mcp.state.folder import Folder
 from airflow_provider_mcp.state.store import StateUnreadable, Stored
 from airflow_provider_mcp.sync.claim import Claim, turn_of
 from airflow_provider_mcp.sync.table import Record, Table

@@ -51,9 +51,13 @@ def test_parquet_rows_keep_their_types_over_several_pages(enrich, tmp_path, monk
     at = datetime(2026, 1, 1, tzinfo=UTC)
     rows = [{"town": f"t{n}", "at": at, "price": Decimal("1.10")} for n in range(50)]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "in.parquet")
-    value = enrich({"uri": str(tmp_path / "in.parquet")}, select="q", concurrency=1, output_path=tmp_path / "o.parquet")
+    value = enrich(
+        {"uri": str(tmp_path / "in.parquet")}, select="q", concurrency=1, output_path=tmp_path / "o.parquet"
+    )
     assert value["rows"] == 50
-    assert pq.read_table(tmp_path / "o.parquet").to_pylist() == [row | {"result": row["town"]} for row in rows]
+    assert pq.read_table(tmp_path / "o.parquet").to_pylist() == [
+        row | {"result": row["town"]} for row in rows
+    ]
 
 
 def test_results_do_not_pile_up_in_memory(enrich, server, tmp_path):
@@ -114,7 +118,9 @@ def test_task_that_fails_still_writes_its_rejects(enrich, tmp_path):
 def test_file_without_for_each_says_which_item_each_row_is_of(server, conn, tmp_path):
     server.add_tool("rows", lambda given: structured({"rows": [{"n": 1}] * given["count"]}))
     items, path = [{"count": 2}, {"count": 0}, {"count": 1}], tmp_path / "o.jsonl"
-    MCPBatchOperator(task_id="t", mcp_conn_id=conn, tool="rows", arguments=items, select="rows", output_path=path).execute({})
+    MCPBatchOperator(
+        task_id="t", mcp_conn_id=conn, tool="rows", arguments=items, select="rows", output_path=path
+    ).execute({})
     assert [row["_index"] for row in lines(path)] == [0, 0, 2]
 
 
@@ -159,7 +165,9 @@ class TestBulk:
 
         def create(arguments):
             made.extend(row["q"] for row in arguments["rows"] if row["q"] != "?")
-            results = [{"n": 0, "error": "bad"} if row["q"] == "?" else {"id": row["q"]} for row in arguments["rows"]]
+            results = [
+                {"n": 0, "error": "bad"} if row["q"] == "?" else {"id": row["q"]} for row in arguments["rows"]
+            ]
             return structured({"results": results, "first": results[:1]})
 
         server.add_tool("create", create)
@@ -167,7 +175,16 @@ class TestBulk:
 
     def task(self, conn, rows, bulk, **options):
         with new_dag(options.pop("dag_id")) as dag:
-            MCPBatchOperator(task_id="t", mcp_conn_id=conn, tool="create", for_each=rows, row_arguments="{q: town}", bulk=bulk, concurrency=1, **options)
+            MCPBatchOperator(
+                task_id="t",
+                mcp_conn_id=conn,
+                tool="create",
+                for_each=rows,
+                row_arguments="{q: town}",
+                bulk=bulk,
+                concurrency=1,
+                **options,
+            )
         return dag
 
     def test_reply_is_read_row_by_row(self, enrich, server, made, tmp_path):
@@ -195,7 +212,13 @@ class TestBulk:
         assert [row["result"]["id"] for row in run.value("t")] == made == list("abcd")
 
     def test_reads_in_bulk_are_reused(self, enrich, server, made, tmp_path):
-        options = {"tool": "create", "bulk": self.BULK, "idempotent": True, "reuse_for": DAY, "state_path": tmp_path}
+        options = {
+            "tool": "create",
+            "bulk": self.BULK,
+            "idempotent": True,
+            "reuse_for": DAY,
+            "state_path": tmp_path,
+        }
         enrich(ROWS[:1], **options)
         assert [row["result"] for row in enrich(ROWS[::2], **options)] == [{"id": "Oslo"}, {"id": "Rome"}]
         assert made == ["Oslo", "Rome"]
@@ -203,7 +226,9 @@ class TestBulk:
 
 def test_catalog_checks_what_is_built_from_rows(enrich, server, locked):
     entry = {"type": "object", "properties": {"email": {}}, "required": ["email"]}
-    server.add_tool("many", schema={"type": "object", "properties": {"rows": {"type": "array", "items": entry}}})
+    server.add_tool(
+        "many", schema={"type": "object", "properties": {"rows": {"type": "array", "items": entry}}}
+    )
     tools = locked()
     with new_dag():
         tools.place.partial(lang="en").override(for_each=ROWS, row_arguments="{q: town}").batch()
@@ -211,4 +236,6 @@ def test_catalog_checks_what_is_built_from_rows(enrich, server, locked):
         with pytest.raises(MCPArgumentError, match="no argument 'query'"):
             tools.place.override(for_each=ROWS, row_arguments="{query: town}").batch()
         with pytest.raises(MCPArgumentError, match="Did you mean 'email'"):
-            tools.many.override(for_each=ROWS, row_arguments="{emial: town}", bulk=Bulk("rows", size=5)).batch()
+            tools.many.override(
+                for_each=ROWS, row_arguments="{emial: town}", bulk=Bulk("rows", size=5)
+            ).batch()

@@ -1,8 +1,10 @@
+import asyncio
 import json
 import os
-import threading
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from types import SimpleNamespace
 
 import httpx
@@ -12,6 +14,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from airflow_provider_mcp import MCPHook, MCPToolOperator
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError, MCPConnectionError
+from airflow_provider_mcp.state.sign_in import SignInStore
+from tests.conftest import COMMAND
 from tests.dag_runs import new_dag
 from tests.servers.authority import CLIENT, SECRET, Authority
 from tests.servers.scripted import text
@@ -171,13 +175,39 @@ def test_sign_in_is_stored_encrypted_and_rotated_by_tasks(signed_in, authority, 
         assert "refresh-" not in row._val
 
 
-def test_two_refreshes_at_once_both_end_with_the_new_token(signed_in, authority, server):
+def test_one_of_four_processes_refreshes(signed_in, authority, server):
+    def until_all_were_refused():
+        refused = {request.client_address for request in server.requests if request.headers["authorization"]}
+        return len(refused) >= 4 or (time.sleep(0.1), until_all_were_refused())
+
     authority.access.clear()
-    authority.before_token = threading.Barrier(2, timeout=30).wait
+    server.requests.clear()
+    authority.before_token = until_all_were_refused
+    command = [COMMAND, "call", signed_in, "write"]
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda _: MCPHook(signed_in).call_tool("write"), range(2)))
-    assert grant_types(authority).count("refresh_token") == server.executions["write"] == 2
-    assert len(authority.refresh) == 1
+        ends = list(pool.map(lambda _: subprocess.run(command, capture_output=True, text=True), range(4)))
+    assert [end.returncode for end in ends] == [0] * 4, [end.stderr for end in ends]
+    assert (grant_types(authority).count("refresh_token"), server.executions["write"]) == (1, 4)
+
+
+def test_any_refusal_makes_it_look_for_a_newer_token(signed_in, authority, server):
+    store = SignInStore(signed_in)
+    newer = replace(asyncio.run(store.load()), access_token="access-of-the-winner")
+
+    def refuse(request):
+        asyncio.run(store.save(newer))
+        return request.reply(400, {"error": "invalid_request"}) or True
+
+    authority.access, authority.gate = {newer.access_token: "read"}, refuse
+    assert MCPHook(signed_in).call_tool("write", {"a": 1}).value == {"a": 1}
+
+
+def test_secret_is_withheld_while_the_noted_issuer_cannot_be_read(machine, authority, monkeypatch):
+    monkeypatch.setattr("airflow_provider_mcp.compat.storage.get_variable", lambda key: 1 / 0)
+    monkeypatch.setattr("airflow_provider_mcp.client.retry.FIRST_DELAY", 0.005)
+    with pytest.raises(MCPConnectionError, match="no credentials were sent"):
+        MCPHook(machine()).list_tools()
+    assert authority.forms == []
 
 
 def test_revoked_sign_in_asks_for_a_new_one(signed_in, authority, monkeypatch):

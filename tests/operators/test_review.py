@@ -31,7 +31,7 @@ class Replying(BaseTrigger):
 @pytest.fixture
 def person(monkeypatch):
     class Person:
-        option, forms = "Approve", []  # noqa: RUF012
+        option, forms = "Approve", []
 
         def meanwhile(self):
             pass
@@ -55,15 +55,24 @@ def test_plan_only_sends_nothing_and_tells_no_outlet(run_dag, server, conn, tmp_
     from airflow.utils.session import create_session
 
     items = [{"n": n, "password": "hunter2-Zq8"} for n in range(12)]
-    options = {"mcp_conn_id": conn, "tool": "write", "plan_only": "{{ params.plan }}", "outlets": [Asset("planned")]}
+    options = {
+        "mcp_conn_id": conn,
+        "tool": "write",
+        "plan_only": "{{ params.plan }}",
+        "outlets": [Asset("planned")],
+    }
     with new_dag(params={"plan": True}, default_args=options) as dag:
-        MCPBatchOperator(task_id="many", arguments=[*items, 7], on_error="collect", plan_path=tmp_path / "p.jsonl")
+        MCPBatchOperator(
+            task_id="many", arguments=[*items, 7], on_error="collect", plan_path=tmp_path / "p.jsonl"
+        )
         MCPToolOperator(task_id="one", arguments={"n": 1})
     run = run_dag(dag)
     plan = run.value("many")
     assert (plan["calls"], plan["rejected"], len(plan["sample"])) == (12, 1, 10)
     assert plan["sample"][0]["arguments"] == {"n": 0, "password": "***"}
-    assert [json.loads(line)["arguments"] for line in (tmp_path / "p.jsonl").read_text().splitlines()] == items
+    assert [
+        json.loads(line)["arguments"] for line in (tmp_path / "p.jsonl").read_text().splitlines()
+    ] == items
     assert run.value("one")["sample"] == [{"tool": "write", "arguments": {"n": 1}}]
     assert not server.calls
     with create_session() as session:
@@ -71,7 +80,9 @@ def test_plan_only_sends_nothing_and_tells_no_outlet(run_dag, server, conn, tmp_
 
 
 @pytest.mark.parametrize("room", [2**20, 0])
-def test_what_was_approved_is_sent_though_the_source_changes(run_dag, server, conn, person, tmp_path, monkeypatch, room):
+def test_what_was_approved_is_sent_though_the_source_changes(
+    run_dag, server, conn, person, tmp_path, monkeypatch, room
+):
     monkeypatch.setattr("airflow_provider_mcp.state.plan.MAX_BYTES_IN_STORE", room)
     source, out = tmp_path / "in.parquet", tmp_path / "out.parquet"
     pq.write_table(pa.table({"n": [1, 2], "at": [AT, AT]}), source)
@@ -79,8 +90,17 @@ def test_what_was_approved_is_sent_though_the_source_changes(run_dag, server, co
     server.script("tools/call", server.serve, lambda request: request.reply(429, retry_after=900))
     with new_dag() as dag:
         MCPBatchOperator(
-            task_id="t", mcp_conn_id=conn, tool="write", for_each=str(source), row_arguments="{n: n}", select="n",
-            approve=True, output_path=out, plan_path=tmp_path / "plan.jsonl", retries=1, concurrency=1,
+            task_id="t",
+            mcp_conn_id=conn,
+            tool="write",
+            for_each=str(source),
+            row_arguments="{n: n}",
+            select="n",
+            approve=True,
+            output_path=out,
+            plan_path=tmp_path / "plan.jsonl",
+            retries=1,
+            concurrency=1,
         )
     run = run_dag(dag)
     assert (run.tries("t"), len(person.forms), person.forms[0]["options"][0]) == (2, 1, "Approve")
@@ -92,7 +112,13 @@ def test_what_was_approved_is_sent_though_the_source_changes(run_dag, server, co
 
 def test_tool_sends_the_arguments_that_were_shown(run_dag, server, conn, person):
     with new_dag() as dag:
-        MCPToolOperator(task_id="t", mcp_conn_id=conn, tool="write", arguments={"at": "{{ macros.time.time() }}"}, approve=True)
+        MCPToolOperator(
+            task_id="t",
+            mcp_conn_id=conn,
+            tool="write",
+            arguments={"at": "{{ macros.time.time() }}"},
+            approve=True,
+        )
     assert str(run_dag(dag).value("t")["at"]) in person.forms[0]["body"]
 
 

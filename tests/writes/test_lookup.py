@@ -46,7 +46,15 @@ def tool(conn, **options):
 
 def batch(conn, emails, **options):
     items = [{"email": email} for email in emails]
-    return MCPBatchOperator(task_id="t", mcp_conn_id=conn, tool="create", arguments=items, concurrency=1, lookup=lookup(), **options)
+    return MCPBatchOperator(
+        task_id="t",
+        mcp_conn_id=conn,
+        tool="create",
+        arguments=items,
+        concurrency=1,
+        lookup=lookup(),
+        **options,
+    )
 
 
 @pytest.mark.parametrize("fault", [LOST, never_ran])

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from airflow_provider_mcp.cli.output import write_table, write_text
 from airflow_provider_mcp.cli.target import open_airflow
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.files.folder import Folder
 from airflow_provider_mcp.hooks.lookup import Paused
 from airflow_provider_mcp.results.json_text import from_json
+from airflow_provider_mcp.state.folder import Folder
 from airflow_provider_mcp.sync.claim import Claim
 from airflow_provider_mcp.sync.state import OWNER, SyncState
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -19,10 +20,6 @@ from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError, MCPConnectionError
 
 _ASSERTION_SECONDS = 300
-
-
-class GrantRefused(MCPAuthError):
-    """The refresh token is spent, revoked or expired."""
 
 
 class StoreUnreadable(MCPConnectionError):
@@ -52,6 +49,9 @@ class GrantStore(Protocol):
     async def load(self) -> Grant | None: ...
 
     async def save(self, grant: Grant) -> None: ...
+
+    def alone(self, unless: Callable[[], Awaitable[bool]]) -> AbstractAsyncContextManager[None]:
+        """One process at a time, of all workers. It waits no longer once ``unless`` holds."""
 
     async def hide(self, secret: str) -> None: ...
 
@@ -89,8 +89,7 @@ async def with_new_tokens(settings: Settings, grant: Grant, **form: str) -> Gran
     answer = await fetch(settings, "POST", grant.token_endpoint, data=sent, headers=headers)
     access, refresh = answer.body.get("access_token"), answer.body.get("refresh_token")
     if not access or not isinstance(access, str):
-        kind = GrantRefused if answer.body.get("error") == "invalid_grant" else MCPAuthError
-        raise kind(f"{settings.shown(grant.token_endpoint)} gave no token ({answer.complaint}).")
+        raise MCPAuthError(f"{settings.shown(grant.token_endpoint)} gave no token ({answer.complaint}).")
     now, expires_at = time.time(), None
     with suppress(TypeError, ValueError, KeyError):
         expires_at = now + lifetime if 0 < (lifetime := float(answer.body["expires_in"])) < math.inf else None

@@ -7,13 +7,13 @@ import hashlib
 import random
 import shlex
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from airflow_provider_mcp.client.auth.credentials import Credentials
 from airflow_provider_mcp.client.auth.discovery import challenge_of, discover, joined_scopes
 from airflow_provider_mcp.client.auth.grant import (
     Grant,
-    GrantRefused,
     GrantStore,
     StoreUnreadable,
     new_grant,
@@ -23,9 +23,9 @@ from airflow_provider_mcp.client.auth.options import OAuthOptions
 from airflow_provider_mcp.client.connection import bearer_authorization
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.client.transports.reply import Reply
-from airflow_provider_mcp.exceptions import MCPAuthError
+from airflow_provider_mcp.exceptions import MCPAuthError, MCPConnectionError
 
-# How long the loser of a race to refresh waits for the winner to store the new tokens.
+# After a refusal, how long to look for the tokens of a refresher that was taken for dead.
 RACE_PAUSES = (0.2, 0.5, 1.0, 2.0)
 _MAX_EARLY_SECONDS = 600
 
@@ -115,18 +115,40 @@ class OAuth(Credentials):
         return None
 
     async def _refreshed(self, grant: Grant) -> Grant:
+        async def newer() -> Grant | None:
+            stored = await self._stored()
+            return stored if stored and stored.access_token != grant.access_token else None
+
+        async def has_newer() -> bool:
+            return await newer() is not None
+
         form = {"grant_type": "refresh_token", "refresh_token": grant.refresh_token or ""}
         try:
-            grant = await with_new_tokens(self._settings, grant, **form)
-        except GrantRefused as refusal:
-            for pause in RACE_PAUSES:
+            # Some providers end the whole sign-in if a refresh token comes twice.
+            async with self._store.alone(unless=has_newer):
+                if theirs := await newer():
+                    return theirs
+                await self._hide(renewed := await with_new_tokens(self._settings, grant, **form))
+                await self._save(renewed)
+                return renewed
+        except (MCPAuthError, MCPConnectionError) as refusal:
+            is_final = isinstance(refusal, MCPAuthError)
+            for pause in RACE_PAUSES if is_final else [0]:
                 await asyncio.sleep(pause)
-                if (stored := await self._stored()) and stored.refresh_token != grant.refresh_token:
-                    return stored
+                if theirs := await newer():
+                    return theirs
+            if not is_final:
+                raise
             raise MCPAuthError(f"{refusal} Sign in again with: {self._login}") from None
-        await self._hide(grant)
+
+    async def _save(self, grant: Grant) -> None:
+        """The old refresh token is spent, so a passing fault of the store must not lose the new one."""
+        for pause in RACE_PAUSES:
+            with suppress(Exception):
+                await self._store.save(grant)
+                return
+            await asyncio.sleep(pause)
         await self._store.save(grant)
-        return grant
 
     async def _stored(self) -> Grant | None:
         grant = await self._store.load()
@@ -163,8 +185,11 @@ async def check_issuer(settings: Settings, store: GrantStore, issuer: str) -> bo
         return False
     try:
         earlier = await store.load()
-    except StoreUnreadable:
-        return False
+    except StoreUnreadable as error:
+        raise StoreUnreadable(
+            f"no credentials were sent, since the issuer that they belong to is not known: {error} Where "
+            "Airflow's database is out of reach, set the oauth option 'issuer'."
+        ) from None
     if earlier is None or not is_for(earlier, settings):
         return True
     if earlier.issuer != issuer:

@@ -1,4 +1,4 @@
-"""The folder of ``state_path``, whose files are each written whole or not at all."""
+"""The folder of ``state_path`` or ``audit_path``, whose files are each written whole or not at all."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
-from airflow_provider_mcp.files.row_file import is_local, storage_path
+from airflow_provider_mcp.state.paths import is_local, storage_path
 from airflow_provider_mcp.state.store import StateUnreadable, reason_of
 
 
 class Folder:
-    def __init__(self, state_path: Any, *inner: str) -> None:
+    def __init__(self, state_path: Any, *inner: str, option: str = "state_path") -> None:
         try:
             if not str(state_path).strip():
                 raise ValueError("it is empty")
             path = storage_path(state_path).joinpath(*inner)
             self.uri, self._fs, self._path = str(path).rstrip("/"), path.fs, path.path.rstrip("/")
         except Exception as error:  # Each storage library has its own errors.
-            raise MCPConfigError(f"state_path {str(state_path)!r} cannot be used: {error}") from None
+            raise MCPConfigError(f"{option} {str(state_path)!r} cannot be used: {error}") from None
         self._is_local = is_local(path)
 
     def names(self) -> list[str]:
