@@ -17,9 +17,11 @@ from airflow_provider_mcp.authoring.tool_session import ToolSession, open_sessio
 from airflow_provider_mcp.authoring.tool_task import ToolTask
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT
+from airflow_provider_mcp.hooks.lookup import Lookup
 from airflow_provider_mcp.schema.catalog import read_catalog
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.schema.suggestions import did_you_mean
+from airflow_provider_mcp.sync.call import Call
 
 
 class _NoSuchTool(MCPConfigError, AttributeError):
@@ -81,12 +83,32 @@ class MCPTools:
         """
         return open_session(self, self._conn_id, call_timeout)
 
-    def sync(self, **options: Any) -> XComArg:
+    def sync(
+        self,
+        *,
+        for_each: Any,
+        key: str,
+        create: Call,
+        state_path: Any,
+        update: Call | None = None,
+        delete: Call | None = None,
+        lookup: Lookup | None = None,
+        **options: Any,
+    ) -> XComArg:
         """Add one ``MCPSyncOperator`` task, whose calls are checked against the catalog."""
         from airflow_provider_mcp.operators.sync import MCPSyncOperator  # Most DAG files never need it.
 
         options = {"mcp_conn_id": self._conn_id, "task_id": "sync"} | options
-        task = MCPSyncOperator(**options)
+        task = MCPSyncOperator(
+            for_each=for_each,
+            key=key,
+            create=create,
+            update=update,
+            delete=delete,
+            lookup=lookup,
+            state_path=state_path,
+            **options,
+        )
         calls = [call for call in (task.create, task.update, task.delete) if call]
         for call in calls:
             self._checker_of(call.tool).check_built(call.building, {}, call.bulk)

@@ -174,7 +174,7 @@ class Batch:
             calls=calls,
             lanes=self.lanes,
             finisher=self.finisher,
-            on_end=partial(self._keep, start),
+            on_end=partial(self._keep, calls, start),
             keeper=self.ledger,
             bulk=self.bulk,
             reuse=self.reuse,
@@ -187,9 +187,12 @@ class Batch:
             self.ledger.plan(planned, is_next_page=start > 0)
         return self._run
 
-    def _keep(self, start: int, index: int, ending: Finished | MCPError) -> None:
+    def _keep(self, calls: list[CallState], start: int, index: int, ending: Finished | MCPError) -> None:
         if isinstance(ending, MCPError):
-            self.endings[start + index] = Failure(type(ending).__name__, str(ending)[:_MAX_MESSAGE])
+            has_written = calls[index].may_have_written and calls[index].outcome is not Outcome.FAILED
+            self.endings[start + index] = Failure(
+                type(ending).__name__, str(ending)[:_MAX_MESSAGE], has_written
+            )
             return
         self.endings[start + index] = ending
         if ending.files:

@@ -88,13 +88,19 @@ class Bulk:
             given = f"{len(results)} results" if isinstance(results, list) else "no list"
             raise UnreadableReply(
                 f"{self._results or 'the reply'} gives {given} for {count} rows, so no result can be "
-                f"matched with its row: {show(value)}"
+                f"matched with its row, though the call has run. Mend results, and clear the task: "
+                f"{show(value)}"
             )
         return results
 
     def has_failed(self, result: Any, call: CallState) -> bool:
-        if self._failed:
-            return self._failed.holds(result)
+        if self._failed and self._failed.holds(result):
+            return True
+        # A misspelt failed reads nothing that the result has, and would let every failure pass.
+        if self._failed and not (
+            isinstance(result, dict) and self._failed.fields_read().isdisjoint([None, *result])
+        ):
+            return False
         if not isinstance(result, dict):
             return result is False and not call.only_reads
         if call.only_reads:

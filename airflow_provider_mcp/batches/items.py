@@ -27,6 +27,8 @@ class Item(Struct):
 class Failure(Struct):
     type: str
     message: str
+    # The write has run or may have, so its row must not be sent again unawares.
+    may_have_written: bool = False
 
 
 Ending = Finished | Failure | None
@@ -79,7 +81,8 @@ def indexed_results(endings: Iterable[Ending]) -> Iterator[dict[str, Any]]:
 
 
 def reject(index: int | None, row: Any, failure: Failure) -> dict[str, Any]:
-    return {"row": row, "index": index, "type": failure.type, "message": failure.message}
+    kind = MCPOutcomeUnknownError.__name__ if failure.may_have_written else failure.type
+    return {"row": row, "index": index, "type": kind, "message": failure.message}
 
 
 def as_object(row: Any) -> dict[str, Any]:

@@ -50,7 +50,7 @@ class BatchRun:
     finished: set[int] = field(default_factory=set)
     failures: dict[int, MCPError] = field(default_factory=dict)
     reused: int = 0
-    # The rows of the bulk calls that failed as a whole.
+    # The rows of the bulk writes that failed as a whole.
     failed_together: set[int] = field(default_factory=set)
 
     def pending(self) -> list[int]:
@@ -96,7 +96,8 @@ class BatchRun:
             await self.run(caller)
 
     async def _send(self, caller: Caller, indexes: list[int]) -> None:
-        size = self.bulk.size if self.bulk else 1
+        # One bad row may have failed a whole call, and would fail it again.
+        size = self.bulk.size if self.bulk and self.failed_together.isdisjoint(indexes) else 1
         units = [indexes[start : start + size] for start in range(0, len(indexes), size)]
         await self.lanes.run(caller, units, partial(self._send_unit, caller), self._flush)
 
@@ -141,17 +142,23 @@ class BatchRun:
             finished = await self._finish(caller, carrier, await caller.call_among_many(carrier))
             with caller.scope(carrier).failures():
                 results = bulk.results_in(finished.value, len(calls), only_reads=carrier.only_reads)
-        except MCPError as error:
+        except MCPError as fault:
+            error: MCPError = fault
+            # Such an error does not say which of the rows were written.
+            is_unknown = carrier.outcome is Outcome.FAILED and not carrier.only_reads and len(calls) > 1
+            if is_unknown:
+                said = "one error came for all the rows of a call, so some may have been written."
+                error = MCPOutcomeUnknownError(f"{said} If none was, say so with retry_if. {fault}")
+                self.failed_together.update(indexes)
             for place, (index, call) in enumerate(zip(indexes, calls, strict=True)):
                 if carrier.may_have_run:
                     call.advance(Stage.SENT)
                 if carrier.outcome is Outcome.FINISHED:  # Once the task is mended, it reads the answer.
                     call.advance(Stage.ANSWERED)
                     call.answer, call.place = carrier.answer, (place, len(calls))
-                elif carrier.outcome is Outcome.FAILED:
+                elif carrier.outcome is Outcome.FAILED and not is_unknown:
                     call.advance(Stage.FAILED)
                     call.reason = str(error).partition(": ")[2][:_KEPT_REASON]
-                    self.failed_together.update([index] * (len(calls) > 1))
                 self._end(index, error)
             return
         for index, call, result in zip(indexes, calls, results, strict=True):

@@ -9,7 +9,7 @@ from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPArgumentError
 from airflow_provider_mcp.files.row_file import SUFFIXES
-from airflow_provider_mcp.hooks.running import current_try, current_warnings
+from airflow_provider_mcp.hooks.running import current_try
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import container_or_text, from_json
@@ -42,7 +42,7 @@ def rows_from(source: Any) -> Iterator[Any]:
 
 def with_columns_checked(rows: Iterable[Any], source: Any, *expressions: Expression) -> Iterator[Any]:
     """A column that no row has would read as null in all of them. It is told of after the last row."""
-    missing = {name: one for one in expressions for name in one.fields_read() if name not in (None, "_id")}
+    missing = {name: one for one in expressions for name in one.fields_needed() if name != "_id"}
     read, columns = set(missing), set[str]()
     for row in rows:
         if missing and isinstance(row, dict):
@@ -50,12 +50,11 @@ def with_columns_checked(rows: Iterable[Any], source: Any, *expressions: Express
             missing = {name: one for name, one in missing.items() if name not in row}
         yield row
     for name, expression in missing.items() if columns else ():
-        said = f"{expression} reads {name!r}, which no row of for_each has."
-        hint = did_you_mean(str(name), columns - read)
-        # In JSON an optional field may well be missing from all of a few rows.
-        if hint or str(file_of(source)).lower().endswith(".parquet"):
-            raise MCPArgumentError(said + (hint or f" They have: {', '.join(sorted(columns)[:20])}."))
-        current_warnings().add(said)
+        hint = did_you_mean(name, columns - read) or f" They have: {', '.join(sorted(columns)[:20])}."
+        raise MCPArgumentError(
+            f"{expression} reads {name!r}, which no row of for_each has, so nothing was sent.{hint} "
+            f"If it may be missing from all rows, write {name} || `null`."
+        )
 
 
 def _rows_in_file(path: Any) -> Iterator[Any]:

@@ -69,7 +69,7 @@ class ErrorScope(Struct):
     tally: Callable[[], Tally] | None = None
 
     def __str__(self) -> str:
-        if self.call is None:
+        if self.call is None or self.tally:
             return f"Connection {self.conn_id!r}"
         return f"{self.noun} {self.call.spec.tool!r} on connection {self.conn_id!r}"
 

@@ -23,6 +23,7 @@ from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.parsers.base import stable_repr
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
+from airflow_provider_mcp.results.failure_signs import plain
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.schema.tool import Use
@@ -33,6 +34,19 @@ log = logging.getLogger(__name__)
 MAX_ROUNDS = 4
 # A deferral costs more than a wait of this length.
 LONGEST_WAIT_IN_WORKER = 10.0
+_OF_A_PARTIAL_SEARCH = {
+    *(
+        "error",
+        "errors",
+        "timedout",
+        "incomplete",
+        "incompleteresults",
+        "incompletesearch",
+        "partial",
+        "truncated",
+    ),
+    *("hasmore", "nextcursor", "nextpagetoken"),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,6 +116,13 @@ class Lookup:
         found = self._finding.pick(value)
         if found is not None and found is not False and found not in ("", [], {}):
             return found
+        fields = value.items() if isinstance(value, dict) else ()
+        if sign := next(
+            (name for name, said in fields if said and plain(name) in _OF_A_PARTIAL_SEARCH), None
+        ):
+            raise MCPOutputError(
+                f"it found nothing, but {sign!r} says that it has not searched all: {show(value)}"
+            )
         if name := self._finding.misspelt_in(value):
             raise MCPOutputError(f"{self._finding} reads {name!r}, which this result lacks: {show(value)}")
         return None

@@ -41,7 +41,9 @@ class MCPManyCallsOperator(MCPWritingOperator):
         if options.get("rate_limit") is not None:
             positive("rate_limit", options["rate_limit"])
         for name in ("max_failures", "max_deletes"):
-            if (most := options.get(name)) is not None and not (type(most) in (int, float) and most >= 0):
+            if (most := options.get(name)) is not None and not (
+                type(most) in (int, float) and most >= 0 and (most < 1 or not most % 1 > 0)
+            ):
                 raise MCPConfigError(f"{name} must be a count, or a share below 1, got {most!r}.")
         if options.get("on_error") not in ("fail", "collect", None):
             raise MCPConfigError(f"on_error must be 'fail' or 'collect', got {options['on_error']!r}.")

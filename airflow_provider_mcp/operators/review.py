@@ -17,7 +17,7 @@ from airflow_provider_mcp.hooks.task_try import TaskTry
 from airflow_provider_mcp.records.record import CallRecord, push_record
 from airflow_provider_mcp.results.excerpts import escape_markdown, plain_text
 from airflow_provider_mcp.results.storable import make_storable
-from airflow_provider_mcp.secrets.masking import Preview, with_secret_arguments
+from airflow_provider_mcp.secrets.masking import Preview, masked_whole, with_secret_arguments
 from airflow_provider_mcp.state.folder import Folder
 from airflow_provider_mcp.state.paths import storage_path
 from airflow_provider_mcp.state.plan import KeptPlan
@@ -45,7 +45,9 @@ def publish(plan: Plan, plan_path: Any, ti: Any, record: CallRecord) -> dict[str
     uri = None
     if plan_path is not None:
         with RowFile(plan_path, ti, option="plan_path") as file:
-            uri = file.write_all(plan.lines)["uri"]
+            uri = file.write_all(
+                masked_whole(line, with_secret_arguments(record.secrets, line)) for line in plan.lines
+            )["uri"]
     sample = [
         Preview(line, with_secret_arguments(record.secrets, line), characters=1000).value
         for line in plan.sample or islice(plan.lines, SAMPLE_CALLS)

@@ -45,6 +45,10 @@ class MCPWritingOperator(MCPCallOperator):
         super().check_options(options)
         if not isinstance(options.get("lookup"), Lookup | None):
             raise MCPConfigError(f"lookup must be a Lookup, got a {type(options['lookup']).__name__}.")
+        writers = [options.get(name) for name in ("create", "update", "delete")]
+        tools = [options.get("tool"), *(getattr(call, "tool", None) for call in writers)]
+        if (lookup := options.get("lookup")) and lookup.tool in tools:
+            raise MCPConfigError(f"a lookup must only read, and {lookup.tool!r} is the tool that writes.")
 
     def execute(self, context: Context) -> Any:
         return self._run(context, Resumption(self._deadline()))

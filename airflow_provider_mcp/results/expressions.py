@@ -77,6 +77,10 @@ class Expression:
         """The value's top-level fields that the expression reads. None stands for the whole value."""
         return set(_fields_read(self._compiled.parsed))
 
+    def fields_needed(self) -> set[str]:
+        """Those of ``fields_read`` for whose absence it does not provide, as ``||`` and ``not_null`` do."""
+        return {name for name in _fields_read(self._compiled.parsed, is_needed=True) if name is not None}
+
     def names_built(self) -> list[str] | None:
         """The fields of the object that it builds, if they are plain to see."""
         tree = self._compiled.parsed
@@ -131,17 +135,21 @@ def _misfit(needed: type, met: Any, whole: Any) -> str:
     return f"{said} If that text holds the data, give the task a parser." if isinstance(met, str) else said
 
 
-def _fields_read(node: Any) -> Iterator[str | None]:
+def _fields_read(node: Any, *, is_needed: bool = False) -> Iterator[str | None]:
     kind, children = node["type"], node["children"]
+    if is_needed and (
+        kind == "or_expression" or (kind == "function_expression" and node["value"] == "not_null")
+    ):
+        return
     if kind == "field":
         yield node["value"]
     elif kind in ("current", "identity", "index", "slice"):
         yield None
     elif kind in ("subexpression", "index_expression", "pipe", "flatten") or kind.endswith("projection"):
-        yield from _fields_read(children[0])  # The others read what the first one gives.
+        yield from _fields_read(children[0], is_needed=is_needed)  # The others read what it gives.
     elif kind != "expref":
         for child in children:
-            yield from _fields_read(child)
+            yield from _fields_read(child, is_needed=is_needed)
 
 
 def _first_list(node: Any) -> Any:

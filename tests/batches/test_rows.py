@@ -8,7 +8,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_mcp import Bulk, MCPBatchOperator, MCPToolOperator
-from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConfigError, MCPOutputError, MCPToolError
+from airflow_provider_mcp.exceptions import (
+    MCPArgumentError,
+    MCPConfigError,
+    MCPOutcomeUnknownError,
+    MCPOutputError,
+    MCPToolError,
+)
 from tests.dag_runs import clear_and_run, new_dag
 from tests.servers.scripted import structured, text
 
@@ -43,6 +49,7 @@ def test_each_row_comes_out_in_order_with_its_result_or_null(enrich):
         ROWS[2] | {"place": {"q": "Rome", "lang": "en"}},
     ]
     assert enrich([]) == []
+    assert enrich(ROWS[:1], row_arguments="{q: town, lang: lang || 'en'}", select="lang")[0]["result"] == "en"
     assert enrich(["Oslo"], row_arguments="{q: @}", select="q") == [{"value": "Oslo", "result": "Oslo"}]
 
 
@@ -76,6 +83,7 @@ def test_results_do_not_pile_up_in_memory(enrich, server, tmp_path):
     ("rows", "options", "said"),
     [
         (ROWS, {"row_arguments": "{q: twon}"}, "Did you mean 'town'"),
+        (ROWS, {"row_arguments": "{q: town, lang: dialect}"}, "no row of for_each has"),
         (ROWS, {"into": "id"}, "which its result would replace"),
         (ROWS, {"row_arguments": "town"}, "must build an object"),
         ([*ROWS, {"town": None}], {}, "item 3"),
@@ -192,6 +200,24 @@ class TestBulk:
         assert [row["result"] for row in rows] == [{"id": "Oslo"}, None, {"id": "Rome"}]
         assert server.executions["create"] == 2
         assert "bad" in lines(tmp_path / "r.jsonl")[0]["message"]
+
+    def test_misspelt_failed_lets_no_failure_pass(self, enrich, made):
+        rows = enrich(
+            ROWS,
+            tool="create",
+            bulk=Bulk("rows", size=3, results="results", failed="eror"),
+            on_error="collect",
+        )
+        assert [row["result"] for row in rows] == [{"id": "Oslo"}, None, {"id": "Rome"}]
+
+    @pytest.mark.parametrize("reply", [text("row 2 is bad") | {"isError": True}, structured({"results": []})])
+    def test_rows_that_may_have_been_written_cannot_be_fed_back(self, enrich, server, tmp_path, reply):
+        server.add_tool("create", lambda _: reply)
+        with pytest.raises((MCPOutcomeUnknownError, MCPOutputError)):
+            enrich(ROWS[:2], tool="create", bulk=self.BULK, rejects_path=tmp_path / "r.jsonl")
+        with pytest.raises(MCPArgumentError, match="may have run"):
+            enrich(str(tmp_path / "r.jsonl"), tool="create", bulk=self.BULK)
+        assert server.executions["create"] == 1
 
     def test_rejects_in_a_reply_that_is_not_read_are_an_error(self, enrich, made):
         with pytest.raises(MCPOutputError, match="give Bulk the option results"):

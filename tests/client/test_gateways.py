@@ -6,12 +6,19 @@ import socket
 import ssl
 import sys
 import threading
+import time
 
 import pytest
 import trustme
 
 from airflow_provider_mcp import MCPHook
-from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError, MCPError, MCPOutcomeUnknownError
+from airflow_provider_mcp.exceptions import (
+    MCPAuthError,
+    MCPConfigError,
+    MCPConnectionError,
+    MCPError,
+    MCPOutcomeUnknownError,
+)
 from tests.servers.authority import CLIENT, SECRET, Authority
 from tests.servers.scripted import ScriptedServer
 
@@ -232,3 +239,57 @@ def test_socks_proxy_names_the_package_that_it_needs(connect, server, monkeypatc
     monkeypatch.delitem(sys.modules, "httpcore._async.socks_proxy", raising=False)
     with pytest.raises(MCPConfigError, match=re.escape("httpx[socks]")):
         MCPHook(connect(server.url, proxy=server.origin.replace("http", "socks5"))).call_tool("write")
+
+
+@pytest.mark.parametrize("fault", ["drop", "hang"])
+def test_write_whose_tunnel_never_opens_has_not_run(server, secure, quick_retries, fault):
+    def tunnel(request):
+        if secure.seen("tools/list"):
+            return getattr(request, fault)() or True
+        request.close_connection = True
+        with socket.create_connection(secure.server_address) as behind:
+            request.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {behind: request.connection, request.connection: behind}
+            while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+                other[source].sendall(data)
+        return True
+
+    server.gate = tunnel
+    secure.script(
+        "tools/list", lambda request: request.answer({"tools": [secure.tools["write"]]}, connection="close")
+    )
+    hook = MCPHook(secure.conn("/mcp", proxy=server.origin), call_timeout=3)
+    with pytest.raises(MCPConnectionError, match=r"cannot connect|could not be sent"):
+        hook.call_tool("write")
+    assert secure.seen("tools/list")
+    assert not secure.calls
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "is_direct"), [("example.com, 127.0.0.0/8", True), ("10.0.0.0/8", False)]
+)
+def test_no_proxy_takes_ranges(conn, server, monkeypatch, no_proxy, is_direct):
+    monkeypatch.setenv("HTTP_PROXY", server.origin)
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    MCPHook(conn).call_tool("write")
+    assert server.seen("tools/call")[0].path == ("/mcp" if is_direct else server.url)
+
+
+def test_connection_is_not_used_as_gunicorn_closes_it(conn, server):
+    with MCPHook(conn).session() as session:
+        session.call_tool("write")
+        time.sleep(1.5)
+        session.call_tool("write")
+    assert len({request.client_address for request in server.seen("tools/call")}) == 2
+
+
+def test_ca_in_the_systems_store_is_trusted(connect, monkeypatch):
+    ca, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    ca.issue_cert("127.0.0.1").configure_cert(tls)
+    monkeypatch.setattr(
+        ssl.SSLContext, "set_default_verify_paths", lambda context: ca.configure_trust(context)
+    )
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    with ScriptedServer(tls=tls) as server:
+        assert MCPHook(connect(server.url)).call_tool("write", {"a": 1}).value == {"a": 1}

@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from airflow_provider_mcp import MCPHook, MCPToolOperator
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError, MCPConnectionError
 from airflow_provider_mcp.state.sign_in import SignInStore
+from airflow_provider_mcp.state.store import StateUnreadable
 from tests.conftest import COMMAND
 from tests.dag_runs import new_dag
 from tests.servers.authority import CLIENT, SECRET, Authority
@@ -177,15 +178,22 @@ def test_sign_in_is_stored_encrypted_and_rotated_by_tasks(signed_in, authority, 
 
 def test_one_of_four_processes_refreshes(signed_in, authority, server):
     def until_all_were_refused():
-        refused = {request.client_address for request in server.requests if request.headers["authorization"]}
-        return len(refused) >= 4 or (time.sleep(0.1), until_all_were_refused())
+        while sum(bool(request.headers["authorization"]) for request in server.requests) < 4:
+            time.sleep(0.1)
 
     authority.access.clear()
     server.requests.clear()
     authority.before_token = until_all_were_refused
     command = [COMMAND, "call", signed_in, "write"]
+    env = os.environ | {
+        f"AIRFLOW_CONN_{signed_in.upper()}": json.dumps(
+            {"conn_type": "mcp_server", "host": server.url, "extra": {"timeout": 120}}
+        )
+    }
     with ThreadPoolExecutor() as pool:
-        ends = list(pool.map(lambda _: subprocess.run(command, capture_output=True, text=True), range(4)))
+        ends = list(
+            pool.map(lambda _: subprocess.run(command, env=env, capture_output=True, text=True), range(4))
+        )
     assert [end.returncode for end in ends] == [0] * 4, [end.stderr for end in ends]
     assert (grant_types(authority).count("refresh_token"), server.executions["write"]) == (1, 4)
 
@@ -203,7 +211,13 @@ def test_any_refusal_makes_it_look_for_a_newer_token(signed_in, authority, serve
 
 
 def test_secret_is_withheld_while_the_noted_issuer_cannot_be_read(machine, authority, monkeypatch):
-    monkeypatch.setattr("airflow_provider_mcp.compat.storage.get_variable", lambda key: 1 / 0)
+    def fails_after_the_first_look(name):
+        looks.append(name)
+        if len(looks) % 2 == 0:
+            raise StateUnreadable("the database is away.")
+
+    looks = []
+    monkeypatch.setattr("airflow_provider_mcp.state.store.read", fails_after_the_first_look)
     monkeypatch.setattr("airflow_provider_mcp.client.retry.FIRST_DELAY", 0.005)
     with pytest.raises(MCPConnectionError, match="no credentials were sent"):
         MCPHook(machine()).list_tools()

@@ -67,12 +67,12 @@ def test_plan_only_sends_nothing_and_tells_no_outlet(run_dag, server, conn, tmp_
         )
         MCPToolOperator(task_id="one", arguments={"n": 1})
     run = run_dag(dag)
-    plan = run.value("many")
+    plan, masked = run.value("many"), [item | {"password": "***"} for item in items]
     assert (plan["calls"], plan["rejected"], len(plan["sample"])) == (12, 1, 10)
     assert plan["sample"][0]["arguments"] == {"n": 0, "password": "***"}
     assert [
         json.loads(line)["arguments"] for line in (tmp_path / "p.jsonl").read_text().splitlines()
-    ] == items
+    ] == masked
     assert run.value("one")["sample"] == [{"tool": "write", "arguments": {"n": 1}}]
     assert not server.calls
     with create_session() as session:

@@ -71,9 +71,17 @@ def test_misspelt_found_does_not_pass_for_an_absence(server, conn, made, found):
     assert len(made) == 1
 
 
+def test_search_that_was_cut_short_does_not_pass_for_an_absence(server, conn, made):
+    server.handlers["search"] = lambda _: structured({"hits": [], "errors": ["shard timeout"]})
+    server.script("tools/call", LOST)
+    with pytest.raises(MCPOutcomeUnknownError, match="has not searched all"):
+        tool(conn).execute({})
+    assert len(made) == 1
+
+
 def test_lookup_that_cannot_serve_is_refused_before_the_write(server, conn, made):
     server.add_tool("purge", annotations={"destructiveHint": True})
-    for name in ("serach", "purge"):
+    for name in ("serach", "purge", "create"):
         with pytest.raises(MCPConfigError, match=name):
             tool(conn, lookup=lookup(tool=name)).execute({})
     assert not server.calls

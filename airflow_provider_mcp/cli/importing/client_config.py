@@ -11,11 +11,21 @@ from typing import Any
 from dotenv import dotenv_values
 
 from airflow_provider_mcp.cli.importing.values import Question, Values
+from airflow_provider_mcp.client.auth.options import OAuthOptions
 from airflow_provider_mcp.client.extras import Extras, squeezed
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.schema.suggestions import nearest
 
 _READ = {"type", "transport", "url", "serverurl", "httpurl", "headers", "oauth", "auth"}
 _READ |= {"command", "args", "env", "envfile", "cwd"}
+# Codex's own, and the lists of tools that become a policy.
+_READ |= {"envvars", "httpheaders", "envhttpheaders", "bearertoken", "bearertokenenvvar", "startuptimeoutsec"}
+_ALLOWING, _DENYING = ("enabledtools", "includetools", "allowedtools"), ("disabledtools", "excludetools")
+_READ |= {*_ALLOWING, *_DENYING}
+_OAUTH_NAMES = {squeezed(name): name for name in OAuthOptions.__struct_fields__}
+_SHELLS = {"sh", "bash", "zsh", "dash", "cmd", "powershell", "pwsh"}
+# A dollar elsewhere may be part of a password, or be meant for a shell.
+_BARE = r"^((?:--?[\w-]+=)?|(?i:bearer|basic|token) )\$([A-Z_][A-Z0-9_]*)(?=$|/)"
 _QUIETLY_IGNORED = {"disabled", "enabled", "description", "name", "gallery", "version"}
 
 
@@ -26,12 +36,81 @@ def client_entry(given: Any, values: Values, *, inputs: Any, workspace: Path) ->
         values.notes.append(f"These settings are not imported: {', '.join(map(repr, ignored))}.")
     read = {squeezed(key): value for key, value in given.items() if squeezed(key) in _READ}
     expander, left = _Expander(values, inputs, workspace), _left_to_the_program(read)
+    is_shell = os.path.basename(str(read.get("command"))) in _SHELLS
+    read = {key: value if key == "args" and is_shell else _braced(value) for key, value in read.items()}
     entry = {key: expander.expanded(value, left if key == "args" else ()) for key, value in read.items()}
     entry = Extras(entry).given
+    _take_codex_settings(entry, values)
+    _take_tool_lists(entry, values)
+    _drop_unknown_oauth(entry, values)
     values.require_all()
     if "command" in entry:
         _place(entry, workspace)
     return entry
+
+
+def _braced(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _braced(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return list(map(_braced, value))
+    return re.sub(_BARE, r"\1${\2}", value) if isinstance(value, str) else value
+
+
+def _take_codex_settings(entry: dict[str, Any], values: Values) -> None:
+    extras = Extras(entry)
+    # Codex leaves out a header or a variable that is not set.
+    named = {
+        "headers": extras.mapping("envhttpheaders"),
+        "env": {name: name for name in extras.words("envvars")},
+    }
+    more = {
+        kind: {name: value for name, variable in names.items() if (value := values.variable(variable, ""))}
+        for kind, names in named.items()
+    }
+    variable = extras.text("bearertokenenvvar")
+    if token := values.variable(variable, None) if variable else extras.text("bearertoken"):
+        more["headers"]["Authorization"] = f"Bearer {token}"
+    more["headers"] |= extras.mapping("httpheaders")
+    entry |= {kind: extras.mapping(kind) | found for kind, found in more.items() if found}
+    if "startuptimeoutsec" in entry:
+        entry["timeout"] = entry.pop("startuptimeoutsec")
+    for name in ("envvars", "httpheaders", "envhttpheaders", "bearertoken", "bearertokenenvvar"):
+        entry.pop(name, None)
+
+
+def _take_tool_lists(entry: dict[str, Any], values: Values) -> None:
+    extras, has_list = Extras(entry), not entry.keys().isdisjoint(_ALLOWING)
+    allowed, denied = (
+        [tool for name in names for tool in extras.words(name)] for names in (_ALLOWING, _DENYING)
+    )
+    for name in (*_ALLOWING, *_DENYING):
+        entry.pop(name, None)
+    if has_list:
+        entry["allowed_tools"] = [tool for tool in allowed if tool not in denied]
+    elif denied:
+        values.notes.append(
+            f"Tasks may call {', '.join(denied)}. To prevent that, set the extra 'allowed_tools'."
+        )
+
+
+def _drop_unknown_oauth(entry: dict[str, Any], values: Values) -> None:
+    if not isinstance(given := entry.get("oauth"), dict):
+        return
+    if given.pop("enabled", True) is False:
+        del entry["oauth"]
+        return
+    # One that is nearly an option stays, to be refused: a misspelt issuer would let the secret go anywhere.
+    known = {key for key in given if squeezed(key) in (*_OAUTH_NAMES, "scopes", "callbackport")}
+    if unknown := [
+        key for key in given if key not in known and not nearest(key, ["issuer", "client_secret"])
+    ]:
+        values.notes.append(f"These OAuth settings are not imported: {', '.join(map(repr, unknown))}.")
+    entry["oauth"] = {
+        key if key == "clientId" else _OAUTH_NAMES.get(squeezed(key), key): value
+        for key, value in given.items()
+        if key not in unknown
+    }
 
 
 def _left_to_the_program(entry: dict[str, Any]) -> Collection[str]:

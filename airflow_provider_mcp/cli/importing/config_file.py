@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -44,15 +45,16 @@ def servers_in(path: Path) -> list[Server]:
 
 
 def _document(path: Path) -> Any:
+    is_toml = path.suffix.lower() == ".toml"
     try:
-        return _parsed(path.read_text(encoding="utf-8-sig"))
+        return (tomllib.loads if is_toml else _parsed)(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise MCPConfigError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeError:
         raise MCPConfigError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         cause = str(error).replace("<string>:", "line ").rstrip(".")
-        raise MCPConfigError(f"{path} is not valid JSON: {cause}.") from None
+        raise MCPConfigError(f"{path} is not valid {'TOML' if is_toml else 'JSON'}: {cause}.") from None
 
 
 def _parsed(text: str) -> Any:
@@ -78,7 +80,7 @@ def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 def _workspace(path: Path) -> Path:
     """A project's file belongs to its project. A user's own file applies to wherever they work."""
     folder = path.absolute().parent.resolve()
-    if folder.name in (".vscode", ".cursor") and folder.parent != Path.home().resolve():
+    if folder.name in (".vscode", ".cursor", ".codex", ".gemini") and folder.parent != Path.home().resolve():
         return folder.parent
     return folder if path.name == ".mcp.json" else Path.cwd()
 

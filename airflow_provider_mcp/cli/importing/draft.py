@@ -29,7 +29,9 @@ class Draft:
 
 def draft_of(conn_id: str, entry: dict[str, Any], given_secrets: set[str]) -> Draft:
     url, extras = read_entry(entry)
-    extras = {name: value for name, value in extras.items() if value not in ({}, [])}
+    extras = {
+        name: value for name, value in extras.items() if value not in ({}, []) or name == "allowed_tools"
+    }
     if not url and "command" not in extras:
         raise MCPConfigError("it has neither a 'command' nor a 'url'.")
     settings = read_settings(ConnectionFields(conn_id=conn_id, host=url, extra=json.dumps(extras)))

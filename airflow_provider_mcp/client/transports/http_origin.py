@@ -77,6 +77,7 @@ class HttpOrigin:
             exchange.sent &= isinstance(fault, MCPOutcomeUnknownError)  # Otherwise it did not connect.
             raise fault from None
         except asyncio.CancelledError:
+            exchange.sent &= lane.has_left
             # Cancelled between connecting and sending, httpcore leaves the connection open.
             await lane.close()
             raise

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ipaddress
 import os
 import socket
 import ssl
 import urllib.request
+from contextlib import suppress
 
 import httpcore
 import httpx
@@ -39,6 +41,8 @@ def tls_context(settings: Settings, url: httpx.URL) -> ssl.SSLContext:
     try:
         if isinstance(settings.verify, bool):
             context = httpx.create_ssl_context(verify=settings.verify)
+            if settings.verify and not (os.getenv("SSL_CERT_FILE") or os.getenv("SSL_CERT_DIR")):
+                context.load_default_certs()  # A company's CA is in the system's store, and not in certifi's.
         elif os.path.isdir(settings.verify):
             context = ssl.create_default_context(capath=settings.verify)
         else:
@@ -54,13 +58,21 @@ def tls_context(settings: Settings, url: httpx.URL) -> ssl.SSLContext:
 
 def proxy_for(settings: Settings, url: httpx.URL) -> httpx.Proxy | None:
     proxy = settings.proxy
-    if proxy is None and not urllib.request.proxy_bypass(url.netloc.decode()):
+    if proxy is None and not (urllib.request.proxy_bypass(url.netloc.decode()) or _is_in_bypassed_range(url)):
         from_environment = urllib.request.getproxies()
         proxy = from_environment.get(url.scheme) or from_environment.get("all")
     try:
         return httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
     except (ValueError, httpx.InvalidURL):
         raise MCPConfigError("the proxy must be an http://, https:// or socks5:// URL.") from None
+
+
+def _is_in_bypassed_range(url: httpx.URL) -> bool:
+    for entry in urllib.request.getproxies().get("no", "").split(","):
+        with suppress(ValueError):  # One of the two is a name.
+            if ipaddress.ip_address(url.host) in ipaddress.ip_network(entry.strip(), strict=False):
+                return True
+    return False
 
 
 def proxy_name(proxy: httpx.Proxy) -> str:

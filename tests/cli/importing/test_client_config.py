@@ -171,3 +171,65 @@ def test_missing_file_is_explained(cli, project):
         "",
         "Error: none.json cannot be read: No such file or directory.\n",
     )
+
+
+CODEX = """
+model = "any"
+[mcp_servers.docs]
+command = "docs"
+env_vars = ["REGION", "UNSET_HERE"]
+startup_timeout_sec = 20
+enabled_tools = ["search", "purge"]
+disabled_tools = ["purge"]
+[mcp_servers.design]
+url = "https://example.com/mcp"
+bearer_token_env_var = "DESIGN_TOKEN"
+http_headers = { "X-Team" = "data" }
+env_http_headers = { "X-Region" = "REGION" }
+"""
+
+
+def test_codex_config(imported):
+    done = imported(CODEX, "--input", "REGION=eu", "--input", "DESIGN_TOKEN=t0k3n", name="config.toml")
+    assert done.extra("docs") == {
+        "command": "docs",
+        "env": {"REGION": "eu"},
+        "timeout": 20,
+        "allowed_tools": ["search"],
+    }
+    assert done.extra("design")["headers"] == {
+        "X-Region": "eu",
+        "Authorization": "Bearer t0k3n",
+        "X-Team": "data",
+    }
+
+
+def test_variable_without_braces_is_filled_in_where_it_is_plainly_one(imported):
+    servers = {
+        "plain": {
+            "command": "x",
+            "args": ["--key=$KEY", "$KEY/db"],
+            "env": {"A": "$KEY", "B": "pa$KEY", "C": "Bearer $KEY"},
+        },
+        "shell": {"command": "/bin/sh", "args": ["-c", "$KEY"]},
+    }
+    done = imported({"mcpServers": servers}, "--input", "KEY=k")
+    assert done.extra("plain")["args"] == ["--key=k", "k/db"]
+    assert done.extra("plain")["env"] == {"A": "k", "B": "pa$KEY", "C": "Bearer k"}
+    assert done.extra("shell")["args"] == ["-c", "$KEY"]
+
+
+def test_unknown_oauth_settings_are_named_and_left_out(imported):
+    oauth = {
+        "enabled": True,
+        "clientId": "c",
+        "scopes": ["a"],
+        "authServerMetadataUrl": "https://example.com/m",
+    }
+    url = "https://example.com/mcp"
+    done = imported(
+        {"mcpServers": {"a": {"url": url, "oauth": oauth}, "b": {"url": url, "oauth": {"isuer": url}}}}
+    )
+    assert done.extra("a")["oauth"] == {"grant": "authorization_code", "client_id": "c", "scope": ["a"]}
+    assert "'authServerMetadataUrl'" in done.err
+    assert "Did you mean 'issuer'?" in done.err
