@@ -5,23 +5,18 @@ from __future__ import annotations
 import math
 import re
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
 
-from airflow_provider_mcp import exceptions
-from airflow_provider_mcp.batches.items import reject
 from airflow_provider_mcp.client.call import CallSpec
 from airflow_provider_mcp.compat.private import is_cleared
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
 from airflow_provider_mcp.files.finish import Finished
 from airflow_provider_mcp.files.folder import Folder
 from airflow_provider_mcp.files.sources import rows_from, with_columns_checked
-from airflow_provider_mcp.files.spool import Spool
-from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.hooks.caller import BlockingCaller, Caller
 from airflow_provider_mcp.hooks.failures import reworded
 from airflow_provider_mcp.hooks.lookup import Lookup
@@ -33,14 +28,15 @@ from airflow_provider_mcp.records.record import CallRecord
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.secrets.masking import Preview
-from airflow_provider_mcp.state.store import Owner, Stored, named
 from airflow_provider_mcp.state.task import Place
-from airflow_provider_mcp.sync import source
+from airflow_provider_mcp.sync import report, source
 from airflow_provider_mcp.sync.call import Call
 from airflow_provider_mcp.sync.changes import Change, Changes
 from airflow_provider_mcp.sync.claim import Claim
+from airflow_provider_mcp.sync.plan import SyncPlan, approved_rows
 from airflow_provider_mcp.sync.run import SyncRun
-from airflow_provider_mcp.sync.state import SyncState
+from airflow_provider_mcp.sync.sending import SpecOf
+from airflow_provider_mcp.sync.state import SyncState, mark_of, marked_turn
 from airflow_provider_mcp.sync.table import Action
 
 if TYPE_CHECKING:
@@ -191,6 +187,7 @@ class MCPSyncOperator(MCPManyCallsOperator):
             raise MCPConfigError(
                 "another run has synced since the plan was made. Clear the task to plan anew."
             )
+        run.stamp_losses()
         self._fill(changes, granted)
         total = changes.state.table.source_size()
         changes.lanes.max_failures = math.inf if self.max_failures is None else self._failures_allowed(total)
@@ -201,8 +198,7 @@ class MCPSyncOperator(MCPManyCallsOperator):
         try:
             found = blocking.run(partial(self._find, run, record))
             if self._wants_plan(granted):
-                plan = blocking.run(partial(self._plan, run, found, before.get("id")))
-                self._stop_if_hopeless(changes)
+                plan = self._plan(run, found, before.get("id"), blocking)
                 asked = None if too_many else approval
                 if planned := self._review(context, record, plan, asked, resumption.deadline):
                     record.warnings.add(
@@ -211,15 +207,20 @@ class MCPSyncOperator(MCPManyCallsOperator):
                     return Finished(planned.value | {"too_many_deletes": bool(too_many)})
                 if too_many:
                     raise MCPConfigError(f"nothing was sent, since {too_many}")
-            if found:
-                self._refuse_older_rows(context, before, changes.state.run)
+            if found and (later := changes.state.later_run) and not (context and is_cleared(context["ti"])):
+                raise MCPConfigError(
+                    f"nothing was sent, since a later run has synced already ({later}), and this "
+                    "one's rows could undo that. To send them all the same, clear the task."
+                )
             blocking.run(lambda caller: run.send(caller, found))
         finally:
             if not self._only_plans:
                 changes.lanes.log()
                 counts = self._report(record, changes, unchanged)
-        record.details["sync"]["rejects"] = self._write_rejects(rejects, _rejects(changes))
-        self._judge(changes, counts)
+        record.details["sync"]["rejects"] = self._write_rejects(rejects, report.rejects_of(changes))
+        report.judge(
+            changes, counts, max_failures=self.max_failures, collects=self._collects, all_failed=ALL_FAILED
+        )
         changes.state.complete()
         return Finished(counts)
 
@@ -231,40 +232,23 @@ class MCPSyncOperator(MCPManyCallsOperator):
         blocking: BlockingCaller,
         stack: ExitStack,
     ) -> SyncRun:
-        ti, mark = context.get("ti"), None
+        ti = context.get("ti")
         place = Place.of(ti) if ti else Place("", str(time.time()), self.task_id)
         index = f"[{place.map_index}]" * (place.map_index >= 0)
         holder = f"task {place.task_id}{index} of DAG {place.dag_id} in run {place.run_id}"
-        claim = None if self._only_plans else Claim(folder, holder)
+        mark = mark_of(folder, place.dag_id, place.task_id) if self._task_try(context) else None
+        claim = None if self._only_plans else Claim(folder, holder, marked_turn(mark))
         if claim:
             stack.callback(claim.release)
             blocking.run(lambda _: claim.take(**resumption.paused))
-        if self._task_try(context):
-            name = named(
-                "mcp_sync", f"{place.dag_id}.{place.task_id}", [place.dag_id, place.task_id, folder.uri]
-            )
-            owner = Owner("sync", place.dag_id, place.task_id, written_at=int(time.time()))
-            mark = Stored(
-                Format.SYNC_MARK, name, owner, "Forget it with 'airflow-mcp state forget --only sync'."
-            )
         state = SyncState(folder, claim, mark)
         stack.push(partial(self._close, state))
         whose = {"connection": self.mcp_conn_id, "server": blocking.caller.server_id, "key": self.key}
         state.open(whose, can_rebuild=self.lookup is not None)
-        is_same = state.run.get("id") == holder and not state.run.get("is_complete")
         started = context["dag_run"].start_date if ti else None
-        state.begin(
-            {
-                "id": holder,
-                "task": [place.dag_id, place.task_id],
-                "started": started.timestamp() if started else time.time(),
-                "counts": Counter(state.run["counts"] if is_same else {}),
-            }
-        )
+        state.begin(holder, [place.dag_id, place.task_id], started.timestamp() if started else time.time())
         changes = Changes(state=state, calls=self._calls, lookup=self.lookup, lanes=self._lanes())
-        run = SyncRun(changes=changes, spec_of=self._spec_of_call(), **resumption.paused)
-        run.stamp_losses(claim.dead_until if claim else time.time())
-        return run
+        return SyncRun(changes=changes, spec_of=self._spec_of_call(), **resumption.paused)
 
     def _close(self, state: SyncState, kind: type[BaseException] | None, *_: object) -> None:
         try:
@@ -274,7 +258,7 @@ class MCPSyncOperator(MCPManyCallsOperator):
                 raise
             self.log.warning("The state was not stored to the end: %s", error)
 
-    def _spec_of_call(self) -> Any:
+    def _spec_of_call(self) -> SpecOf:
         options = vars(self)
         shapings = {id(call): call.shaping(options) for call in self._calls.values()}
 
@@ -293,27 +277,14 @@ class MCPSyncOperator(MCPManyCallsOperator):
 
     def _fill(self, changes: Changes, granted: Iterator[list[Any]] | None) -> None:
         key = Expression(self.key, option="key")
-        later = [one.building for one in (self.delete, self.lookup) if one]
         rows: Iterable[tuple[int, Any]]
         if granted is None:
             given = self._rendered("for_each")
-            read = key, *later, *(call.building for call in self._calls.values())
-            rows = enumerate(with_columns_checked(rows_from(given), given, *read))
+            read = [one.building for one in (*self._calls.values(), self.lookup) if one]
+            rows = enumerate(with_columns_checked(rows_from(given), given, key, *read))
         else:
-            changes.approved = approved = {}
-
-            def approved_rows() -> Iterator[tuple[int, Any]]:
-                for row, position, name, action, failure in granted:
-                    if failure:
-                        kind, message, is_own = failure
-                        changes.reject(name, getattr(exceptions, kind)(message), is_own=is_own)
-                    else:
-                        approved[name] = Action(action)
-                    yield from [(position, row)] * (position is not None)
-
-            rows = approved_rows()
-        kept = key.fields_read().union(*(one.fields_read() for one in later))
-        kept -= {"_id"} - key.fields_read() - (self.lookup.building.fields_read() if self.lookup else set())
+            rows = approved_rows(changes, granted)
+        kept = source.kept_fields(key, self.delete, self.lookup)
         source.fill(changes.state.table, rows, key, self.update or self.create, kept)
 
     async def _find(self, run: SyncRun, record: CallRecord, caller: Caller) -> list[Change]:
@@ -324,104 +295,24 @@ class MCPSyncOperator(MCPManyCallsOperator):
         await (run.wait_and_settle if self.approve and not self._only_plans else run.changes.settle)(caller)
         return await run.changes.find(caller)
 
-    async def _plan(self, run: SyncRun, found: list[Change], basis: str | None, caller: Caller) -> Plan:
-        changes, by_action = run.changes, Counter[str]()
-        lines: Spool[dict[str, Any]] = Spool()
-        samples: list[dict[str, Any]] = []
-        async for change, arguments in run.planned(caller, found):
-            tool = self._calls[change.action].tool
-            lines.append(
-                line := {
-                    "action": change.action.value,
-                    "key": change.key,
-                    "tool": tool,
-                    "arguments": arguments,
-                }
-            )
-            by_action[change.action] += 1
-            samples += [line] * (by_action[change.action] <= SAMPLE_CALLS // 2)
+    def _plan(self, run: SyncRun, found: list[Change], basis: str | None, blocking: BlockingCaller) -> Plan:
+        plan = SyncPlan(run, SAMPLE_CALLS // 2)
+        blocking.run(partial(plan.make, found))
+        if stopped_by := run.changes.lanes.stopped_by:
+            raise reworded(stopped_by[1], "The sync was stopped. ")
         if self._only_plans or self.approve:
             run.reject_unknown()
-        counts = _with_the_rest(changes, {f"{action}d": by_action[action] for action in Action})
-
-        def kept() -> Iterator[list[Any]]:
-            for one in lines:
-                yield [*changes.values_of(one["key"])[::-1], one["key"], one["action"], None]
-            for key, failure in changes.rejected.items():
-                said = [failure.type, failure.message, key not in changes.unsettled]
-                yield [*changes.values_of(key)[::-1], key, None, said]
-
-        return Plan(counts, lines, kept(), not len(lines), samples, basis)
-
-    def _refuse_older_rows(self, context: Context, before: dict[str, Any], now: dict[str, Any]) -> None:
-        is_older = (
-            before.get("task") == now["task"]
-            and before["started"] > now["started"]
-            and before["id"] != now["id"]
-        )
-        if is_older and not is_cleared(context["ti"]):
-            raise MCPConfigError(
-                f"nothing was sent, since a later run has synced already ({before['id']}), and this "
-                "one's rows could undo that. To send them all the same, clear the task."
-            )
+        counts = report.counts_of(run.changes, plan.counts)
+        return Plan(counts, plan.lines, plan.kept(), not len(plan.lines), plan.samples, basis)
 
     def _report(self, record: CallRecord, changes: Changes, unchanged: int) -> dict[str, int]:
-        counts = _with_the_rest(changes, {f"{action}d": changes.counts[f"{action}d"] for action in Action})
+        counts = report.counts_of(changes, changes.counts)
         counts["unchanged"] += unchanged
         shown = [
             {"index": one["index"], "type": one["type"], "message": one["message"]}
             | {"arguments": Preview(one["row"], record.secrets, characters=300).value}
-            for one in islice(_rejects(changes), RECORDED_FAILURES)
+            for one in islice(report.rejects_of(changes), RECORDED_FAILURES)
         ]
         record.errors = shown[:1] * len(changes.rejected)
         record.details["sync"] = counts | {"state": str(self.state_path), "failures": shown}
         return counts
-
-    def _stop_if_hopeless(self, changes: Changes) -> None:
-        if stopped_by := changes.lanes.stopped_by:
-            raise reworded(stopped_by[1], "The sync was stopped. ")
-
-    def _judge(self, changes: Changes, counts: dict[str, int]) -> None:
-        said = "{created} created, {updated} updated, {deleted} deleted and {rejected} rejected".format(
-            **counts
-        )
-        error, has_written = changes.first_error, counts["created"] + counts["updated"] + counts["deleted"]
-        if self.max_failures is not None and len(changes.rejected) > changes.lanes.max_failures:
-            opening = f"{said}, which is past max_failures={self.max_failures}. "
-        elif stopped_by := changes.lanes.stopped_by:
-            error, opening = stopped_by[1], f"The sync was stopped after {said}. "
-        elif changes.first_unsettled:
-            error, opening = (
-                changes.first_unsettled,
-                f"{said}, of which {len(changes.unsettled)} are not settled. ",
-            )
-        elif not self._collects:
-            opening = f"{said}. To let the task succeed with rejects, set rejects_path or max_failures. "
-        elif (
-            self.max_failures is None
-            and counts["rejected"] >= ALL_FAILED
-            and not (has_written or counts["unchanged"])
-        ):
-            opening = f"All {counts['rejected']} rows were rejected. To allow so many, set max_failures. "
-        else:
-            return
-        if error:
-            raise reworded(error, opening)
-
-
-def _with_the_rest(changes: Changes, counts: dict[str, int]) -> dict[str, int]:
-    table = changes.state.table
-    touched = (
-        counts["created"] + counts["updated"] + sum(table.row(key) is not None for key in changes.rejected)
-    )
-    return counts | {"unchanged": max(0, table.source_size() - touched), "rejected": len(changes.rejected)}
-
-
-def _rejects(changes: Changes) -> Iterator[dict[str, Any]]:
-    found = sorted((_position(changes, key), key) for key in changes.rejected)
-    return (reject(*changes.values_of(key), changes.rejected[key]) for _, key in found)
-
-
-def _position(changes: Changes, key: str) -> float:
-    row = changes.state.table.row(key)
-    return row.position if row else math.inf

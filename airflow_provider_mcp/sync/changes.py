@@ -137,14 +137,16 @@ class Changes:
             for one in changes
             if one.action is Action.DELETE and (record := table.get(one.key))
         }
-        held = set(table.holders(deleted.values()))
-        found = {
-            to_json(one.found) for one in changes if one.action is Action.UPDATE and one.found is not None
-        }
         ids = {key: to_json(record_id) for key, record_id in deleted.items() if record_id is not None}
+        leaving = set(ids.values())
+        for one in changes:
+            is_heir = one.action is Action.UPDATE and one.found is not None and to_json(one.found) in leaving
+            if is_heir and (row := table.row(one.key)):
+                self.state.put(one.key, Record(one.found, None, None, row.fields))
+        held = table.holders(deleted.values())
         for key in (key for key in ids if ids[key] in held):
             self.state.put(key, None)
-        return [one for one in changes if ids.get(one.key) not in held and ids.get(one.key) not in found]
+        return [one for one in changes if ids.get(one.key) not in held]
 
     def _approved_deletes(self) -> list[str]:
         assert self.approved is not None

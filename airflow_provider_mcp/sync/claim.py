@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 BEAT_SECONDS = 5.0
 DEAD_SECONDS = 30.0
+POLL_SECONDS = 1.0
 # A live holder shows by a new beat, so a longer wait than this is for a run that is at work.
 WAIT_IN_WORKER, PAUSE_SECONDS = 45.0, 60.0
 
@@ -39,11 +40,10 @@ def turn_of(name: str) -> int:
 class Claim:
     """``holder`` names the task instance, whose earlier tries are dead for sure."""
 
-    def __init__(self, folder: Folder, holder: str) -> None:
-        self._folder, self._holder = folder, holder
+    def __init__(self, folder: Folder, holder: str, past_turn: int = 0) -> None:
+        """The turn comes after ``past_turn``, so a state that is rebuilt is newer than the lost one."""
+        self._folder, self._holder, self._past_turn = folder, holder, past_turn
         self.turn, self._name = 0, ""
-        # Until when a run that has died may have been sending.
-        self.dead_until = time.time()
         self._released = threading.Event()
         self._beating = threading.Thread(target=self._beat, name="mcp-sync-claim", daemon=True)
 
@@ -54,7 +54,7 @@ class Claim:
                 raise Paused(time.time() + PAUSE_SECONDS, **paused)
             if other != told:
                 log.info("The state is in use by %s, so this task waits.", told := other)
-            await asyncio.sleep(random.uniform(0.2, 1))
+            await asyncio.sleep(random.uniform(0.2, 1) * POLL_SECONDS)
         self._beating.start()
 
     def confirm(self) -> None:
@@ -72,12 +72,12 @@ class Claim:
     def _try(self) -> str | None:
         """Return who is in the way."""
         names = self._folder.names()
-        dead = {name.removesuffix(".claim"): 0.0 for name in names if name.endswith(".claim")}
+        dead = [name.removesuffix(".claim") for name in names if name.endswith(".claim")]
         for name in dead:
-            holder, dead[name] = self._last_beat(name, names)
-            if holder != self._holder and dead[name] > time.time() - DEAD_SECONDS:
+            holder, beat = self._last_beat(name, names)
+            if holder != self._holder and beat > time.time() - DEAD_SECONDS:
                 return holder
-        self.turn = max(map(turn_of, names), default=0) + 1
+        self.turn = max([self._past_turn, *map(turn_of, names)]) + 1
         self._name = f"{self.turn:08}.{uuid.uuid4().hex[:12]}"
         self._write("claim")
         now = self._folder.names()
@@ -92,7 +92,6 @@ class Claim:
             return "another run"
         for name in dead:
             self._remove(name)
-        self.dead_until = min(time.time(), max(dead.values(), default=time.time()) + DEAD_SECONDS)
         return None
 
     def _last_beat(self, name: str, names: list[str]) -> tuple[str, float]:

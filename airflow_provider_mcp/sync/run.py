@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
@@ -30,14 +31,15 @@ class SyncRun:
     writes: Counter[Outcome] = field(default_factory=Counter)
     # How often it has waited for a lookup's lag.
     rounds: int = 0
-    _sends_alone: bool = False
+    # Whether a bulk call has failed as a whole, so that each row now gets a call of its own.
+    sends_alone: bool = False
 
-    def stamp_losses(self, dead_until: float) -> None:
-        """A write that a dead run has left under way may have left as late as that run's death."""
+    def stamp_losses(self) -> None:
+        """A dead run may have sent until just now, since its beats may have failed while it lived."""
         state = self.changes.state
         for key in state.table.doubted():
             if (record := state.table.get(key)) and record.lost_at is None:
-                state.put(key, replace(record, lost_at=dead_until))
+                state.put(key, replace(record, lost_at=time.time()))
 
     async def check_tools(self, caller: Caller) -> None:
         """A misspelt update is to fail on the first night, and not on the first that needs it."""
@@ -51,7 +53,7 @@ class SyncRun:
         """Return whether there was anything to search for."""
         if (until := self.changes.trusted_at()) is None or self.changes.lanes.is_stopped:
             return False
-        await pause(until + 0.001, rounds=self.rounds)
+        await pause(until + 0.001, rounds=self.rounds, sends_alone=self.sends_alone)
         await self.changes.settle(caller)
         return True
 
@@ -90,7 +92,7 @@ class SyncRun:
                 with caller.scope().failures():
                     await page.prepare(caller)
                 await page.send(caller)
-                self._sends_alone |= page.has_failed_together
+                self.sends_alone |= page.has_failed_together
                 self.changes.state.compact_if_due()
             self.rounds += 1
             if self.rounds > MAX_ROUNDS or lanes.is_stopped:
@@ -121,7 +123,7 @@ class SyncRun:
             for page in filter(
                 None, [own[:first], *(own[at : at + size] for at in range(first, len(own), size))]
             ):
-                yield Page(self.changes, page, self.spec_of, self.writes, alone=self._sends_alone)
+                yield Page(self.changes, page, self.spec_of, self.writes, alone=self.sends_alone)
 
     def reject_unknown(self) -> None:
         changes = self.changes

@@ -82,7 +82,8 @@ class Page:
             await self._run.run(caller)
         finally:
             for call, index in list(self._noted.items()):  # They were cut off.
-                self._close(index, call.outcome)
+                lacks_id = self._action is Action.CREATE and call.outcome is Outcome.FINISHED
+                self._close(index, Outcome.UNKNOWN if lacks_id else call.outcome)
         await self._state.flush()
 
     async def before_sending(self, calls: Sequence[CallState], conn_id: str, secrets: Secrets) -> None:
@@ -135,7 +136,10 @@ class Page:
         if self._action is Action.CREATE:
             return replace(after, doubt=Doubt.UPSERT if self._run.calls[index].idempotent else Doubt.CREATE)
         if self._action is Action.UPDATE:
-            return replace(after, digest=None, nulls=before.nulls if before else None)
+            # A field is surely null at the server only if it is so whether or not the update has run.
+            nulls = before.nulls if before else None
+            nulls = nulls and [path for path in nulls if path in (after.nulls or [])]
+            return replace(after, digest=None, nulls=nulls)
         assert before
         return replace(before, doubt=Doubt.DELETE, lost_at=None)
 
@@ -151,17 +155,12 @@ class Page:
                 raise
             self._close(index, Outcome.FINISHED)
             return
-        outcome = call.outcome
-        if (
-            outcome is Outcome.FAILED
-            and before
-            and before.doubt is Doubt.DELETE
-            and _IS_GONE.search(str(ending))
-        ):
+        # An error for a whole bulk call does not say which of its rows were written, or are missing.
+        outcome, is_together = call.outcome, index in self._run.failed_together
+        is_repeat = before and before.doubt is Doubt.DELETE
+        if is_repeat and outcome is Outcome.FAILED and not is_together and _IS_GONE.search(str(ending)):
             self._close(index, Outcome.FINISHED)  # The delete whose reply was lost has run.
             return
-        # An error for a whole bulk call does not say which of its rows were written.
-        is_together = index in self._run.failed_together
         self.has_failed_together |= is_together
         self._close(index, Outcome.UNKNOWN if is_together or outcome is Outcome.FINISHED else outcome)
         if outcome is Outcome.FINISHED:
@@ -185,8 +184,8 @@ class Page:
         elif outcome is Outcome.UNKNOWN:
             record = self._in_doubt(index)
             self._state.put(key, replace(record, lost_at=time.time() if record.doubt else None))
-        elif outcome is Outcome.FAILED and self._action is Action.UPDATE and self._before[index]:
-            self._state.put(key, self._in_doubt(index))  # It may have changed some fields before it failed.
+        elif outcome is Outcome.FAILED and self._action is Action.UPDATE and (before := self._before[index]):
+            self._state.put(key, replace(before, digest=None))  # It may have changed some fields first.
         else:
             self._state.put(key, self._before[index])
 

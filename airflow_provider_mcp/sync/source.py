@@ -14,6 +14,7 @@ import msgspec
 
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutputError
 from airflow_provider_mcp.files.spool import packed
+from airflow_provider_mcp.hooks.lookup import Lookup
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import text_of, to_json_lines
@@ -62,6 +63,12 @@ def fill(
             f"nothing was sent, since each row needs a {key} of its own: {'; '.join(faults)}. "
             "Rows count from 0."
         )
+
+
+def kept_fields(key: Expression, delete: Call | None, lookup: Lookup | None) -> set[str | None]:
+    """The columns that are needed once a row has left the source."""
+    kept = key.fields_read() | (lookup.building.fields_read() if lookup else set())
+    return kept | (delete.building.fields_read() - {ID} if delete else set())
 
 
 def key_text(value: Any) -> str | None:

@@ -14,8 +14,11 @@ from __future__ import annotations
 import asyncio
 import gzip
 import json
+import os
 import shutil
 import sqlite3
+import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -26,7 +29,7 @@ from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
 from airflow_provider_mcp.files.folder import Folder
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.results.json_text import from_json, to_json
-from airflow_provider_mcp.state.store import StateUnreadable, Stored
+from airflow_provider_mcp.state.store import Owner, StateUnreadable, Stored, named, reason_of
 from airflow_provider_mcp.sync.claim import Claim, turn_of
 from airflow_provider_mcp.sync.table import Record, Table
 
@@ -34,6 +37,16 @@ OWNER = "owner.json"
 _SNAPSHOT, _NOTES = ".sqlite.gz", ".notes.json"
 # Reading this many pages after a kill costs about as much as a snapshot.
 _MIN_PAGES, _RECORDS_FOR_A_PAGE = 500, 500
+
+
+def mark_of(folder: Folder, dag_id: str, task_id: str) -> Stored:
+    name = named("mcp_sync", f"{dag_id}.{task_id}", [dag_id, task_id, folder.uri])
+    owner = Owner("sync", dag_id, task_id, written_at=int(time.time()))
+    return Stored(Format.SYNC_MARK, name, owner, "Forget it with 'airflow-mcp state forget --only sync'.")
+
+
+def marked_turn(mark: Stored | None) -> int:
+    return turn_of(fields["snapshot"]) if mark and (fields := mark.get()) else 0
 
 
 class SyncState:
@@ -60,16 +73,30 @@ class SyncState:
             self._check_owner(owner)
         self._check_mark(snapshot, can_rebuild)
         self._load(snapshot, pages)
-        self.run = self.table.last_run
         if self._claim and owner:
             if not snapshot:
                 self.store_snapshot()
             if OWNER not in names:
                 self._folder.write(OWNER, json.dumps({"version": Format.SYNC_STATE.version} | owner).encode())
 
-    def begin(self, run: dict[str, Any]) -> None:
+    def begin(self, run_id: str, task: list[str], started: float) -> None:
         """The table goes on naming the run before, until this one has stored something."""
-        self.run = run
+        before = self.run
+        goes_on = before.get("id") == run_id and not before.get("is_complete")
+        newest = before["newest"] if before.get("task") == task else [started, run_id]
+        self.run = {
+            "id": run_id,
+            "task": task,
+            "started": started,
+            # The start and the id of the task's latest run that has stored something.
+            "newest": max(newest, [started, run_id]),
+            "counts": Counter(before["counts"] if goes_on else {}),
+        }
+
+    @property
+    def later_run(self) -> str | None:
+        started, run_id = self.run["newest"]
+        return str(run_id) if started > self.run["started"] and run_id != self.run["id"] else None
 
     def complete(self) -> None:
         """After this, a clear of the run counts from nothing."""
@@ -122,8 +149,7 @@ class SyncState:
         self._claim.confirm()
         self._folder.upload(name := self._next_name(_SNAPSHOT), packed)
         self._last, self._pages = name, 0
-        if self._mark:
-            self._mark.set({"snapshot": name})
+        self._set_mark(name)
         with suppress(MCPError):  # The next snapshot removes them.
             self._folder.remove(
                 *(
@@ -133,6 +159,15 @@ class SyncState:
                     or (0 < turn_of(one) < self._claim.turn and not one.endswith(".claim"))
                 )
             )
+
+    def _set_mark(self, snapshot: str) -> None:
+        try:
+            if self._mark:
+                self._mark.set({"snapshot": snapshot})
+        except Exception as error:  # Each Airflow has its own errors.
+            raise StateUnreadable(
+                f"Airflow cannot store its mark of the state {self._folder.uri}: {reason_of(error)}."
+            ) from None
 
     def _page(self) -> tuple[dict[str, Record | None], dict[str, Any]]:
         records, self._unstored = self._unstored, {}
@@ -163,7 +198,10 @@ class SyncState:
             with self._folder.reading(snapshot) as file, open(self.table.path, "wb") as copy:
                 shutil.copyfileobj(gzip.GzipFile(fileobj=file), copy, 2**20)
         with self._parsing(snapshot):
+            if snapshot and not os.path.getsize(self.table.path):
+                raise ValueError
             self.table.open()
+            self.run = self.table.last_run
         self._last, seen = snapshot, {snapshot}
         for name in pages:
             with self._folder.reading(name) as file:
@@ -175,7 +213,7 @@ class SyncState:
                     raise self._damaged(f"{page['after']} is missing")
                 for key, record in page["records"].items():
                     self.table.put(key, msgspec.convert(record, Record | None))
-                self.table.last_run = page["run"]
+                self.run = self.table.last_run = page["run"]
             seen.add(name)
             self._last = name
         self._pages = len(pages)  # Only now may close() take the table for the state.
