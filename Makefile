@@ -42,7 +42,7 @@ test-next:
 	$(MAKE) test VENV=.venv-next CONSTRAINTS=/dev/null OVERRIDES=constraints/next.overrides
 
 test-faults: $(INSTALLED)
-	FAULT_WRITES=10000 FAULT_HISTORIES=10000 $(BIN)/python -m pytest tests/faults $(ARGS)
+	FAULT_WRITES=10000 FAULT_HISTORIES=10000 FAULT_NIGHTS=100 $(BIN)/python -m pytest tests/faults $(ARGS)
 
 test-peers: $(INSTALLED)
 	tests/peers/install $(BIN)/uv
