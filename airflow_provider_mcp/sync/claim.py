@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 
 BEAT_SECONDS = 5.0
 DEAD_SECONDS = 30.0
-POLL_SECONDS = 1.0
 # A live holder shows by a new beat, so a longer wait than this is for a run that is at work.
 WAIT_IN_WORKER, PAUSE_SECONDS = 45.0, 60.0
 
@@ -54,7 +53,7 @@ class Claim:
                 raise Paused(time.time() + PAUSE_SECONDS, **paused)
             if other != told:
                 log.info("The state is in use by %s, so this task waits.", told := other)
-            await asyncio.sleep(random.uniform(0.2, 1) * POLL_SECONDS)
+            await asyncio.sleep(random.uniform(0.2, 1))
         self._beating.start()
 
     def confirm(self) -> None:

@@ -2,6 +2,7 @@
 Nights of a sync under seeded faults, judged by the server's own records.
 
 ``FAULT_NIGHTS`` is their number. ``FAULT_SEED`` fixes the faults, but not the order of threads.
+The clock skips each deferral, so a search is too early however slow the machine is.
 """
 
 import contextlib
@@ -22,9 +23,9 @@ from tests.sync.contacts import BAD_NAME, BULK, SINGLE, Contacts, Nights, lookup
 
 NIGHTS = int(os.environ.get("FAULT_NIGHTS") or 15)
 SEED = os.environ.get("FAULT_SEED") or "1"
-LAG = 0.06
+LAG, DAY = 120, 86_400
 EMAILS = [f"{number:02}@example.com" for number in range(16)]
-OF_THE_SERVER = ("lost before", "lost after", "lost after", "http 429", "rate limit")
+OF_THE_SERVER = (*["lost before", "lost after"] * 2, "http 429", "rate limit")
 OF_THE_STORE = ("read", "listed", "written", "changed", "written, and lands")
 OF_AIRFLOW = ("get", "set", "set that lands", "xcom")
 
@@ -35,15 +36,23 @@ class Campaign:
         self.source, self.seen, self.findings = {}, Counter(), []
         self.chance, self.plot = random.Random(SEED), random.Random(f"plot {SEED}")
         self.attempt, self.steps_left, self.rates = None, None, (0, 0)
+        self._skipped, self._real_time = 0, time.time
         server.gate = self._take
+
+    def now(self):
+        return self._real_time() + self._skipped
+
+    def skip(self, seconds):
+        self._skipped += seconds
 
     def night(self, night):
         plot = self.plot
-        for email in plot.sample(EMAILS, 7):  # With so few names, rows often change back.
-            if email in self.source and len(self.source) > 1 and plot.random() < 0.45:
+        for email in plot.sample(EMAILS, 9):
+            if email in self.source and len(self.source) > 1 and plot.random() < 0.35:
                 del self.source[email]
             else:
-                self.source[email] = plot.choices(["a", "b", BAD_NAME], [10, 10, 1])[0]
+                other = "b" if self.source.get(email) == "a" else "a"  # So rows change back.
+                self.source[email] = BAD_NAME if plot.random() < 0.05 else other
         self.contacts.fails_whole = plot.random() < 0.3
         calls, clears = plot.choice([SINGLE, BULK]), 0
         # Past the last try of a red night, the next night's run goes on.
@@ -54,7 +63,7 @@ class Campaign:
                 self.seen["green nights"] += 1
                 self._compare(f"night {night}")
                 break
-        time.sleep(LAG)  # A day is longer than any lag.
+        self.skip(DAY)
 
     def _is_green(self, night, number, clears, calls, is_calm):
         chance = self.chance
@@ -65,7 +74,7 @@ class Campaign:
         attempt = self.nights.new_try(rows, night, number, clears, trouble, **options)
         self.rates = (0, 0) if is_calm else (chance.choice([0, 0.15, 0.3]), chance.choice([0, 0, 0.04]))
         self.steps_left = None if is_calm or chance.random() < 0.5 else chance.randrange(1, 70)
-        self.attempt = attempt
+        self.attempt, attempt.sleep = attempt, self.skip
         attempt.run()
         self.seen.update(["tries", *attempt.struck], clears=clears > 0, deferrals=attempt.pauses)
         if attempt.state != "success" and is_calm:
@@ -143,14 +152,13 @@ def campaign(server, conn, tmp_path, monkeypatch):
     for name, value in {
         "client.retry.FIRST_DELAY": 0.0005,
         "batches.lanes.FLUSH_SECONDS": 0.01,
-        "hooks.lookup.LONGEST_WAIT_IN_WORKER": LAG * 0.8,
         "sync.claim.BEAT_SECONDS": 0.03,
-        "sync.claim.DEAD_SECONDS": 0.08,
-        "sync.claim.POLL_SECONDS": 0.02,
+        "sync.claim.WAIT_IN_WORKER": 0,
         "sync.state._MIN_PAGES": 6,
     }.items():
         monkeypatch.setattr(f"airflow_provider_mcp.{name}", value)
     campaign = Campaign(server, conn, tmp_path / "state")
+    monkeypatch.setattr(time, "time", campaign.now)
     monkeypatch.setattr(Folder, "_using", campaign.failing(Folder._using))
     logging.disable()
     yield campaign

@@ -144,7 +144,7 @@ class Nights:
 class SyncTry(Try):
     """It also stands in for the triggerer, and ``person`` for whoever answers a form."""
 
-    person, pauses = None, 0
+    person, pauses, sleep = None, 0, time.sleep
 
     def run(self):
         self._execute, self.task.execute = self.task.execute, self._to_the_end
@@ -164,5 +164,5 @@ class SyncTry(Try):
     def _wait(self, trigger):
         (payload,) = trigger.serialize()[1].values()
         self.pauses += 1
-        time.sleep(max(0, read_payload(payload)["until"] - time.time()))
+        self.sleep(max(0, read_payload(payload)["until"] - time.time()))
         return payload
