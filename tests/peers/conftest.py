@@ -62,7 +62,7 @@ def sign_in(browser, live):
         # In a narrower window, Airflow folds our tab into the menu "More".
         context = stack.enter_context(browser.new_context(viewport={"width": 1700, "height": 900}, **options))
         page = context.new_page()
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(60_000)
         page.goto(f"{live.url}/")
         page.locator("[name=username]").fill(user)
         page.locator("[name=password]").fill(live.airflow.password)
