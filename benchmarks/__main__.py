@@ -20,6 +20,7 @@ BENCHMARKS = (
     "large_result",
     "scaling",
     "extracting",
+    "syncing",
     "dag_building",
     "waiting_calls",
     "on_airflow",
