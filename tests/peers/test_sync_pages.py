@@ -38,7 +38,7 @@ def test_what_was_approved_is_sent_and_the_tab_counts_it(sign_in, live, server, 
         (tmp_path / "rows.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
 
     def figure(name):
-        return tab.locator("section", has_text="Rejects").locator(f"dt:text-is('{name}') + dd")
+        return tab.locator(f"dt:text-is('{name}') + dd").first
 
     ann, bob = {"email": "ann@example.com", "name": "Ann"}, {"email": "bob@example.com", "name": "O'Brien"}
     write(ann, {"email": "nowhere", "name": "Cy"}, bob)
@@ -63,6 +63,8 @@ def test_what_was_approved_is_sent_and_the_tab_counts_it(sign_in, live, server, 
     tab = task_tab(page, live, run, "contacts")
     try:
         expect(tab.get_by_text("2 of 3")).to_be_visible()
+        expect(tab.locator("header .badge")).to_contain_text("running")
+        expect(link).to_have_count(0)
     finally:
         photograph(page, "sync_running")
         seen.set()
@@ -71,7 +73,8 @@ def test_what_was_approved_is_sent_and_the_tab_counts_it(sign_in, live, server, 
     expect(figure("Created")).to_have_text("2")
     expect(figure("Rejected")).to_have_text("1")
     expect(tab.get_by_role("row").filter(has_text="That is no address.")).to_contain_text("nowhere")
-    expect(tab.locator("dt:text-is('Approved by') + dd")).to_have_text("admin")
+    expect(figure("To create")).to_have_text("3")
+    expect(figure("Approved by")).to_have_text("admin")
     photograph(page, "sync")
 
 

@@ -56,8 +56,13 @@ function withoutRecord({ state, is_ours, ledger, page, progress }) {
   return notice("No MCP call here", "A task has one if it is an MCP operator, or if it uses MCPHook.");
 }
 
-function questionsPart({ record, status, questions_page }) {
-  const open = status === "waiting" ? airflowLink(questions_page, "Answer it under Required Actions") : "Nobody answered";
+/** The record stays that of the wait until the task ends or waits again. */
+const hasResumed = ({ status, state }) => status === "waiting" && state === "running";
+
+function questionsPart(task) {
+  const { record, status, questions_page } = task;
+  const unanswered = status === "waiting" ? airflowLink(questions_page, "Answer it under Required Actions") : "Nobody answered";
+  const open = hasResumed(task) ? "Shown when the task ends" : unanswered;
   const row = ({ message, action, answer, by, problem }) => [
     h("p", {}, message),
     action ? [ACTIONS[action], problem && h("small", { class: "bad" }, problem)] : open,
@@ -96,7 +101,9 @@ function batchPart({ total, succeeded, failed, unfinished, resumed, reused, reje
   return [section("Batch", facts(Object.entries(counts))), failuresPart(failed, failures, "failed items")];
 }
 
-const countsOf = (counts) => Object.entries(counts).map(([name, number]) => [name[0].toUpperCase() + name.slice(1), count(number)]);
+const PLANNED = { created: "To create", updated: "To update", deleted: "To delete" };
+
+const countsOf = (counts, titles = {}) => Object.entries(counts).map(([name, number]) => [titles[name] ?? name[0].toUpperCase() + name.slice(1), count(number)]);
 
 const syncPart = ({ state, rejects, failures, ...counts }) => [
   section("Sync", facts([...countsOf(counts), ["State", state], ["Rejects", rejects]])),
@@ -106,7 +113,7 @@ const syncPart = ({ state, rejects, failures, ...counts }) => [
 const planPart = ({ counts, uri, sample, is_all, approved_by, declined_by }) =>
   section(
     is_all ? "Plan only: nothing was sent" : "Plan",
-    facts([...countsOf(counts), ["Whole plan", uri], ["Approved by", approved_by], ["Rejected by", declined_by]]),
+    facts([...countsOf(counts, PLANNED), ["Whole plan", uri], ["Approved by", approved_by], ["Rejected by", declined_by]]),
     sample?.length > 0 && table(["Tool", "Arguments"], sample.map((call) => [call.tool, brief(call.arguments)])),
   );
 
@@ -180,7 +187,7 @@ function callView(task) {
   if (!record) return withoutRecord(task);
   const title = record.kind === "hook" ? [...new Set(record.steps.map((step) => step.tool))].join(", ") : record.tool;
   return [
-    h("header", {}, h("h1", {}, title), badge(task.status)),
+    h("header", {}, h("h1", {}, title), badge(hasResumed(task) ? "running" : task.status)),
     endingPart(task),
     facts([
       ["Connection", record.conn_id],
@@ -195,6 +202,8 @@ function callView(task) {
     ]),
     record.masked?.length > 0 && h("p", { role: "note" }, `The result was changed: *** stands for the value of ${record.masked.join(", ")}.`),
     (record.warnings ?? []).map((warning) => h("p", { role: "note" }, warning)),
+    progressPart(task.progress),
+    record.sync && syncPart(record.sync),
     record.questions?.length > 0 && questionsPart(task),
     record.writes && writesPart(record.writes),
     record.extract && extractPart(record.extract),
@@ -208,10 +217,8 @@ function callView(task) {
           ["Kept from try", record.watch.kept_from_try],
         ]),
       ),
-    progressPart(task.progress),
     record.plan && planPart(record.plan),
     record.batch && batchPart(record.batch),
-    record.sync && syncPart(record.sync),
     record.steps?.length > 0 && stepsPart(record.steps),
     record.more_steps?.length > 0 &&
       section("Further calls", table(["Tool", "Calls", "Failures"], record.more_steps.map((more) => [more.tool, more.calls, more.failures]))),
