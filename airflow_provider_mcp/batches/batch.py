@@ -159,7 +159,7 @@ class Batch:
     @property
     def _page_items(self) -> int:
         # Lanes fall idle at the end of each page.
-        return max(PAGE_ITEMS, 20 * self.lanes.concurrency * (self.bulk.size if self.bulk else 1))
+        return max(PAGE_ITEMS, self.lanes.concurrency * max(20, 2 * self.bulk.size if self.bulk else 0))
 
     async def _page_size(self, caller: Caller) -> int:
         if self.ledger and any(entry.is_write for entry in self.ledger.entries.by_key.values()):

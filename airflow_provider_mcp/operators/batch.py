@@ -295,7 +295,7 @@ class MCPBatchOperator(MCPManyCallsOperator):
         if record.ledger and record.ledger.planned:
             record.ledger.planned.has_failures = bool(batch.failed)
         failures = self._report(record, batch)
-        record.details["batch"]["rejects"] = self._write_rejects(rejects, _rejects(batch))
+        self._note_rejects(record, batch, rejects)
         if failures is not None and context:
             fail_if_replaced()
             context["ti"].xcom_push(FAILURES_KEY, failures)
@@ -337,9 +337,14 @@ class MCPBatchOperator(MCPManyCallsOperator):
             for key, value in xcoms.items() if context else ():
                 if value is not None:
                     context["ti"].xcom_push(key, value)
-            record.details["batch"]["rejects"] = self._write_rejects(rejects, _rejects(batch))
+            self._note_rejects(record, batch, rejects)
         except Exception:
             log.exception("The batch's failures cannot be stored.")
+
+    def _note_rejects(self, record: CallRecord, batch: Batch, file: RowFile | None) -> None:
+        rejects = (reject(index, item.row, failure) for index, item, failure in batch.failures())
+        if uri := self._write_rejects(file, rejects):
+            record.details["batch"]["rejects"] = uri
 
     def _report(self, record: CallRecord, batch: Batch) -> list[dict[str, Any]] | None:
         """Complete the record, and return what belongs in ``mcp_failures``."""
@@ -370,7 +375,3 @@ class MCPBatchOperator(MCPManyCallsOperator):
 
 def _results(batch: Batch) -> Iterator[Any]:
     return (ending.value if isinstance(ending, Finished) else None for ending in batch.endings)
-
-
-def _rejects(batch: Batch) -> Iterator[dict[str, Any]]:
-    return (reject(index, item.row, failure) for index, item, failure in batch.failures())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -13,6 +14,7 @@ from airflow_provider_mcp.compat.forms import post_form, wait_for_form
 from airflow_provider_mcp.compat.private import call_at_end
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.files.row_file import RowFile
+from airflow_provider_mcp.files.spool import Spool
 from airflow_provider_mcp.hooks.task_try import TaskTry
 from airflow_provider_mcp.records.record import CallRecord, push_record
 from airflow_provider_mcp.results.excerpts import escape_markdown, plain_text
@@ -25,13 +27,15 @@ from airflow_provider_mcp.state.store import digest
 
 OPTIONS = ["Approve", "Reject"]
 SAMPLE_CALLS = 10
+_FORM_WIDTH = 90
+_TO_DO = {"created": "to create", "updated": "to update", "deleted": "to delete"}
 
 
 @dataclass
 class Plan:
     counts: dict[str, Any]
     # One for each call, as plan_path gets them.
-    lines: Iterable[dict[str, Any]]
+    lines: list[dict[str, Any]] | Spool[dict[str, Any]]
     # What the task needs to make those calls. Each opens with its row.
     kept: Iterable[list[Any]]
     is_empty: bool
@@ -108,22 +112,26 @@ class Approval:
     def ask(self, plan: Plan, deadline: float | None) -> NoReturn:
         record, ti = self._record, self._task.ti
         shown = record.details["plan"]
-        counts = ", ".join(f"{name} {count:,}" for name, count in plan.counts.items())
-        question = f"Send these writes through connection {record.conn_id}? The plan counts: {counts}."
+        counts = ", ".join(f"{count:,} {_TO_DO.get(name, name)}" for name, count in plan.counts.items())
+        question = f"Send these writes through connection {record.conn_id}? The plan has {counts}."
         about = {"subject": self._subject, "question": question, "basis": plan.basis}
         name = self._kept.keep(plan.kept, about | {"counts": plan.counts, "uri": shown["uri"]})
-        # JSON has no line break of its own, so nothing in it can end an indented block.
+        # Every line is indented, so nothing in it is read as Markdown.
         calls = "\n".join(
-            f"    {json.dumps(line, default=str, ensure_ascii=False)}" for line in shown["sample"]
+            f"    {line}"
+            for call in shown["sample"]
+            for line in textwrap.wrap(
+                f"{call['tool']} {json.dumps(call.get('arguments'), default=str, ensure_ascii=False)}",
+                _FORM_WIDTH,
+                subsequent_indent="  ",
+            )
         )
-        whole = f"is at {shown['uri']}" if shown["uri"] else "is written only if the task has a plan_path"
-        parts = (
-            escape_markdown(question),
-            "Some of the calls:",
-            calls,
-            escape_markdown(f"The whole plan {name} {whole}."),
+        is_whole = len(shown["sample"]) == len(plan.lines)
+        where = f"The whole plan is at {shown['uri']}. " if shown["uri"] else ""
+        heading = "The calls:" if is_whole else f"{len(shown['sample'])} of the {len(plan.lines):,} calls:"
+        body = "\n\n".join(
+            [escape_markdown(question), heading, calls, escape_markdown(f"{where}Plan id: {name}.")]
         )
-        body = "\n\n".join(parts)
         subject = plain_text(f"Approve the writes of task {ti.task_id}")
         form = post_form(
             ti_id=ti.id, options=OPTIONS, subject=subject, body=body, assigned_users=[], params={}

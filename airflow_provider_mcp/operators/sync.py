@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -65,6 +66,7 @@ class MCPSyncOperator(MCPManyCallsOperator):
     :param max_deletes: A share of the known keys, or a whole number of them. Past it nothing is sent.
     :param on_error: A rejected row never blocks the others. With ``fail`` the task then fails, which is the
         default unless ``rejects_path`` or ``max_failures`` is set.
+    :param concurrency: How many calls are in flight at once. The default is 8, and 1 for a stdio server.
     :param idempotent: Whether ``create`` is safe to repeat, as an upsert is. None follows the tool's hints.
     """
 
@@ -92,7 +94,7 @@ class MCPSyncOperator(MCPManyCallsOperator):
         delete: Call | None = None,
         lookup: Lookup | None = None,
         max_deletes: float = 0.05,
-        concurrency: int = 8,
+        concurrency: int | None = None,
         rate_limit: float | None = None,
         on_error: Literal["fail", "collect"] | None = None,
         max_failures: float | None = None,
@@ -114,7 +116,10 @@ class MCPSyncOperator(MCPManyCallsOperator):
         self.delete = delete
         self.state_path = state_path
         self.max_deletes = max_deletes
-        self.concurrency = concurrency
+        self.concurrency, self._has_concurrency = (
+            8 if concurrency is None else concurrency,
+            concurrency is not None,
+        )
         self.rate_limit = rate_limit
         self.on_error = on_error
         self.max_failures = max_failures
@@ -158,7 +163,7 @@ class MCPSyncOperator(MCPManyCallsOperator):
 
     def _run(self, context: Context, resumption: Resumption) -> Any:
         record = self._new_record("sync", CallSpec(tool=self.tool))
-        record.details["on_clear"], record.durations = _ON_CLEAR, []
+        record.details["on_clear"], record.durations, record.tally = _ON_CLEAR, [], Counter
 
         def work() -> Finished:
             self._refuse_shared_files()
@@ -186,6 +191,13 @@ class MCPSyncOperator(MCPManyCallsOperator):
         if approval and granted and before.get("id") not in (approval.basis, changes.state.run["id"]):
             raise MCPConfigError(
                 "another run has synced since the plan was made. Clear the task to plan anew."
+            )
+        other, own = before.get("id", ""), changes.state.run["id"]
+        # A clear may move an item to another index.
+        if other != own and _without_index(other) == _without_index(own) and not is_cleared(context["ti"]):
+            raise MCPConfigError(
+                f"nothing was sent, since {other} has the same state_path, and each would undo the "
+                "other's work. Map over state_path too."
             )
         run.stamp_losses()
         self._fill(changes, granted)
@@ -247,6 +259,8 @@ class MCPSyncOperator(MCPManyCallsOperator):
         state.open(whose, can_rebuild=self.lookup is not None)
         started = context["dag_run"].start_date if ti else None
         state.begin(holder, [place.dag_id, place.task_id], started.timestamp() if started else time.time())
+        if not self._has_concurrency and self._connector.settings.transport == "stdio":
+            self.concurrency = 1  # Many keep their records in a file with no lock.
         changes = Changes(state=state, calls=self._calls, lookup=self.lookup, lanes=self._lanes())
         return SyncRun(changes=changes, spec_of=self._spec_of_call(), **resumption.paused)
 
@@ -316,3 +330,7 @@ class MCPSyncOperator(MCPManyCallsOperator):
         record.errors = shown[:1] * len(changes.rejected)
         record.details["sync"] = counts | {"state": str(self.state_path), "failures": shown}
         return counts
+
+
+def _without_index(holder: str) -> str:
+    return re.sub(r"\[\d+\]", "", holder, count=1)

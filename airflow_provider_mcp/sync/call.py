@@ -87,5 +87,8 @@ class Call:
         if self._id is None:
             return None
         if (found := self._id.search(result)) in (None, "", [], {}):
-            raise UnreadableReply(f"the record was made, but {self._id} finds no id in {show(result)}.")
+            raise UnreadableReply(
+                f"the record was made, but {self._id} finds no id in {show(result)}. Mend id. A lookup then "
+                "finds this record, or 'airflow-mcp state settle --exists' takes its id."
+            )
         return found

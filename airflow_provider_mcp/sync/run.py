@@ -63,7 +63,7 @@ class SyncRun:
             return None
         known, is_share = table.size(), max_deletes < 1 or (max_deletes == 1 and type(max_deletes) is float)
         if not table.source_size():
-            return f"the source is empty, so all {known:,} records would be deleted."
+            return f"the source is empty, so all {known:,} records would be deleted. For that, use a batch."
         if left <= (
             max(round(max_deletes * known, 6), _FEW_DELETES) if is_share and max_deletes else max_deletes
         ):
@@ -117,7 +117,7 @@ class SyncRun:
             ]
             bulk = self.changes.calls[action].bulk if own else None
             rows = bulk.size if bulk else 1
-            size = rows * max(PAGE_ITEMS // rows, 4 * self.changes.lanes.concurrency)
+            size = rows * max(PAGE_ITEMS // rows, self.changes.lanes.concurrency)
             # If the task cannot read the result of a create, only one call is left unknown.
             first = rows * (action is Action.CREATE and not self.changes.counts["created"])
             for page in filter(

@@ -17,6 +17,7 @@ from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPConnectionError, MCPError
 from airflow_provider_mcp.files.finish import Finished, Finisher
 from airflow_provider_mcp.hooks.caller import Caller
+from airflow_provider_mcp.hooks.failures import reworded
 from airflow_provider_mcp.secrets.connection import Secrets
 from airflow_provider_mcp.secrets.masking import masked_text
 from airflow_provider_mcp.sync.call import Call
@@ -161,6 +162,12 @@ class Page:
         if is_repeat and outcome is Outcome.FAILED and not is_together and _IS_GONE.search(str(ending)):
             self._close(index, Outcome.FINISHED)  # The delete whose reply was lost has run.
             return
+        if before and outcome is Outcome.FAILED and _IS_GONE.search(str(ending)):
+            if self._action is Action.DELETE and self._changes.lookup and before.id is not None:
+                outcome = Outcome.UNKNOWN  # Someone may have deleted it already, which the lookup shows.
+            else:
+                hint = "If the record is gone, say so with 'airflow-mcp state settle --absent'. "
+                ending = reworded(ending, hint)
         self.has_failed_together |= is_together
         self._close(index, Outcome.UNKNOWN if is_together or outcome is Outcome.FINISHED else outcome)
         if outcome is Outcome.FINISHED:

@@ -18,6 +18,7 @@ import os
 import shutil
 import sqlite3
 import time
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -37,6 +38,10 @@ OWNER = "owner.json"
 _SNAPSHOT, _NOTES = ".sqlite.gz", ".notes.json"
 # Reading this many pages after a kill costs about as much as a snapshot.
 _MIN_PAGES, _RECORDS_FOR_A_PAGE = 500, 500
+_NOT_AS_WRITTEN = (
+    *(ValueError, LookupError, TypeError, AttributeError, sqlite3.Error, msgspec.MsgspecError),
+    *(EOFError, gzip.BadGzipFile, zlib.error),
+)
 
 
 def mark_of(folder: Folder, dag_id: str, task_id: str) -> Stored:
@@ -69,14 +74,16 @@ class SyncState:
         pages = [name for name in names if name.endswith(_NOTES) and name > snapshot]
         if not snapshot and (pages or OWNER in names):
             raise self._damaged("its snapshot is missing")
-        if owner and OWNER in names:
-            self._check_owner(owner)
         self._check_mark(snapshot, can_rebuild)
         self._load(snapshot, pages)
+        # A first run that has sent nothing does not bind the next.
+        is_owned = OWNER in names and bool(self.run)
+        if owner and is_owned:
+            self._check_owner(owner)
         if self._claim and owner:
             if not snapshot:
                 self.store_snapshot()
-            if OWNER not in names:
+            if not is_owned:
                 self._folder.write(OWNER, json.dumps({"version": Format.SYNC_STATE.version} | owner).encode())
 
     def begin(self, run_id: str, task: list[str], started: float) -> None:
@@ -195,7 +202,11 @@ class SyncState:
 
     def _load(self, snapshot: str, pages: list[str]) -> None:
         if snapshot:
-            with self._folder.reading(snapshot) as file, open(self.table.path, "wb") as copy:
+            with (
+                self._folder.reading(snapshot) as file,
+                open(self.table.path, "wb") as copy,
+                self._parsing(snapshot),
+            ):
                 shutil.copyfileobj(gzip.GzipFile(fileobj=file), copy, 2**20)
         with self._parsing(snapshot):
             if snapshot and not os.path.getsize(self.table.path):
@@ -247,7 +258,7 @@ class SyncState:
     def _parsing(self, name: str) -> Iterator[None]:
         try:
             yield
-        except (ValueError, LookupError, TypeError, AttributeError, sqlite3.Error, msgspec.MsgspecError):
+        except _NOT_AS_WRITTEN:
             raise self._damaged(f"{name} is not as it was written") from None
 
     def _damaged(self, cause: str) -> MCPError:

@@ -46,8 +46,6 @@ def test_memory_server_follows_the_source_in_bulk(night, connect, tmp_path):
         # The search also finds "person 10" for "person 1", and found cannot read the row.
         "lookup": Lookup("open_nodes", "{names: [name]}", found="entities[0].name"),
         "max_deletes": 30,
-        # Each call rewrites the server's whole file, so of two at once one is lost.
-        "concurrency": 1,
     }
 
     def people(numbers):

@@ -49,7 +49,7 @@ def test_what_was_approved_is_sent_and_the_tab_counts_it(sign_in, live, server, 
     link.wait_for()
     photograph(page, "plan_waiting")
     link.click()
-    expect(page.get_by_text("The plan counts: created 3,")).to_be_visible()
+    expect(page.get_by_text("The plan has 3 to create,")).to_be_visible()
     expect(page.get_by_text("O'Brien")).to_be_visible()
     photograph(page, "plan")
     assert not server.calls

@@ -12,7 +12,7 @@ import pytest
 from airflow.sdk.exceptions import TaskDeferred
 from airflow.sdk.io import attach
 
-from airflow_provider_mcp import sync, testing
+from airflow_provider_mcp import MCPSyncOperator, sync, testing
 from airflow_provider_mcp.compat.version import AirflowSkipException, AirflowTaskTimeout
 from airflow_provider_mcp.exceptions import (
     MCPArgumentError,
@@ -530,3 +530,25 @@ class TestAuthoring:
             nights.task(ABC)
         assert run_dag(dag).value("contacts") == counts(created=3)
         assert run_dag(dag).record("contacts")["sync"].items() >= counts(unchanged=3).items()
+
+
+def test_state_of_a_run_that_sent_nothing_takes_another_key(nights):
+    with pytest.raises(MCPArgumentError, match="of its own"):
+        nights.run([ANN, ANN | {"name": "twin"}])
+    assert nights.run([ANN], key="[email, name]") == counts(created=1)
+
+
+def test_delete_of_a_record_that_is_gone_is_settled_by_the_lookup(nights, contacts):
+    nights.run(ABC, lookup=lookup())
+    contacts.records = {number: row for number, row in contacts.records.items() if row != CY}
+    assert nights.run([ANN, BOB], lookup=lookup()) == counts(deleted=1, unchanged=2)
+
+
+def test_mapped_items_cannot_share_a_state(run_dag, conn, contacts, tmp_path):
+    with new_dag() as dag:
+        options = {"mcp_conn_id": conn, "key": "email", "state_path": str(tmp_path / "shared"), **SINGLE}
+        MCPSyncOperator.partial(task_id="t", **options).expand(for_each=[[ANN], [BOB]])
+    run = run_dag(dag)
+    (refused,) = (index for index in (0, 1) if run.record("t", index)["error"])
+    assert "has the same state_path" in run.error("t", refused)
+    assert contacts.rows == [[BOB], [ANN]][refused]
