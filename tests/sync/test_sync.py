@@ -540,7 +540,7 @@ def test_state_of_a_run_that_sent_nothing_takes_another_key(nights):
 
 def test_delete_of_a_record_that_is_gone_is_settled_by_the_lookup(nights, contacts):
     nights.run(ABC, lookup=lookup())
-    contacts.records = {number: row for number, row in contacts.records.items() if row != CY}
+    contacts.delete({"id": next(number for number, row in contacts.records.items() if row == CY)})
     assert nights.run([ANN, BOB], lookup=lookup()) == counts(deleted=1, unchanged=2)
 
 
