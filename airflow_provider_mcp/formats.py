@@ -14,6 +14,7 @@ class Format(Enum):
     CHECKPOINT = "extract's checkpoint", 1
     DIRECTORY = "directory of tries", 1
     DRAFT_OWNER = "note of a draft's owner", 1
+    EVENTS = "log of events", 1
     FAILED_TRIES = "list of failed tries", 2
     GRANT = "client's sign-in", 1
     LOCK = "lock", 1

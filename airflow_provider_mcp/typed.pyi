@@ -156,7 +156,7 @@ class Task:
         paging: Paging | None = ...,
         key: str | None = ...,
         on: Literal["created", "changed"] = ...,
-        poll_interval: float | timedelta = ...,
+        poll_interval: float | timedelta | None = ...,
         fail_if: str | None = ...,
         idempotent: bool | None = ...,
         parse_from: str | None = ...,

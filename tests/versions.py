@@ -21,6 +21,7 @@ BY_VERSION = (
     "test_provider.py",
     "triggers/",
     "watch/test_changes.py",
+    "watch/test_events.py::test_each",
     "web/",
     "writes/",
 )

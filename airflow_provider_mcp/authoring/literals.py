@@ -30,8 +30,8 @@ def is_literal(value: Any, depth: int = 0) -> bool:
 
 
 class LiteralChecker:
-    def __init__(self, conn_id: str, tool: Tool, part: str = "") -> None:
-        self._conn_id, self._subject = conn_id, f"Tool {tool.name!r} on connection {conn_id!r}{part}"
+    def __init__(self, conn_id: str, tool: Tool, part: str = "", noun: str = "Tool") -> None:
+        self._conn_id, self._subject = conn_id, f"{noun} {tool.name!r} on connection {conn_id!r}{part}"
         self._tool = tool
         self._preparer = ArgumentPreparer(tool)
 

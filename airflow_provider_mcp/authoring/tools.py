@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import XComArg
 
@@ -18,10 +18,13 @@ from airflow_provider_mcp.authoring.tool_task import ToolTask
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT
 from airflow_provider_mcp.hooks.lookup import Lookup
-from airflow_provider_mcp.schema.catalog import read_catalog
+from airflow_provider_mcp.schema.catalog import events_in_catalog, read_catalog
 from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 from airflow_provider_mcp.sync.call import Call
+
+if TYPE_CHECKING:
+    from airflow_provider_mcp.authoring.watch import MCPWatch
 
 
 class _NoSuchTool(MCPConfigError, AttributeError):
@@ -32,8 +35,8 @@ class MCPTools:
     """
     A server's tools as tasks: ``tools.name(**arguments)``, or ``tools["any-name"](**arguments)``.
 
-    Iterating gives the names. Nothing hides a tool: if one is named ``session`` or ``sync``, the method
-    is called as in ``MCPTools.session(tools)``.
+    Iterating gives the names. Nothing hides a tool: if one is named ``session``, ``sync`` or ``watch``, the
+    method is called as in ``MCPTools.session(tools)``.
 
     :param mcp_conn_id: The server's connection, which only running tasks read.
     :param catalog: A file from ``airflow-mcp lock``, or a ``tools/list`` answer. A relative path starts at
@@ -45,7 +48,7 @@ class MCPTools:
         self._path = Path(sys._getframe(1).f_globals.get("__file__", "")).parent / catalog
         self._tools = {tool.name: tool for tool in read_catalog(self._path)}
         self._tasks: dict[str, ToolTask] = {}
-        for name in {"session", "sync"} & self._tools.keys():
+        for name in {"session", "sync", "watch"} & self._tools.keys():
             vars(self)[name] = self[name]
 
     def __getitem__(self, name: str) -> ToolTask:
@@ -118,6 +121,19 @@ class MCPTools:
             call.tool: Expectation(self._tools[call.tool], reads_output=False) for call in calls
         }
         return task.output
+
+    def watch(self, *, name: str, event: str, **options: Any) -> MCPWatch:
+        """Return an ``MCPWatch`` of one of the server's events. The keywords are those of that class."""
+        from airflow_provider_mcp.authoring.watch import MCPWatch  # Most DAG files never need it.
+
+        watch = MCPWatch(options.pop("mcp_conn_id", self._conn_id), name=name, event=event, **options)
+        if event not in (events := events_in_catalog(self._path)):
+            hint = did_you_mean(event, events) or f" It has: {', '.join(events) or 'none'}."
+            raise MCPConfigError(f"Watch {name!r}: {self._path.name} has no event {event!r}.{hint}")
+        LiteralChecker(self._conn_id, events[event].as_tool, noun="Event").check(
+            options.get("arguments") or {}
+        )
+        return watch
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._tools)

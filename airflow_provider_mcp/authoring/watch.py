@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -25,6 +26,7 @@ from airflow_provider_mcp.state.store import WATCH_SCHEME
 from airflow_provider_mcp.triggers.base import write_payload
 from airflow_provider_mcp.triggers.watch import MCPWatchTrigger
 from airflow_provider_mcp.watch.watched import Watched, paging_as_json
+from airflow_provider_mcp.watch.watcher import DEFAULT_INTERVAL
 
 if TYPE_CHECKING:
     from airflow.sdk import XComArg
@@ -37,19 +39,21 @@ _TASK_DEFAULTS = {"task_id": "changes", "retries": 3, "retry_delay": timedelta(s
 
 class MCPWatch:
     """
-    Polls a tool or a resource from the triggerer. ``asset`` is a DAG's schedule, and ``changes()`` its rows.
+    Watches a tool, a resource or an event. ``asset`` is a DAG's schedule, and ``changes()`` its rows.
 
     :param mcp_conn_id: The server's connection.
     :param name: The Asset's name. What has been seen is kept under it, so no two watches may share one.
     :param tool: A tool that is safe to repeat.
     :param uri: A resource, in place of a tool.
-    :param arguments: The tool's arguments. They are not rendered.
+    :param event: One of the server's events, in place of a tool.
+    :param arguments: The tool's or the event's arguments. They are not rendered.
     :param parser: One of ``parsers``, or a function that the triggerer can import.
     :param rows: JMESPath that picks the list of rows from a page's value.
     :param paging: How the tool pages: one of ``paging``.
     :param key: JMESPath that picks what tells one row from another. Without it, the whole value is watched.
     :param on: ``created`` gives the new rows, and ``changed`` also those that differ.
-    :param poll_interval: Seconds from one look to the next.
+    :param poll_interval: Seconds from one look to the next. The default is 60, or for an event what the
+        server asks for.
     :param fail_if: JMESPath that is true of a value which reports a fault.
     :param idempotent: True vouches for a tool that its server does not mark as safe to repeat.
     :param parse_from: JMESPath that picks the parser's text.
@@ -74,7 +78,7 @@ class MCPWatch:
         paging: Paging | None = None,
         key: str | None = None,
         on: Literal["created", "changed"] = "created",
-        poll_interval: float | timedelta = 60,
+        poll_interval: float | timedelta | None = None,
         fail_if: str | None = None,
         idempotent: bool | None = None,
         parse_from: str | None = None,
@@ -82,13 +86,14 @@ class MCPWatch:
         select: str | None = None,
         retry_after: str | None = None,
         allow_partial: bool = False,
+        event: str | None = None,
     ) -> None:
         self.name = name
         try:
             Shaping(parser, select, fail_if, parse_from, retry_if, retry_after, allow_partial)
             rows_or_select(rows, select)
             check_paging(paging)
-            if not is_literal([mcp_conn_id, tool, uri, arguments]) or not isinstance(
+            if not is_literal([mcp_conn_id, tool, uri, event, arguments]) or not isinstance(
                 arguments, Mapping | None
             ):
                 raise MCPConfigError(
@@ -111,18 +116,22 @@ class MCPWatch:
                 select=select,
                 retry_after=retry_after,
                 allow_partial=allow_partial or None,
+                event=event,
             )
             _check(name, watched)
+            if event:
+                self._watched = watched = replace(watched, key="eventId")
             seconds = poll_interval.total_seconds() if isinstance(poll_interval, timedelta) else poll_interval
-            payload = write_payload(
-                name=name, watched=watched.to_json(), poll_interval=positive("poll_interval", seconds)
-            )
+            if seconds is not None or not event:
+                seconds = positive("poll_interval", DEFAULT_INTERVAL if seconds is None else seconds)
+            payload = write_payload(name=name, watched=watched.to_json(), poll_interval=seconds)
         except MCPError as error:
             raise type(error)(f"Watch {name!r}: {error}") from None
+        about: dict[str, Any] = {"conn_id": mcp_conn_id, "tool": tool} | ({"event": event} if event else {})
         self.asset = Asset(
             name=name,
             uri=f"{WATCH_SCHEME}://{name}",
-            extra={"conn_id": mcp_conn_id, "tool": tool},
+            extra=about,
             watchers=[AssetWatcher(name=name, trigger=MCPWatchTrigger(payload))],
         )
 
@@ -142,8 +151,11 @@ class MCPWatch:
 def _check(name: str, watched: Watched) -> None:
     if not isinstance(name, str) or not re.fullmatch(r"[\w-]{1,100}", name, re.ASCII):
         raise MCPConfigError("name must be up to 100 letters, digits, '_' and '-'.")
-    if bool(watched.tool) == bool(watched.uri):
-        raise MCPConfigError("give it either a tool or a uri.")
+    if sum(map(bool, (watched.tool, watched.uri, watched.event))) != 1:
+        raise MCPConfigError("give it either a tool or a uri, or else an event.")
+    others = {name for name, value in watched.to_json().items() if value not in (None, "created")}
+    if watched.event and (others := others - {"conn_id", "event", "arguments"}):
+        raise MCPConfigError(f"events come as the server sends them, so it takes no {min(others)}.")
     if watched.uri and (watched.arguments or watched.paging):
         raise MCPConfigError("a resource takes neither arguments nor paging.")
     if watched.on not in ("created", "changed"):

@@ -10,18 +10,28 @@ from airflow_provider_mcp.authoring.ids import valid_id
 from airflow_provider_mcp.cli.output import write_file, write_text
 from airflow_provider_mcp.cli.stubs.files import StubFiles
 from airflow_provider_mcp.cli.target import connector_for
+from airflow_provider_mcp.client.events import list_events
+from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.connector import Connector
 from airflow_provider_mcp.hooks.sessions import AsyncSession
-from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
+from airflow_provider_mcp.schema.catalog import catalog_text, events_in_catalog, read_catalog
 from airflow_provider_mcp.schema.changes import catalog_changes
+from airflow_provider_mcp.schema.event import EventType
 from airflow_provider_mcp.schema.tool import Tool, read_tools
 
 BREAKING = 1
 
 
-def tools_without_secrets(connector: Connector) -> list[Tool]:
-    entries = [tool.to_wire() for tool in connector.run(lambda caller: AsyncSession(caller).list_tools())]
-    return read_tools(connector.settings.secrets.scrub_data(entries))
+def offered_by(connector: Connector) -> tuple[list[Tool], dict[str, EventType]]:
+    """Its tools and its events, without secrets."""
+
+    async def both(caller: Caller) -> tuple[list[Tool], dict[str, EventType]]:
+        events = await list_events(caller.client) or {}
+        has_tools = not events or "tools" in (await caller.client.session.peer()).capabilities
+        entries = [tool.to_wire() for tool in await AsyncSession(caller).list_tools()] if has_tools else []
+        return read_tools(connector.settings.secrets.scrub_data(entries)), events
+
+    return connector.run(both)
 
 
 def write_catalog(
@@ -31,9 +41,10 @@ def write_catalog(
     files = StubFiles(path)
     if with_stubs := stubs or files.exist:
         files.require_ours()
-    tools = tools_without_secrets(connector)
-    write_file(path, catalog_text(tools))
-    write_text(out, f"Wrote {len(tools)} tool{'s' * (len(tools) != 1)} to {path}.")
+    tools, events = offered_by(connector)
+    write_file(path, catalog_text(tools, events))
+    beside = f" and {len(events)} event{'s' * (len(events) != 1)}" * bool(events)
+    write_text(out, f"Wrote {len(tools)} tool{'s' * (len(tools) != 1)}{beside} to {path}.")
     if with_stubs:
         write_text(out, files.write(connector.conn_id if stubs and is_connection else None))
 
@@ -48,7 +59,12 @@ def lock(options: argparse.Namespace, out: TextIO) -> None:
 
 def check(options: argparse.Namespace, out: TextIO) -> int:
     locked = read_catalog(options.catalog)
-    found = catalog_changes(locked, tools_without_secrets(connector_for(options)))
+    tools, events = offered_by(connector_for(options))
+    then, now = (
+        [one.as_tool for one in each.values()] for each in (events_in_catalog(options.catalog), events)
+    )
+    found = catalog_changes(locked, tools)
+    found |= {f"event {name}": changes for name, changes in catalog_changes(then, now).items()}
     changes = [(name, change) for name, of_tool in found.items() for change in of_tool]
     for name, change in sorted(changes, key=lambda pair: not pair[1].breaking):
         write_text(out, f"{'BREAKING' if change.breaking else 'harmless'}  {name}: {change}")

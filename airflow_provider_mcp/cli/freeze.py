@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from airflow_provider_mcp.authoring.ids import valid_id
-from airflow_provider_mcp.cli.catalogs import tools_without_secrets
+from airflow_provider_mcp.cli.catalogs import offered_by
 from airflow_provider_mcp.cli.frozen_dag import FrozenDag, successful_steps
 from airflow_provider_mcp.cli.output import write_file, write_text
 from airflow_provider_mcp.cli.target import airflow_connector
@@ -32,7 +32,7 @@ def freeze(options: argparse.Namespace, out: TextIO) -> None:
     for conn_id, name in catalogs.items():
         if not (path := options.output.parent / name).exists():
             connector = airflow_connector(conn_id, call_timeout=60)
-            write_file(path, catalog_text(tools_without_secrets(connector)))
+            write_file(path, catalog_text(*offered_by(connector)))
             log.info("Wrote the catalog %s.", path)
     dag_id = valid_id(options.dag_id or options.output.stem)
     source = FrozenDag(record, catalogs).source(dag_id)

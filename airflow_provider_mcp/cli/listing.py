@@ -9,10 +9,11 @@ from itertools import islice
 from typing import Any, TextIO
 
 from airflow_provider_mcp.authoring.tool_docs import effect_of, summary_of
-from airflow_provider_mcp.cli.catalogs import tools_without_secrets
+from airflow_provider_mcp.cli.catalogs import offered_by
 from airflow_provider_mcp.cli.output import write_json, write_table, write_text
 from airflow_provider_mcp.cli.target import connector_for
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.schema.event import EventType
 from airflow_provider_mcp.schema.outline import Field, field_of, outline
 from airflow_provider_mcp.schema.references import Schema
 from airflow_provider_mcp.schema.suggestions import did_you_mean
@@ -71,12 +72,15 @@ def _json(value: Any) -> str:
 
 def show_tools(options: argparse.Namespace, out: TextIO) -> None:
     connector = connector_for(options)
-    tools = {tool.name: tool for tool in tools_without_secrets(connector)}
+    listed, events = offered_by(connector)
+    tools = {tool.name: tool for tool in listed}
     if options.tool is None and options.json:
         write_json(out, [tool.to_wire() for tool in tools.values()])
     elif options.tool is None:
         rows = [(name, _signature(tool), effect_of(tool), summary_of(tool)) for name, tool in tools.items()]
         write_table(out, ("Tool", "Arguments", "Effect", "Description"), rows)
+        if events:
+            _write_events(out, events)
     elif options.tool not in tools:
         hint = did_you_mean(options.tool, tools)
         raise MCPConfigError(f"Connection {connector.conn_id!r} has no tool {options.tool!r}.{hint}")
@@ -84,6 +88,24 @@ def show_tools(options: argparse.Namespace, out: TextIO) -> None:
         write_json(out, tools[options.tool].to_wire())
     else:
         _describe(out, tools[options.tool])
+
+
+def show_events(options: argparse.Namespace, out: TextIO) -> None:
+    events = offered_by(connector_for(options))[1]
+    if options.json:
+        write_json(out, [event.listed for event in events.values()])
+    elif events:
+        _write_events(out, events)
+    else:
+        write_text(out, "The server offers no events.")
+
+
+def _write_events(out: TextIO, events: dict[str, EventType]) -> None:
+    rows = [
+        (name, _signature(tool := event.as_tool), ", ".join(event.delivery), summary_of(tool))
+        for name, event in events.items()
+    ]
+    write_table(out, ("Event", "Arguments", "Delivery", "Description"), rows)
 
 
 def _describe(out: TextIO, tool: Tool) -> None:

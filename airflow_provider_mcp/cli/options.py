@@ -42,6 +42,9 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     tools.add_argument("tool", metavar="TOOL", nargs="?")
     tools.add_argument("--json", action="store_true", help="print the definitions as JSON")
 
+    events = command("events", "listing:show_events", "List the events that a server offers.")
+    events.add_argument("--json", action="store_true", help="print the definitions as JSON")
+
     _add_call_options(command("call", "call:call_tool", "Call a tool as the operator does."))
 
     extract = command("extract", "extract:extract", "Find a list tool's rows and paging, and print the task.")

@@ -24,6 +24,7 @@ from airflow_provider_mcp.client.wire import (
     META_PREFIX,
     RELATED_TASK,
     STATELESS_VERSIONS,
+    SUBSCRIPTION_ID,
     TASKS_EXTENSION,
     Message,
     as_object,
@@ -70,6 +71,8 @@ class Channel:
         self._takes_requests = True
         self._asking: dict[Exchange, Questions] = {}
         self.on_resource_updated: Callable[[str], None] | None = None
+        # By the id of its request, who hears of each stream of events.
+        self.event_streams: dict[int, Callable[[Message], None]] = {}
         self._replies: set[asyncio.Task[None]] = set()
 
     def settle(self, peer: Peer) -> None:
@@ -138,6 +141,11 @@ class Channel:
         if message.get("id") is None:
             if message["method"] == "notifications/resources/updated" and self.on_resource_updated:
                 self.on_resource_updated(str(as_object(message.get("params")).get("uri")))
+            if str(message["method"]).startswith("notifications/events/"):
+                named = as_object(as_object(message.get("params")).get("_meta")).get(SUBSCRIPTION_ID)
+                for request_id, hear in self.event_streams.items():
+                    if str(request_id) == str(exchange.id if exchange else named):
+                        hear(message)
             self._log.notification(message)
             return
         if not self._takes_requests:

@@ -10,6 +10,7 @@ from airflow_provider_mcp.exceptions import (
     MCPConfigError,
     MCPConnectionError,
     MCPOutcomeUnknownError,
+    MCPOutputError,
     MCPProtocolError,
     MCPToolError,
 )
@@ -82,6 +83,10 @@ class RpcError(MCPProtocolError):
 
 class SharedSessionLost(Unreachable):
     """The session that several tasks share is gone, and a new one would lack its state."""
+
+
+class EventsLost(MCPOutputError):
+    """Some of a watch's events can never be delivered. A retry would hide that."""
 
 
 class JobFailed(MCPToolError):

@@ -16,6 +16,7 @@ Path = tuple[str, ...]
 _KEYWORD = "x-mcp-header"
 _NAME_FIELDS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _NAME_FIELDS |= dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId")
+_NAME_FIELDS |= dict.fromkeys(("events/poll", "events/stream"), "name")
 _PLAIN = re.compile(r"([\x21-\x7e]([\x20-\x7e]*[\x21-\x7e])?)?")
 _MAX_INTEGER = 2**53 - 1
 _DATA_KEYWORDS = ("default", "const", "enum", "examples")

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from airflow_provider_mcp import exceptions
 from airflow_provider_mcp.client.call import CallState, Outcome
-from airflow_provider_mcp.client.faults import NotDefined, SharedSessionLost, public_class
+from airflow_provider_mcp.client.faults import EventsLost, NotDefined, SharedSessionLost, public_class
 from airflow_provider_mcp.client.questions import Unanswered
 from airflow_provider_mcp.compat.channel import is_airflow_loaded
 from airflow_provider_mcp.hooks.loop_thread import Stopped
@@ -45,7 +45,15 @@ _WRONG_INPUT = (
     exceptions.MCPDriftError,
 )
 _DID_NOT_RUN = (*_WRONG_INPUT, exceptions.MCPConnectionError)
-_NEVER_PASSING = (*_WRONG_INPUT, ArgumentsChanged, ResultNotKept, Unguarded, SharedSessionLost, Unanswered)
+_NEVER_PASSING = (
+    *_WRONG_INPUT,
+    ArgumentsChanged,
+    ResultNotKept,
+    Unguarded,
+    SharedSessionLost,
+    Unanswered,
+    EventsLost,
+)
 
 
 class _Cause(Struct, frozen=True):

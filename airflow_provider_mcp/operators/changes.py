@@ -14,6 +14,7 @@ from airflow_provider_mcp.schema.drift import Expectation
 from airflow_provider_mcp.state.task import TaskState
 from airflow_provider_mcp.watch.comparison import Comparison
 from airflow_provider_mcp.watch.delivery import deliver
+from airflow_provider_mcp.watch.event_reading import EventReading
 from airflow_provider_mcp.watch.state import WatchState
 from airflow_provider_mcp.watch.watched import Watched
 
@@ -48,16 +49,21 @@ class MCPChangesOperator(MCPBaseOperator):
                 record.take_from(pages.summary, pages.durations)
 
         def work() -> Finished:
+            state, run = WatchState(self.watch), self._connector.run
             rows, facts = deliver(
-                WatchState(self.watch),
+                state,
                 watched,
                 TaskState(context),
-                lambda comparison: self._connector.run(lambda caller: look(caller, comparison)),
+                EventReading(watched, self.watch, run, has_trigger=state.status() is not None).look
+                if watched.event
+                else lambda comparison: run(lambda caller: look(caller, comparison)),
             )
             summary.update(facts, rows=len(rows))
             return Finished(rows if watched.key or not rows else rows[0])
 
-        value = self._recorded(context, record, work, "Resource" if watched.uri else "Tool").value
+        value = self._recorded(
+            context, record, work, "Event" if watched.event else "Resource" if watched.uri else "Tool"
+        ).value
         if not summary["rows"]:
             raise AirflowSkipException("Nothing has changed that this DAG has not been given.")
         return value

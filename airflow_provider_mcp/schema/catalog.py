@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.formats import Format
+from airflow_provider_mcp.schema.event import EventType, read_events
 from airflow_provider_mcp.schema.tool import Tool, read_tools
 
 log = logging.getLogger(__name__)
@@ -18,10 +19,11 @@ MAX_BYTES = 128 * 1024 * 1024
 _REWRITE = "Write it with: airflow-mcp lock CONN -o FILE"
 
 
-def catalog_text(tools: Iterable[Tool]) -> str:
+def catalog_text(tools: Iterable[Tool], events: Mapping[str, EventType] | None = None) -> str:
     """The same tools give the same text, in whatever order the server sends them and their keys."""
     entries = [tool.to_wire() for tool in sorted(tools, key=lambda tool: tool.name)]
     catalog = {"catalog_version": Format.CATALOG.version, "tools": entries}
+    catalog |= {"events": [events[name].listed for name in sorted(events)]} if events else {}
     return json.dumps(catalog, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
 
 
@@ -39,6 +41,11 @@ def read_catalog(path: Path) -> list[Tool]:
     if fields.get("nextCursor") is not None:
         log.warning("The catalog %s is only one page of the server's tools. %s", path, _REWRITE)
     return tools
+
+
+def events_in_catalog(path: Path) -> dict[str, EventType]:
+    entries = document.get("events") if isinstance(document := _read_json(path), dict) else None
+    return read_events(entries if isinstance(entries, list) else ())
 
 
 def _read_json(path: Path) -> Any:

@@ -6,8 +6,10 @@ import asyncio
 import inspect
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +17,9 @@ import msgspec
 
 from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.schema.catalog import read_catalog
+from airflow_provider_mcp.schema.catalog import events_in_catalog, read_catalog
 from airflow_provider_mcp.schema.checker import SchemaChecker
+from airflow_provider_mcp.schema.event import EventType, read_events
 from airflow_provider_mcp.schema.suggestions import did_you_mean
 from airflow_provider_mcp.schema.tool import Tool
 from airflow_provider_mcp.testing.loopback import NoAnswer, serving
@@ -27,12 +30,41 @@ _ENCODER = msgspec.json.Encoder(decimal_format="number")
 class FakeServer:
     """``calls`` has the name and the arguments of each call of a tool that came, in order."""
 
-    def __init__(self, results: Mapping[str, Any], tools: list[Tool]) -> None:
+    def __init__(
+        self, results: Mapping[str, Any], tools: list[Tool], events: Mapping[str, EventType]
+    ) -> None:
         self.calls: list[tuple[str, dict[str, Any]]] = []
         self._results = results
         self._tools = {tool.name: tool for tool in tools}
+        self._events, self._id = events, uuid.uuid4().hex
+        self._emitted: list[Message] = []
+
+    def emit(self, event: str, data: Mapping[str, Any]) -> None:
+        """Let an event happen. Every watch of it gets it, whatever its arguments."""
+        if event not in self._events:
+            raise MCPConfigError(f"fake_server has no event {event!r}. Name it in events, or in the catalog.")
+        payload, tool = json.loads(_text_of(dict(data))), self._events[event].as_tool
+        try:
+            payload = _fitted(tool, payload) if tool.output_schema else payload
+        except NoAnswer as misfit:
+            raise MCPConfigError(f"Event {event!r}: {misfit}") from None
+        at = datetime.now(UTC).isoformat()
+        self._emitted.append({"eventId": uuid.uuid4().hex, "name": event, "timestamp": at, "data": payload})
+
+    def _poll(self, name: str, cursor: str | None) -> Message:
+        emitted = self._emitted[:]
+        # The cursor of an earlier block lies before all that this one emits.
+        whose, _, count = (cursor or f"{self._id} {len(emitted)}").partition(" ")
+        events = [one for one in emitted[int(count) if whose == self._id else 0 :] if one["name"] == name]
+        return {"events": events, "cursor": f"{self._id} {len(emitted)}"}
 
     def _answer(self, method: str, params: Message) -> Message:
+        if method == "events/list":
+            return {
+                "result": {"events": [one.listed | {"delivery": ["poll"]} for one in self._events.values()]}
+            }
+        if method == "events/poll":
+            return {"result": self._poll(params["name"], params["cursor"])}
         if method == "tools/list":
             return {"result": {"tools": [tool.to_wire() for tool in self._tools.values()]}}
         if method == "tools/call":
@@ -82,7 +114,11 @@ class FakeServer:
 
 @contextmanager
 def fake_server(
-    conn_id: str, *, results: Mapping[str, Any], catalog: str | os.PathLike[str] | None = None
+    conn_id: str,
+    *,
+    results: Mapping[str, Any],
+    catalog: str | os.PathLike[str] | None = None,
+    events: Sequence[str] = (),
 ) -> Iterator[FakeServer]:
     """
     Stand in for a connection inside the block, for this process and its children.
@@ -91,6 +127,7 @@ def fake_server(
     :param results: By a tool's name or a resource's URI: a value, a function of the arguments, or an
         exception. A string is a text result, any other value is JSON, and an exception is the tool's error.
     :param catalog: A catalog file, against whose schemas the arguments and the results are checked.
+    :param events: The names of the events that it can ``emit``, beside those of the catalog.
     """
     names = [name for name in results if not _is_uri(name)]
     if catalog is None:
@@ -102,8 +139,16 @@ def fake_server(
         if unknown := [name for name in names if name not in known]:
             hint = did_you_mean(unknown[0], known)
             raise MCPConfigError(f"fake_server: the catalog {catalog} has no tool {unknown[0]!r}.{hint}")
-    server = FakeServer(results, tools)
-    with serving(conn_id, "fake_server", server._answer, "server" if catalog else "server_without_schemas"):
+    kinds = read_events({"name": name, "inputSchema": {"additionalProperties": True}} for name in events)
+    kinds |= events_in_catalog(Path(catalog)) if catalog else {}
+    server = FakeServer(results, tools, kinds)
+    with serving(
+        conn_id,
+        "fake_server",
+        server._answer,
+        "server" if catalog else "server_without_schemas",
+        has_events=bool(kinds),
+    ):
         yield server
 
 

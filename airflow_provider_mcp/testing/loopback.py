@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal
 
-from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, Message
+from airflow_provider_mcp.client.wire import EVENTS_EXTENSION, HANDSHAKE_VERSIONS, Message
 from airflow_provider_mcp.hooks.stand_ins import NO_ANSWER, StandIn
 
 # From a request's method and params to the "result" or the "error" of its response.
@@ -23,14 +23,22 @@ class NoAnswer(Exception):
 
 @contextmanager
 def serving(
-    conn_id: str, name: str, answer: Answerer, kind: Literal["server", "server_without_schemas"] = "server"
+    conn_id: str,
+    name: str,
+    answer: Answerer,
+    kind: Literal["server", "server_without_schemas"] = "server",
+    *,
+    has_events: bool = False,
 ) -> Iterator[None]:
     # Other users of the machine reach the port too.
     path = f"/{secrets.token_hex(16)}"
 
     def respond(method: str, params: Message) -> Message:
         if method == "initialize":
-            about = {"capabilities": {"tools": {}}, "serverInfo": {"name": name}}
+            about = {
+                "capabilities": {"tools": {}, "extensions": {EVENTS_EXTENSION: {}} if has_events else {}},
+                "serverInfo": {"name": name},
+            }
             return {"result": {"protocolVersion": HANDSHAKE_VERSIONS[0], **about}}
         try:
             return answer(method, params)

@@ -54,6 +54,9 @@ class Comparison:
         self._key = None if key is None else Expression(key, option="key")
         self._room = MAX_RUN_BYTES
         self._contents: dict[bytes, bytes] = {}
+        # For events: whether this look only begins the watch, and how far its DAG has read.
+        self.is_baseline = False
+        self.place: dict[str, Any] = {}
 
     def take_rows(self, rows: Iterable[Any]) -> None:
         assert self._key
@@ -72,13 +75,19 @@ class Comparison:
                 f"a watch holds at most {MAX_KEYS:,} rows. Narrow the list with its arguments."
             )
 
+    def take_event(self, name: str, event: Any, *, is_left: bool) -> None:
+        """An event that comes twice is the same, whatever else differs."""
+        if (key := digest_of(name)) not in self.listed:
+            self._most = len(self.rows) if is_left and key not in self._seen else self._most
+            self._take(key, _UNREAD, event)
+
     def take_value(self, value: Any, files: list[Any]) -> None:
         self._take(_UNREAD, digest_of([value, files]), value)
 
-    def seen_after(self, *, with_left_over: bool = False) -> dict[bytes, bytes]:
+    def seen_after(self, *, with_left_over: bool = False, most: int | None = None) -> dict[bytes, bytes]:
         """A row that has left the listing is remembered while there is room, since it may come back."""
         gone = [(key, row) for key, row in self._seen.items() if key not in self.listed]
-        after = dict(islice(gone, max(len(gone) + len(self.listed) - MAX_KEYS, 0), None))
+        after = dict(islice(gone, max(len(gone) + len(self.listed) - (most or MAX_KEYS), 0), None))
         for key, row in self.listed.items():
             if with_left_over or key not in self.left_over:
                 after[key] = row

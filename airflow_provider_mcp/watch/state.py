@@ -117,8 +117,12 @@ class WatchState:
         if (receipts := self.receipts()) is not None and _name_of(reader) not in receipts:
             self._receipts.set({"receipts": receipts | {_name_of(reader): None}})
 
-    def set_receipt(self, reader: Place, wake_up: str | None, *, has_more: bool = False) -> None:
-        own = {_name_of(reader): {"wake_up": wake_up, "has_more": has_more, "at": time.time()}}
+    def set_receipt(
+        self, reader: Place, wake_up: str | None, *, has_more: bool = False, page: int | None = None
+    ) -> None:
+        """``page`` is the first of a log of events that the DAG still needs."""
+        receipt = {"wake_up": wake_up, "has_more": has_more, "at": time.time()}
+        own = {_name_of(reader): receipt | ({} if page is None else {"page": page})}
         for _ in range(_RECEIPT_ATTEMPTS):  # One event wakes all the DAGs, so their tasks often meet here.
             if (receipts := self.receipts()) is None or receipts == receipts | own:
                 return

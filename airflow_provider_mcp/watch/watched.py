@@ -41,6 +41,7 @@ class Watched:
     select: str | None = None
     retry_after: str | None = None
     allow_partial: bool | None = None
+    event: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         """An option that is not set is left out, so that adding one to this class restarts no watch."""
@@ -51,7 +52,7 @@ class Watched:
 
     @property
     def subject(self) -> str:
-        return self.tool or self.uri or ""
+        return self.tool or self.uri or self.event or ""
 
     @property
     def source(self) -> str:

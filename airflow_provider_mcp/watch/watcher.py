@@ -19,9 +19,11 @@ from airflow_provider_mcp.records.warnings import Warnings
 from airflow_provider_mcp.secrets.connection import Secrets
 from airflow_provider_mcp.secrets.masking import masked_text
 from airflow_provider_mcp.watch.comparison import Seen, fingerprint_of
+from airflow_provider_mcp.watch.event_feed import EventFeed
 from airflow_provider_mcp.watch.state import HEARTBEAT_SECONDS, Status, WatchState
 from airflow_provider_mcp.watch.watched import Watched
 
+DEFAULT_INTERVAL = 60
 MAX_BACKOFF_SECONDS = 300.0
 # However often a server says that a resource has changed.
 MIN_PAUSE_SECONDS = 1.0
@@ -32,9 +34,11 @@ GIVE_UP_SECONDS = 7 * 24 * 3600.0
 
 
 class Watcher:
-    def __init__(self, name: str, watched: Watched, interval: float, log: Any) -> None:
-        self._watched, self._interval, self._log = watched, interval, log
+    def __init__(self, name: str, watched: Watched, interval: float | None, log: Any) -> None:
+        """Without an ``interval`` it keeps the pace that the server of its events asks for."""
+        self._watched, self._own_interval, self._log = watched, interval, log
         self._state = WatchState(name)
+        self._feed = EventFeed(watched, self._state) if watched.event else None
         self._status: Status | None = None
         self._stored: Status | None = None
         self._reminders = _Reminders(self._state)
@@ -43,14 +47,22 @@ class Watcher:
         self._secrets = Secrets()
         self._faults = 0
 
+    @property
+    def _interval(self) -> float:
+        return self._own_interval or (self._feed.pace if self._feed else None) or DEFAULT_INTERVAL
+
     async def on_one_session(self) -> AsyncGenerator[str, None]:
         """Yield the reason of each wake-up, until the session is due to be replaced."""
         watched, updated = self._watched, asyncio.Event()
-        async with pooled(watched.conn_id, DEFAULT_CALL_TIMEOUT, is_quiet=True) as pool:
+        feed = self._feed
+        async with (
+            pooled(watched.conn_id, DEFAULT_CALL_TIMEOUT, is_quiet=True) as pool,
+            feed.on_session(updated) if feed else nullcontext(),
+        ):
             self._secrets = pool.caller.secrets
             subscriptions = pool.caller.subscriptions if watched.uri else None
             with subscriptions.to(watched.subject, updated) if subscriptions else nullcontext():
-                while pool.is_fresh:
+                while pool.is_fresh or (feed and feed.needs_its_session):
                     started = time.monotonic()
                     updated.clear()
                     try:
@@ -85,9 +97,12 @@ class Watcher:
     async def _look(self, pool: Pool) -> str | None:
         status = await self._own_status()
         comparison = self._watched.comparison(self._announced or {})
-        pages = self._watched.pages(pool.caller, warnings := Warnings(is_logged=False))
+        warnings = Warnings(is_logged=False)
         async with pool.slots:
-            await self._watched.look(pages, comparison)
+            if self._feed:
+                await self._feed.look(pool.caller, comparison, warnings)
+            else:
+                await self._watched.look(self._watched.pages(pool.caller, warnings), comparison)
         fingerprint = await asyncio.to_thread(fingerprint_of, comparison.listed)
         is_due = self._stored and time.time() + self._interval >= self._stored.due_at
         if self._stored and (is_due or comparison.left_over) and not await ask_airflow(self._state.status):
@@ -121,7 +136,7 @@ class Watcher:
         baseline = await ask_airflow(self._state.baseline)
         if baseline is None or baseline.source != self._watched.source:
             why = "It was edited, and goes on" if baseline else "It starts a new baseline"
-            watched = self._watched
+            watched, listed = self._watched, {} if self._feed else listed  # Its log has only new events.
             baseline = await ask_airflow(
                 self._state.set_baseline, watched.source, watched.keying, listed, baseline
             )

@@ -30,7 +30,7 @@ CALLS = (
 )
 METHODS = {
     "MCPHook": (package.MCPHook, (*CALLS, "session", "async_session", "test_connection")),
-    "MCPTools": (package.MCPTools, ("session", "sync")),
+    "MCPTools": (package.MCPTools, ("session", "sync", "watch")),
     "MCPWatch": (package.MCPWatch, ("changes",)),
     "session": (BlockingSession, CALLS),
     "async_session": (AsyncSession, CALLS),

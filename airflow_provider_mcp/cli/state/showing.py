@@ -30,6 +30,7 @@ _NAMES = {
     "tries": "failed tries",
     "watch": "status",
     "watch_baseline": "list of rows at the first look",
+    "watch_events": "log of events",
     "watch_receipts": "time of each DAG's last look",
     "watch_seen": "list of delivered rows",
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 from airflow_provider_mcp.cli.output import write_file
 from airflow_provider_mcp.cli.stubs.module import Origin, digest_of, names_for, origin_of, sources, stem_of
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.schema.catalog import read_catalog
+from airflow_provider_mcp.schema.catalog import events_in_catalog, read_catalog
 from airflow_provider_mcp.schema.tool import Tool
 
 
@@ -41,7 +41,9 @@ class StubFiles:
         kept = (origin.connection for origin in self._ours.values())
         connection = connection or next(kept, stem_of(self._catalog.name))
         # Read back, since the file's order does not depend on the server's.
-        texts = sources(read_catalog(self._catalog), self._catalog.name, connection)
+        texts = sources(
+            read_catalog(self._catalog), self._catalog.name, connection, events_in_catalog(self._catalog)
+        )
         for path in self._paths:
             write_file(path, texts[path.suffix])
         return (

@@ -10,7 +10,7 @@ import builtins
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from airflow_provider_mcp.cli.stubs.spelling import (
@@ -59,6 +59,11 @@ from airflow_provider_mcp.typed import Call, Output, Task
 """
 # Not in the header, where an older mypy would refuse a code that it does not know.
 _MANY_OVERLOADS, _NOT_TOO_MANY = 50, "  # type: ignore[performance-limit, unused-ignore]"
+_WATCH = '''\
+    def watch(
+        self, *, name: _builtins.str, event: _typing.Literal[{}], **options: _typing.Any
+    ) -> _typing.Any:
+        """Return an MCPWatch of one of the server's events."""'''
 _SESSION = '''\
     def session(self, *, call_timeout: _builtins.float = 300) -> _ContextManager[_Session]:
         """Inside a task, open one session in which calls give their values at once."""'''
@@ -180,7 +185,7 @@ def origin_of(source: str, name: object) -> Origin | None:
         return None
 
 
-def sources(tools: list[Tool], catalog: str, connection: str) -> dict[str, str]:
+def sources(tools: list[Tool], catalog: str, connection: str, events: Collection[str] = ()) -> dict[str, str]:
     """The files' texts, by their endings."""
     origin = Origin(catalog, connection, digest_of(tools))
     header = f"{_NOTICE}{_MARK}{json.dumps({'version': Format.STUBS.version} | origin._asdict())}\n"
@@ -188,11 +193,12 @@ def sources(tools: list[Tool], catalog: str, connection: str) -> dict[str, str]:
     built = f"{variable} = MCPTools({connection!r}, catalog={catalog!r})"
     return {
         ".py": f"{header}# fmt: off\nfrom airflow_provider_mcp import MCPTools\n\n{built}\n",
-        ".pyi": header + "\n".join([_IMPORTS, DEFINITIONS, *_classes(tools), f"{variable}: _Tools\n"]),
+        ".pyi": header
+        + "\n".join([_IMPORTS, DEFINITIONS, *_classes(tools, events), f"{variable}: _Tools\n"]),
     }
 
 
-def _classes(tools: list[Tool]) -> list[str]:
+def _classes(tools: list[Tool], events: Collection[str]) -> list[str]:
     labelled: dict[str, ToolClasses] = {}
     for tool in sorted(tools, key=lambda tool: tool.name):
         label = re.sub(r"\W", "_", tool.name, flags=re.ASCII)
@@ -210,6 +216,7 @@ def _classes(tools: list[Tool]) -> list[str]:
         "    __getattr__: None  # Any other name is a mistake.",
         *_members({classes.task: classes.tool for classes in each}, attributes),
         *[_SESSION] * ("session" not in attributes.values()),
+        *[_WATCH.format(", ".join(literals(events)))] * (bool(events) and "watch" not in attributes.values()),
         "",
     ]
 

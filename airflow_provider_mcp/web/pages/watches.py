@@ -34,6 +34,7 @@ def watches_for(visitor: Visitor) -> Iterator[dict[str, Any]]:
             "asset_id": rows[0].id,
             "conn_id": rows[0].extra.get("conn_id"),
             "tool": rows[0].extra.get("tool"),
+            "event": rows[0].extra.get("event"),
             "dag_ids": [row.dag_id for row in rows],
             "state": _state(status, is_paused=all(row.is_paused for row in rows)),
             "error": status.error,

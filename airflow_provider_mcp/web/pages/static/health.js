@@ -70,7 +70,7 @@ const WATCH_COLUMNS = [
   ["Watch", (watch) => watch.name, (watch) => airflowLink(`/assets/${watch.asset_id}`, clipped(watch.name))],
   ["State", (watch) => watch.state, (watch) => h("span", { class: `badge ${WATCH_STATES[watch.state][0]}` }, watch.state)],
   plainColumn("Connection", (watch) => watch.conn_id ?? ""),
-  plainColumn("Looks at", (watch) => watch.tool ?? "a resource"),
+  plainColumn("Looks at", (watch) => watch.tool ?? (watch.event ? `the event ${watch.event}` : "a resource")),
   ["DAGs", (watch) => watch.dag_ids[0], (watch) => watch.dag_ids.map((id) => airflowLink(`/dags/${encodeURIComponent(id)}`, clipped(id)))],
   timeColumn("Last good look", "good_look_at"),
   timeColumn("Last change", "woken_at"),
@@ -81,7 +81,7 @@ const WATCH_COLUMNS = [
 function overview(health, { hours, search = "", sort, watch_sort }, narrowTo) {
   const has = (...names) => names.some((name) => name?.toLowerCase().includes(search.trim().toLowerCase()));
   const tools = health.tools.filter((tool) => has(tool.conn_id, tool.tool));
-  const watches = health.watches.filter((watch) => has(watch.name, watch.conn_id, watch.tool, ...watch.dag_ids));
+  const watches = health.watches.filter((watch) => has(watch.name, watch.conn_id, watch.tool, watch.event, ...watch.dag_ids));
   const buckets = tools[0]?.chart.map((_, index) => [0, 1].map((kind) => sum(tools.map((tool) => tool.chart[index][kind]))));
   const labelOf = (index) => `From ${timeText(Date.parse(health.since) + (index * (hours || 24) * 3600e3) / buckets.length)}`;
   const [calls, failures] = ["calls", "failures"].map((name) => sum(tools.map((tool) => tool[name])));
