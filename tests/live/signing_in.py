@@ -17,6 +17,10 @@ def query_of(reply):
     return dict(parse_qsl(urlsplit(reply.headers["location"]).query))
 
 
+def refusal(reply):
+    return reply.status_code, reply.json()["error"]
+
+
 class SignIn:
     """No redirect is followed, so nothing is ever sent to a redirect URI."""
 
@@ -52,8 +56,8 @@ class SignIn:
     def tokens(self):
         return self.exchange(self.code()).raise_for_status().json()
 
-    def refresh(self, tokens):
-        return self._post("token", grant_type="refresh_token", refresh_token=tokens["refresh_token"])
+    def refresh(self, tokens, **more):
+        return self._post("token", grant_type="refresh_token", refresh_token=tokens["refresh_token"], **more)
 
     def revoke(self, token):
         return self._post("revoke", token=token, client_secret="")  # mcp 2.2 wants the field.

@@ -33,12 +33,6 @@ def settings(run_dag, monkeypatch):
     monkeypatch.setenv("AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS", "ada:admin")
 
 
-@pytest.fixture
-def later(monkeypatch):
-    now = time.time
-    return lambda seconds: monkeypatch.setattr(time, "time", lambda: now() + seconds)
-
-
 def new_grant(user_id="ada", user_name="ada"):
     grant = grants.Grant(
         id=uuid.uuid4().hex,

@@ -19,7 +19,7 @@ from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
 from airflow_provider_mcp.web.access import CONSOLE_HEADER, CurrentVisitor, Visitor
 from airflow_provider_mcp.web.serving import jobs
-from airflow_provider_mcp.web.serving.server import HAS_LEFT, VISITOR, create_server, ticket_of
+from airflow_provider_mcp.web.serving.server import VISIT, Visit, create_server, ticket_of
 from airflow_provider_mcp.web.sign_in.addresses import is_on, public_url
 from airflow_provider_mcp.web.sign_in.discovery import RESOURCE_METADATA
 from airflow_provider_mcp.web.sign_in.provider import airflow_token_for
@@ -114,10 +114,12 @@ class _Exchange(Response):
         self._start = b""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        visit = scope[VISIT] = Visit(self._visitor)
+
         async def watched_receive() -> Message:
             message = await receive()
             if message["type"] == "http.disconnect":
-                scope[HAS_LEFT] = True
+                visit.has_left = True
             elif len(self._start) < _SMALL_MESSAGE:
                 self._start += message.get("body", b"")[:_SMALL_MESSAGE]
             return message
@@ -127,7 +129,6 @@ class _Exchange(Response):
                 message["headers"] = [*message.get("headers", ()), *await self._act_for_session()]
             await send(message)
 
-        scope[VISITOR] = self._visitor
         await self._manager.handle_request(scope, watched_receive, marked_send)
 
     async def _act_for_session(self) -> list[tuple[bytes, bytes]]:

@@ -9,6 +9,7 @@ import logging
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import anyio
@@ -34,10 +35,18 @@ from airflow_provider_mcp.web.serving.calls import Calls
 
 log = logging.getLogger(__name__)
 
-# Keys of the ASGI scope.
-VISITOR, HAS_LEFT = "mcp_provider.visitor", "mcp_provider.has_left"
+# The key of the ASGI scope that holds the Visit.
+VISIT = "mcp_provider.visit"
 
 Context = ServerRequestContext[Any, Any]
+
+
+@dataclass
+class Visit:
+    """One object, since a scope is copied on its way and a later change to it would reach only one copy."""
+
+    visitor: Visitor
+    has_left: bool = False
 
 
 class _TaskParams(types.RequestParams):
@@ -68,10 +77,10 @@ def ticket_of(visitor: Visitor, request_id: object) -> str:
     return uuid.uuid4().hex
 
 
-def _visitor(context: Context) -> Visitor:
+def _visit(context: Context) -> Visit:
     assert context.request
-    visitor: Visitor = context.request.scope[VISITOR]
-    return visitor
+    visit: Visit = context.request.scope[VISIT]
+    return visit
 
 
 def _takes_tasks(context: Context) -> bool:
@@ -89,12 +98,12 @@ def _as_protocol_errors() -> Iterator[None]:
 
 
 async def _list_tools(context: Context, params: types.PaginatedRequestParams) -> Message:
-    tools = await Calls(_visitor(context), takes_tasks=_takes_tasks(context)).definitions()
+    tools = await Calls(_visit(context).visitor, takes_tasks=_takes_tasks(context)).definitions()
     return {"tools": tools, "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
 
 
 async def _call_tool(context: Context, params: types.CallToolRequestParams) -> Message:
-    visitor = _visitor(context)
+    visitor = _visit(context).visitor
     calls = Calls(visitor, takes_tasks=_takes_tasks(context))
     try:
         with _as_protocol_errors():
@@ -104,8 +113,7 @@ async def _call_tool(context: Context, params: types.CallToolRequestParams) -> M
             )
     except asyncio.CancelledError:
         # Since 2026-07-28 a closed stream cancels its call. A server that shuts down leaves the run alone.
-        has_left = visitor.request.scope.get(HAS_LEFT)
-        if calls.starting and has_left and context.protocol_version in STATELESS_VERSIONS:
+        if calls.starting and _visit(context).has_left and context.protocol_version in STATELESS_VERSIONS:
             with anyio.CancelScope(shield=True):
                 try:
                     await jobs.cancel(visitor, await calls.starting)
@@ -118,7 +126,7 @@ async def _serve_task(context: Context, params: _TaskParams) -> _AnyResult:
     if not _takes_tasks(context):
         needed: Message = {"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}}
         raise mcp.MCPError(MISSING_CAPABILITY, "The request must declare the Tasks extension.", needed)
-    visitor = _visitor(context)
+    visitor = _visit(context).visitor
     if decode_header_value(visitor.request.headers.get("mcp-name")) != params.task_id:
         raise mcp.MCPError(HEADER_MISMATCH, "The header Mcp-Name must be the taskId.")
     calls = Calls(visitor, takes_tasks=True)
