@@ -32,7 +32,12 @@ CONFIG_OPTIONS = {
         "Let MCP clients sign in through Airflow's login. It needs [api] base_url.",
     ),
     "oauth_redirect_uris": ("string", "", "The addresses, beside loopback, to which a sign-in may return."),
-    "oauth_grant_days": ("float", "30", "Days after which a client must sign in again."),
+    "oauth_grant_days": (
+        "float",
+        "",
+        "Days after which a client must sign in again. Empty means 30, "
+        "or 1 if the auth manager would not notice that a user has lost a right.",
+    ),
 }
 
 # The extras that the connection form shows as fields: label and help.

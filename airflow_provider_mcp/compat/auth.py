@@ -17,6 +17,8 @@ from airflow.configuration import conf
 
 __all__ = ["DagAccessEntity", "DagDetails", "GetUserDep", "VariableDetails", "get_auth_manager"]
 
+_FAB_AUTH_DB = 1
+
 
 def token_for(user: Any, seconds: int) -> str:
     manager = get_auth_manager()
@@ -32,6 +34,8 @@ async def user_of(token: str) -> Any:
         user = await get_auth_manager().get_user_from_token(token)
     except jwt.InvalidTokenError:
         return None
+    if not getattr(user, "is_active", True):  # Not every release of FAB asks.
+        return None
     # This manager believes the role in a token.
     if isinstance(user, SimpleAuthManagerUser) and not conf.getboolean(
         "core", "simple_auth_manager_all_admins"
@@ -41,6 +45,16 @@ async def user_of(token: str) -> Any:
         then = user.username, str(user.role).lower(), "|".join(getattr(user, "teams", None) or ())
         return user if then in now else None
     return user
+
+
+def notices_lost_rights() -> bool:
+    """Whether a right that is taken from a user is gone without a new login. A subclass may do otherwise."""
+    manager = get_auth_manager()
+    if (name := type(manager).__name__) == "FabAuthManager":
+        # FAB reads LDAP or an identity provider only at a login.
+        config = getattr(getattr(manager, "flask_app", None), "config", {})
+        return bool(config.get("AUTH_TYPE") == _FAB_AUTH_DB)
+    return name in ("SimpleAuthManager", "KeycloakAuthManager")
 
 
 def renewed(user: Any) -> Any:

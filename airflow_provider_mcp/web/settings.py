@@ -40,7 +40,7 @@ _RULES: dict[str, tuple[str, Callable[[str], bool]]] = {
     ),
     "oauth_grant_days": (
         f"a number of days above 0, and at most {_MAX_GRANT_DAYS}",
-        lambda name: 0 < conf.getfloat(CONFIG_SECTION, name) <= _MAX_GRANT_DAYS,
+        lambda name: 0 < float(conf.get(CONFIG_SECTION, name) or 1) <= _MAX_GRANT_DAYS,
     ),
 }
 

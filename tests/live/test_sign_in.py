@@ -9,18 +9,17 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
+from airflow_provider_mcp import MCPHook
+from airflow_provider_mcp.exceptions import MCPOutcomeUnknownError
+from demo.processes import wait_for
 from tests.live.airflow_api import HOSTED_CALLBACK
-from tests.live.signing_in import CALLBACK, SignIn, query_of
+from tests.live.signing_in import CALLBACK, SignIn, query_of, refusal
 
 
 @pytest.fixture
 def client(live):
     live.wait_for_dag("number")
     return SignIn(live.airflow)
-
-
-def refusal(reply):
-    return reply.status_code, reply.json()["error"]
 
 
 def test_401_leads_to_the_metadata_and_so_does_each_path_that_clients_probe(live, client):
@@ -149,15 +148,26 @@ def test_refresh_token_rotates_and_reuse_ends_the_grant(live, client):
     first = client.tokens()
     assert refusal(SignIn(live.airflow).refresh(first)) == (400, "invalid_grant")
     second = client.refresh(first).json()
-    assert client.call(second["access_token"]).status_code == 200
+    third = client.refresh(second).json()
+    assert client.call(third["access_token"]).status_code == 200
     assert refusal(client.refresh(first)) == (400, "invalid_grant")
-    assert (client.call(second["access_token"]).status_code, client.refresh(second).status_code) == (401, 400)
+    assert (client.call(third["access_token"]).status_code, client.refresh(third).status_code) == (401, 400)
 
 
-def test_of_refreshes_at_once_one_wins(client):
+def test_refreshes_at_once_get_one_successor(client):
     with ThreadPoolExecutor(6) as pool:
         replies = list(pool.map(client.refresh, [client.tokens()] * 6))
-    assert sorted(reply.status_code for reply in replies) == [200] + [400] * 5
+    assert len({reply.raise_for_status().json()["refresh_token"] for reply in replies}) == 1
+    assert client.refresh(replies[0].json()).status_code == 200
+
+
+def test_cancelling_a_sync_call_stops_its_run(live, client, connect):
+    live.wait_for_dag("echo_sync")
+    conn = connect(live.mcp_url, password=client.tokens()["access_token"], protocol_version="2026-07-28")
+    with pytest.raises(MCPOutcomeUnknownError):
+        MCPHook(conn, call_timeout=3).call_tool("echo_sync", {"text": "signed in", "seconds": 100})
+    wait_for(lambda: live.runs_of("echo_sync")[-1]["state"] == "failed", "the run to stop", 10)
+    assert live.runs_of("echo_sync")[-1]["conf"]["text"] == "signed in"
 
 
 @pytest.mark.parametrize("kind", ["access_token", "refresh_token"])

@@ -70,6 +70,17 @@ def test_grant_has_a_maximum_age_and_an_unused_one_a_short_one(later):
     grants.end(newest, "the test is over")
 
 
+@pytest.mark.parametrize(
+    ("manager", "auth_type", "days"),
+    [("FabAuthManager", 1, 30), ("FabAuthManager", 2, 1), ("KeycloakAuthManager", None, 30)],
+    ids=["FAB's own users", "FAB with LDAP", "Keycloak"],
+)
+def test_default_life_follows_the_auth_manager(monkeypatch, manager, auth_type, days):
+    flask_app = SimpleNamespace(config={"AUTH_TYPE": auth_type})
+    monkeypatch.setattr(auth, "get_auth_manager", type(manager, (), {"flask_app": flask_app}))
+    assert grants.max_age() == days * 86400
+
+
 def test_database_lets_one_of_many_moves_win():
     grant = new_grant()
     with ThreadPoolExecutor(4) as pool:
@@ -107,6 +118,7 @@ def test_grant_does_not_pass_to_a_user_who_gets_the_same_id():
 def test_grant_ends_with_the_identity_providers_session_and_outlasts_its_outage(mocker, raised):
     errors, grant = pytest.importorskip("airflow.api_fastapi.auth.managers.exceptions"), new_grant()
     fault = errors.AuthManagerRefreshTokenExpiredException if raised is TokenError else raised
+    mocker.patch("airflow_provider_mcp.web.sign_in.provider._RIVAL_SECONDS", 0)
     mocker.patch.object(get_auth_manager(), "refresh_user", side_effect=fault)
     token = SimpleNamespace(token=seal("refresh", grant=grant.id, generation=0))
     with pytest.raises(raised):

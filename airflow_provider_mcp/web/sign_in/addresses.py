@@ -25,6 +25,10 @@ def public_url(path: str = "") -> str:
     return (conf.get("api", "base_url", fallback="") or "").rstrip("/") + path
 
 
+def is_endpoint(resource: str) -> bool:
+    return resource.rstrip("/").lower() == public_url(ENDPOINT).lower()
+
+
 def is_loopback(uri: str) -> bool:
     parts = urlsplit(uri)
     return parts.scheme == "http" and parts.hostname in _LOOPBACK and "@" not in parts.netloc

@@ -2,8 +2,8 @@
 A grant is one person's consent to one client. It is all that is stored, and it is sealed.
 
 Its code and its refresh tokens each name a ``generation``, and using one moves the grant on to the next. The
-database lets one such move win. Any other use shows that two parties hold the token, and ends the grant.
-Every function blocks.
+database lets one such move win. For a short grace, the refresh token that made the last move gets that move's
+result again. Any other use shows that two parties hold the token, and ends the grant. Every function blocks.
 """
 
 from __future__ import annotations
@@ -14,13 +14,15 @@ from dataclasses import asdict, dataclass, field, replace
 
 from airflow.configuration import conf
 
-from airflow_provider_mcp.compat import database
+from airflow_provider_mcp.compat import auth, database
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
 from airflow_provider_mcp.state import client_sign_ins
 from airflow_provider_mcp.web.sign_in.seals import CODE_SECONDS, seal, unseal
 
 _MAX_PER_USER = 50
+_GRACE_SECONDS = 30
+_DAYS, _DAYS_UNCHECKED = 30, 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +48,9 @@ class Grant:
 
 
 def max_age() -> int:
-    return int(conf.getfloat(CONFIG_SECTION, "oauth_grant_days") * 86400)
+    if days := conf.get(CONFIG_SECTION, "oauth_grant_days"):
+        return int(float(days) * 86400)
+    return (_DAYS if auth.notices_lost_rights() else _DAYS_UNCHECKED) * 86400
 
 
 def add(grant: Grant) -> None:
@@ -71,9 +75,15 @@ def advance(grant_id: str, generation: int, airflow_token: str) -> Grant | None:
     grant, stored = _read(grant_id)
     if grant is None:
         return None
-    moved = replace(grant, generation=generation + 1, airflow_token=airflow_token, renewed_at=time.time())
-    if grant.generation == generation and client_sign_ins.swap(grant.id, stored, _sealed(moved)):
-        return moved
+    if grant.generation == generation:
+        moved = replace(grant, generation=generation + 1, airflow_token=airflow_token, renewed_at=time.time())
+        if client_sign_ins.swap(grant.id, stored, _sealed(moved)):
+            return moved
+        if (grant := find(grant_id)) is None:
+            return None
+    is_refresh = generation > 0
+    if is_refresh and grant.generation == generation + 1 and time.time() < grant.renewed_at + _GRACE_SECONDS:
+        return grant
     end(grant, "a token was used twice")
     return None
 

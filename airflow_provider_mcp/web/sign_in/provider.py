@@ -27,14 +27,16 @@ from airflow_provider_mcp.web.sign_in import grants
 from airflow_provider_mcp.web.sign_in.addresses import (
     ENDPOINT,
     ISSUER,
+    is_endpoint,
     may_get_codes,
     public_url,
     without_loopback_port,
 )
-from airflow_provider_mcp.web.sign_in.seals import ACCESS_SECONDS, digest, seal, unseal
+from airflow_provider_mcp.web.sign_in.seals import ACCESS_SECONDS, digest, seal, seal_repeatably, unseal
 
 CONSENT = f"{ISSUER}/consent"
 _MAX_NAME, _MAX_SEALED = 100, 3000
+_RIVAL_SECONDS = 3
 _S256 = re.compile(r"[A-Za-z0-9_-]{43}")
 
 
@@ -82,7 +84,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     async def authorize(self, client: OAuthClientInformationFull, params: AuthorizationParams) -> str:
         if not _S256.fullmatch(params.code_challenge):
             raise AuthorizeError("invalid_request", "code_challenge must be that of S256.")
-        if params.resource and params.resource.rstrip("/").lower() != public_url(ENDPOINT).lower():
+        if params.resource and not is_endpoint(params.resource):
             raise AuthorizeError("invalid_target", f"Tokens are for {public_url(ENDPOINT)} alone.")
         asked = params.model_dump(mode="json", exclude={"resource"})
         request = seal("request", client=_mark_of(client), name=client.client_name or "", **asked)
@@ -146,9 +148,12 @@ async def _exchange(client: OAuthClientInformationFull, used: dict[str, Any] | N
     grant, user = await _grant_and_user(used)
     if not (used and grant):
         raise ended
-    if grant.generation == used["generation"] and not (user := await asyncio.to_thread(auth.renewed, user)):
-        await asyncio.to_thread(grants.end, grant, "the identity provider's session has ended")
-        raise ended
+    if grant.generation == used["generation"]:
+        if renewed := await asyncio.to_thread(auth.renewed, user):
+            user = renewed
+        elif not await _is_moved_by_rival(grant):
+            await asyncio.to_thread(grants.end, grant, "the identity provider's session has ended")
+            raise ended
     token = auth.token_for(user, grants.max_age())
     if not (moved := await asyncio.to_thread(grants.advance, grant.id, used["generation"], token)):
         raise ended
@@ -156,8 +161,18 @@ async def _exchange(client: OAuthClientInformationFull, used: dict[str, Any] | N
     return OAuthToken(
         access_token=seal("access", grant=grant.id, client_id=client.client_id),
         expires_in=min(ACCESS_SECONDS, int(moved.ends_at - time.time())),
-        refresh_token=seal("refresh", generation=moved.generation, **names),
+        refresh_token=seal_repeatably("refresh", moved.renewed_at, generation=moved.generation, **names),
     )
+
+
+async def _is_moved_by_rival(grant: grants.Grant) -> bool:
+    """An identity provider that rotates its own tokens refuses the second of two refreshes at once."""
+    deadline = time.monotonic() + _RIVAL_SECONDS
+    while await asyncio.to_thread(grants.find, grant.id) == grant:
+        if time.monotonic() >= deadline:
+            return False
+        await asyncio.sleep(0.1)
+    return True
 
 
 def _if_for(client: OAuthClientInformationFull, found: dict[str, Any] | None) -> dict[str, Any] | None:

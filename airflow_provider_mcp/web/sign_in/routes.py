@@ -9,13 +9,16 @@ from urllib.parse import urlencode, urlsplit
 
 import jinja2
 from fastapi import FastAPI, Form, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from mcp.server.auth.handlers.authorize import AuthorizationHandler
+from mcp.server.auth.handlers.token import TokenHandler
+from mcp.server.auth.middleware.client_auth import ClientAuthenticator
 from mcp.server.auth.provider import construct_redirect_uri
-from mcp.server.auth.routes import create_auth_routes
+from mcp.server.auth.routes import cors_middleware, create_auth_routes
 from mcp.server.auth.settings import ClientRegistrationOptions, RevocationOptions
 from mcp.server.transport_security import RequestBodyLimitMiddleware
 from pydantic import AnyHttpUrl
+from starlette.routing import Route
 
 from airflow_provider_mcp.compat.auth import token_for
 from airflow_provider_mcp.exceptions import MCPConfigError
@@ -23,7 +26,9 @@ from airflow_provider_mcp.provider_info import CONFIG_SECTION
 from airflow_provider_mcp.web.access import CurrentVisitor, Visitor
 from airflow_provider_mcp.web.sign_in import grants
 from airflow_provider_mcp.web.sign_in.addresses import (
+    ENDPOINT,
     ISSUER,
+    is_endpoint,
     is_loopback,
     listed_uris,
     may_get_codes,
@@ -61,7 +66,9 @@ def create_app() -> FastAPI:
             f"with https or on loopback: {error}"
         ) from None
     app = FastAPI(openapi_url=None, exception_handlers={401: _to_login, 403: _to_login})
-    app.router.routes += [route for route in routes if route.path in ("/token", "/register", "/revoke")]
+    app.router.routes += [route for route in routes if route.path in ("/register", "/revoke")]
+    methods = ["POST", "OPTIONS"]
+    app.router.routes.append(Route("/token", cors_middleware(_token, methods), methods=methods))
     app.add_api_route("/authorize", _authorize)
     app.add_api_route("/consent", _ask)
     app.add_api_route("/consent", _answer, methods=["POST"])
@@ -75,6 +82,16 @@ async def _authorize(request: Request) -> Response:
     location = response.headers.get("location")
     if location and not location.startswith(f"{public_url(CONSENT)}?"):  # An error, for the client.
         response.headers["location"] = construct_redirect_uri(location, iss=public_url(ISSUER))
+    return response
+
+
+async def _token(request: Request) -> Response:
+    """The SDK reads ``resource``, but neither checks it nor passes it on."""
+    if not all(is_endpoint(str(each)) for each in (await request.form()).getlist("resource") if each):
+        cause = f"Tokens are for {public_url(ENDPOINT)} alone."
+        return JSONResponse({"error": "invalid_target", "error_description": cause}, 400, _HEADERS)
+    provider = Provider()
+    response: Response = await TokenHandler(provider, ClientAuthenticator(provider)).handle(request)
     return response
 
 

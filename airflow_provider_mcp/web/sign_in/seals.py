@@ -16,6 +16,7 @@ from typing import Any, Literal
 
 from airflow.configuration import conf
 from cryptography.fernet import Fernet, InvalidToken
+from cryptography.hazmat.primitives import ciphers, padding
 
 from airflow_provider_mcp.web.sign_in.addresses import ISSUER, public_url
 
@@ -29,6 +30,21 @@ _SECONDS = {"request": 900, "consent": 900, "code": CODE_SECONDS, "access": ACCE
 def seal(purpose: Purpose, **fields: Any) -> str:
     text = json.dumps(fields, separators=(",", ":"))
     return prefix_of(purpose) + _cipher(purpose).encrypt(text.encode()).decode().rstrip("=")
+
+
+def seal_repeatably(purpose: Purpose, at: float, **fields: Any) -> str:
+    """
+    Give the same seal for the same arguments on every API server, so that it need not be stored.
+
+    It is a Fernet token whose IV is a keyed hash of its text. The library takes only a random one.
+    """
+    text, key = json.dumps(fields, separators=(",", ":")), _key(purpose)
+    iv, padder = digest(f"iv {purpose} {text}")[:16], padding.PKCS7(128).padder()
+    aes = ciphers.Cipher(ciphers.algorithms.AES(key[16:]), ciphers.modes.CBC(iv)).encryptor()
+    encrypted = aes.update(padder.update(text.encode()) + padder.finalize()) + aes.finalize()
+    signed = b"\x80" + int(at).to_bytes(8, "big") + iv + encrypted
+    token = base64.urlsafe_b64encode(signed + hmac.digest(key[:16], signed, "sha256"))
+    return prefix_of(purpose) + token.decode().rstrip("=")
 
 
 def unseal(purpose: Purpose, sealed: str) -> dict[str, Any] | None:
@@ -62,5 +78,9 @@ def _signing_key() -> bytes:
     return key
 
 
+def _key(purpose: Purpose) -> bytes:
+    return digest(f"key {purpose}")
+
+
 def _cipher(purpose: Purpose) -> Fernet:
-    return Fernet(base64.urlsafe_b64encode(digest(f"key {purpose}")))
+    return Fernet(base64.urlsafe_b64encode(_key(purpose)))
