@@ -32,6 +32,7 @@ CONFIG_OPTIONS = {
         "Let MCP clients sign in through Airflow's login. It needs [api] base_url.",
     ),
     "oauth_redirect_uris": ("string", "", "The addresses, beside loopback, to which a sign-in may return."),
+    "oauth_client_hosts": ("string", "", "The hosts from which a client ID metadata document is fetched."),
     "oauth_grant_days": (
         "float",
         "",
@@ -123,7 +124,7 @@ def get_provider_info() -> dict[str, Any]:
                         "type": kind,
                         "default": default,
                         "description": text,
-                        "version_added": "0.1.0",
+                        "version_added": "0.2.0" if name == "oauth_client_hosts" else "0.1.0",
                         "example": None,
                     }
                     for name, (kind, default, text) in CONFIG_OPTIONS.items()

@@ -11,7 +11,7 @@ from airflow.configuration import conf
 
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.provider_info import CONFIG_OPTIONS, CONFIG_SECTION
-from airflow_provider_mcp.web.sign_in.addresses import listed_uris
+from airflow_provider_mcp.web.sign_in.addresses import listed_hosts, listed_uris
 
 _MAX_GRANT_DAYS = 36_500
 SDK_MISSING = "Serving DAGs as MCP tools needs an extra: pip install 'airflow-provider-mcp[server]'"
@@ -37,6 +37,10 @@ _RULES: dict[str, tuple[str, Callable[[str], bool]]] = {
     "oauth_redirect_uris": (
         "a list of addresses, none of them plain http unless it is on loopback",
         lambda _: isinstance(listed_uris(), list),
+    ),
+    "oauth_client_hosts": (
+        "a list of hosts such as example.com, with no scheme, path or wildcard",
+        lambda _: isinstance(listed_hosts(), list),
     ),
     "oauth_grant_days": (
         f"a number of days above 0, and at most {_MAX_GRANT_DAYS}",

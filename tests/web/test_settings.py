@@ -16,6 +16,7 @@ WRONG = {
     "allowed_origins": ["*", "example.com", "https://example.com/page", "https://["],
     "oauth": ["maybe"],
     "oauth_redirect_uris": ["http://client.invalid/back", "nowhere"],
+    "oauth_client_hosts": ["*.client.invalid", "https://client.invalid", "client.invalid:99999"],
     "oauth_grant_days": ["a month", "0", "1e30"],
 }
 

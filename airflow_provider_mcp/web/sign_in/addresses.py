@@ -1,7 +1,8 @@
-"""Where the authorization server is, and where it may send a code."""
+"""Where the authorization server is, where it may send a code, and where it may fetch from."""
 
 from __future__ import annotations
 
+import re
 from urllib.parse import urlsplit
 
 from airflow.configuration import conf
@@ -11,6 +12,7 @@ from airflow_provider_mcp.provider_info import CONFIG_SECTION, URL_PREFIX
 
 ENDPOINT, ISSUER = f"{URL_PREFIX}/mcp", f"{URL_PREFIX}/oauth"
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_HOST = re.compile(r"(localhost|([a-z0-9-]+\.)+[a-z0-9-]+)(:[0-9]{1,5})?")
 
 
 def is_on() -> bool:
@@ -39,6 +41,13 @@ def listed_uris() -> list[AnyUrl]:
     if plain := [uri for uri in listed if urlsplit(uri).scheme == "http" and not is_loopback(uri)]:
         raise ValueError(f"oauth_redirect_uris has {plain[0]}")
     return list(map(AnyUrl, listed))
+
+
+def listed_hosts() -> list[str]:
+    listed = conf.get(CONFIG_SECTION, "oauth_client_hosts").lower().replace(",", " ").split()
+    if wrong := [host for host in listed if not _HOST.fullmatch(host) or urlsplit(f"//{host}").port == 0]:
+        raise ValueError(f"oauth_client_hosts has {wrong[0]}")
+    return [host.removesuffix(":443") for host in listed]
 
 
 def may_get_codes(uri: str) -> bool:

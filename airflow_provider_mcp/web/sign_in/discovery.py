@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from airflow_provider_mcp.provider_info import URL_PREFIX
-from airflow_provider_mcp.web.sign_in.addresses import ENDPOINT, ISSUER, is_on, public_url
+from airflow_provider_mcp.web.sign_in.addresses import ENDPOINT, ISSUER, is_on, listed_hosts, public_url
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
@@ -42,6 +42,13 @@ def _document_at(path: str) -> str | None:
     return found[1] if rest in ours else None
 
 
+def _takes_documents() -> bool:
+    try:
+        return bool(listed_hosts())
+    except ValueError:  # web/settings.py has reported it, and switched off the endpoint.
+        return False
+
+
 def _document(name: str) -> dict[str, Any]:
     issuer = public_url(ISSUER)
     if name == "oauth-protected-resource":
@@ -70,5 +77,6 @@ def _document(name: str) -> dict[str, Any]:
         "token_endpoint_auth_methods_supported": methods,
         "revocation_endpoint_auth_methods_supported": methods,
         "authorization_response_iss_parameter_supported": True,
+        "client_id_metadata_document_supported": _takes_documents(),
         **(openid if name == "openid-configuration" else {}),
     }

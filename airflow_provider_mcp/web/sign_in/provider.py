@@ -7,6 +7,7 @@ import math
 import re
 import time
 from typing import Any
+from urllib.parse import urlsplit
 
 from mcp.server.auth.provider import (
     AccessToken,
@@ -23,7 +24,7 @@ from pydantic import AnyUrl
 
 from airflow_provider_mcp.compat import auth
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
-from airflow_provider_mcp.web.sign_in import grants
+from airflow_provider_mcp.web.sign_in import documents, grants
 from airflow_provider_mcp.web.sign_in.addresses import (
     ENDPOINT,
     ISSUER,
@@ -41,7 +42,7 @@ _S256 = re.compile(r"[A-Za-z0-9_-]{43}")
 
 
 class Client(OAuthClientInformationFull):
-    """A client's id is its sealed registration, so registering stores nothing."""
+    """A client's id is its sealed registration or the address of its document, so nothing is stored."""
 
     def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
         registered = [without_loopback_port(str(uri)) for uri in self.redirect_uris or ()]
@@ -55,12 +56,16 @@ class Client(OAuthClientInformationFull):
 
 
 class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
+    def __init__(self, document: documents.Document | None = None) -> None:
+        """Only a sign-in's start needs the document. Its tokens are bound to the address alone."""
+        self._document = document
+
     async def register_client(self, client_info: OAuthClientInformationFull) -> None:
         # Editors name their hosted address beside loopback, and need only one of them.
         if not (uris := [uri for uri in client_info.redirect_uris or () if may_get_codes(str(uri))]):
             cause = f"No redirect URI is on loopback, or in Airflow's [{CONFIG_SECTION}] oauth_redirect_uris."
             raise RegistrationError("invalid_redirect_uri", cause)
-        name = "".join(filter(str.isprintable, (client_info.client_name or "")[:_MAX_NAME]))
+        name = _shown(client_info.client_name or "")
         method = client_info.token_endpoint_auth_method
         client_id = seal("client", name=name, uris=list(map(str, uris)), method=method)
         if len(client_id) > _MAX_SEALED:
@@ -70,6 +75,12 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         client_info.client_secret = _secret_of(client_id, method)
 
     async def get_client(self, client_id: str) -> Client | None:
+        if documents.is_listed(client_id):
+            client = Client(client_id=client_id, token_endpoint_auth_method="none")
+            if self._document and self._document.url == client_id:
+                client.client_name = _shown(self._document.name)
+                client.redirect_uris = list(map(AnyUrl, self._document.redirect_uris))
+            return client
         found = unseal("client", client_id)
         if not found or not (uris := list(filter(may_get_codes, found["uris"]))):
             return None
@@ -87,6 +98,8 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         if params.resource and not is_endpoint(params.resource):
             raise AuthorizeError("invalid_target", f"Tokens are for {public_url(ENDPOINT)} alone.")
         asked = params.model_dump(mode="json", exclude={"resource"})
+        if self._document:
+            asked["described_at"] = urlsplit(self._document.url).netloc
         request = seal("request", client=_mark_of(client), name=client.client_name or "", **asked)
         if len(request) > _MAX_SEALED:
             raise AuthorizeError("invalid_request", "The state or the scope is too long.")
@@ -177,6 +190,10 @@ async def _is_moved_by_rival(grant: grants.Grant) -> bool:
 
 def _if_for(client: OAuthClientInformationFull, found: dict[str, Any] | None) -> dict[str, Any] | None:
     return found | {"client_id": client.client_id} if found and found["client"] == _mark_of(client) else None
+
+
+def _shown(name: str) -> str:
+    return "".join(filter(str.isprintable, name[:_MAX_NAME]))
 
 
 def _mark_of(client: OAuthClientInformationFull) -> str:

@@ -24,7 +24,7 @@ from airflow_provider_mcp.compat.auth import token_for
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
 from airflow_provider_mcp.web.access import CurrentVisitor, Visitor
-from airflow_provider_mcp.web.sign_in import grants
+from airflow_provider_mcp.web.sign_in import documents, grants
 from airflow_provider_mcp.web.sign_in.addresses import (
     ENDPOINT,
     ISSUER,
@@ -78,7 +78,12 @@ def create_app() -> FastAPI:
 
 
 async def _authorize(request: Request) -> Response:
-    response = await AuthorizationHandler(Provider()).handle(request)
+    client_id = request.query_params.get("client_id", "")
+    try:
+        document = await documents.read(client_id) if "://" in client_id else None
+    except MCPConfigError as error:
+        return _page(400, problem=f"The client's metadata document {error}")
+    response = await AuthorizationHandler(Provider(document)).handle(request)
     location = response.headers.get("location")
     if location and not location.startswith(f"{public_url(CONSENT)}?"):  # An error, for the client.
         response.headers["location"] = construct_redirect_uri(location, iss=public_url(ISSUER))
@@ -111,6 +116,7 @@ def _ask(visitor: CurrentVisitor, request: str = "") -> Response:
     return _page(
         200,
         client=asked["name"],
+        described_at=asked.get("described_at"),
         user=visitor.name,
         uri=uri,
         host=None if is_loopback(uri) else urlsplit(uri).hostname,
@@ -151,7 +157,7 @@ def _grant(visitor: Visitor, asked: dict[str, Any]) -> str:
         renewed_at=time.time(),
     )
     grants.add(grant)
-    bound = {name: value for name, value in asked.items() if name not in ("name", "state")}
+    bound = {name: value for name, value in asked.items() if name not in ("name", "state", "described_at")}
     return seal("code", grant=grant.id, generation=0, **bound)
 
 
