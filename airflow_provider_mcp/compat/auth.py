@@ -51,7 +51,7 @@ def notices_lost_rights() -> bool:
     """Whether a right that is taken from a user is gone without a new login. A subclass may do otherwise."""
     manager = get_auth_manager()
     if (name := type(manager).__name__) == "FabAuthManager":
-        # FAB reads LDAP or an identity provider only at a login.
+        # FAB reads LDAP or an identity provider only at a login. Its older releases do not keep their app.
         config = getattr(getattr(manager, "flask_app", None), "config", {})
         return bool(config.get("AUTH_TYPE") == _FAB_AUTH_DB)
     return name in ("SimpleAuthManager", "KeycloakAuthManager")
