@@ -7,6 +7,7 @@ import math
 import re
 import time
 from typing import Any
+from urllib.parse import urlsplit
 
 from mcp.server.auth.provider import (
     AccessToken,
@@ -23,23 +24,25 @@ from pydantic import AnyUrl
 
 from airflow_provider_mcp.compat import auth
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
-from airflow_provider_mcp.web.sign_in import grants
+from airflow_provider_mcp.web.sign_in import documents, grants
 from airflow_provider_mcp.web.sign_in.addresses import (
     ENDPOINT,
     ISSUER,
+    is_endpoint,
     may_get_codes,
     public_url,
     without_loopback_port,
 )
-from airflow_provider_mcp.web.sign_in.seals import ACCESS_SECONDS, digest, seal, unseal
+from airflow_provider_mcp.web.sign_in.seals import ACCESS_SECONDS, digest, seal, seal_repeatably, unseal
 
 CONSENT = f"{ISSUER}/consent"
 _MAX_NAME, _MAX_SEALED = 100, 3000
+_RIVAL_SECONDS = 3
 _S256 = re.compile(r"[A-Za-z0-9_-]{43}")
 
 
 class Client(OAuthClientInformationFull):
-    """A client's id is its sealed registration, so registering stores nothing."""
+    """A client's id is its sealed registration or the address of its document, so nothing is stored."""
 
     def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
         registered = [without_loopback_port(str(uri)) for uri in self.redirect_uris or ()]
@@ -53,12 +56,16 @@ class Client(OAuthClientInformationFull):
 
 
 class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
+    def __init__(self, document: documents.Document | None = None) -> None:
+        """Only a sign-in's start needs the document. Its tokens are bound to the address alone."""
+        self._document = document
+
     async def register_client(self, client_info: OAuthClientInformationFull) -> None:
         # Editors name their hosted address beside loopback, and need only one of them.
         if not (uris := [uri for uri in client_info.redirect_uris or () if may_get_codes(str(uri))]):
             cause = f"No redirect URI is on loopback, or in Airflow's [{CONFIG_SECTION}] oauth_redirect_uris."
             raise RegistrationError("invalid_redirect_uri", cause)
-        name = "".join(filter(str.isprintable, (client_info.client_name or "")[:_MAX_NAME]))
+        name = _shown(client_info.client_name or "")
         method = client_info.token_endpoint_auth_method
         client_id = seal("client", name=name, uris=list(map(str, uris)), method=method)
         if len(client_id) > _MAX_SEALED:
@@ -68,6 +75,12 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         client_info.client_secret = _secret_of(client_id, method)
 
     async def get_client(self, client_id: str) -> Client | None:
+        if documents.is_listed(client_id):
+            client = Client(client_id=client_id, token_endpoint_auth_method="none")
+            if self._document and self._document.url == client_id:
+                client.client_name = _shown(self._document.name)
+                client.redirect_uris = list(map(AnyUrl, self._document.redirect_uris))
+            return client
         found = unseal("client", client_id)
         if not found or not (uris := list(filter(may_get_codes, found["uris"]))):
             return None
@@ -82,9 +95,11 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     async def authorize(self, client: OAuthClientInformationFull, params: AuthorizationParams) -> str:
         if not _S256.fullmatch(params.code_challenge):
             raise AuthorizeError("invalid_request", "code_challenge must be that of S256.")
-        if params.resource and params.resource.rstrip("/").lower() != public_url(ENDPOINT).lower():
+        if params.resource and not is_endpoint(params.resource):
             raise AuthorizeError("invalid_target", f"Tokens are for {public_url(ENDPOINT)} alone.")
         asked = params.model_dump(mode="json", exclude={"resource"})
+        if self._document:
+            asked["described_at"] = urlsplit(self._document.url).netloc
         request = seal("request", client=_mark_of(client), name=client.client_name or "", **asked)
         if len(request) > _MAX_SEALED:
             raise AuthorizeError("invalid_request", "The state or the scope is too long.")
@@ -146,9 +161,12 @@ async def _exchange(client: OAuthClientInformationFull, used: dict[str, Any] | N
     grant, user = await _grant_and_user(used)
     if not (used and grant):
         raise ended
-    if grant.generation == used["generation"] and not (user := await asyncio.to_thread(auth.renewed, user)):
-        await asyncio.to_thread(grants.end, grant, "the identity provider's session has ended")
-        raise ended
+    if grant.generation == used["generation"]:
+        if renewed := await asyncio.to_thread(auth.renewed, user):
+            user = renewed
+        elif not await _is_moved_by_rival(grant):
+            await asyncio.to_thread(grants.end, grant, "the identity provider's session has ended")
+            raise ended
     token = auth.token_for(user, grants.max_age())
     if not (moved := await asyncio.to_thread(grants.advance, grant.id, used["generation"], token)):
         raise ended
@@ -156,12 +174,26 @@ async def _exchange(client: OAuthClientInformationFull, used: dict[str, Any] | N
     return OAuthToken(
         access_token=seal("access", grant=grant.id, client_id=client.client_id),
         expires_in=min(ACCESS_SECONDS, int(moved.ends_at - time.time())),
-        refresh_token=seal("refresh", generation=moved.generation, **names),
+        refresh_token=seal_repeatably("refresh", moved.renewed_at, generation=moved.generation, **names),
     )
+
+
+async def _is_moved_by_rival(grant: grants.Grant) -> bool:
+    """An identity provider that rotates its own tokens refuses the second of two refreshes at once."""
+    deadline = time.monotonic() + _RIVAL_SECONDS
+    while await asyncio.to_thread(grants.find, grant.id) == grant:
+        if time.monotonic() >= deadline:
+            return False
+        await asyncio.sleep(0.1)
+    return True
 
 
 def _if_for(client: OAuthClientInformationFull, found: dict[str, Any] | None) -> dict[str, Any] | None:
     return found | {"client_id": client.client_id} if found and found["client"] == _mark_of(client) else None
+
+
+def _shown(name: str) -> str:
+    return "".join(filter(str.isprintable, name[:_MAX_NAME]))
 
 
 def _mark_of(client: OAuthClientInformationFull) -> str:

@@ -9,21 +9,26 @@ from urllib.parse import urlencode, urlsplit
 
 import jinja2
 from fastapi import FastAPI, Form, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from mcp.server.auth.handlers.authorize import AuthorizationHandler
+from mcp.server.auth.handlers.token import TokenHandler
+from mcp.server.auth.middleware.client_auth import ClientAuthenticator
 from mcp.server.auth.provider import construct_redirect_uri
-from mcp.server.auth.routes import create_auth_routes
+from mcp.server.auth.routes import cors_middleware, create_auth_routes
 from mcp.server.auth.settings import ClientRegistrationOptions, RevocationOptions
 from mcp.server.transport_security import RequestBodyLimitMiddleware
 from pydantic import AnyHttpUrl
+from starlette.routing import Route
 
 from airflow_provider_mcp.compat.auth import token_for
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.provider_info import CONFIG_SECTION
 from airflow_provider_mcp.web.access import CurrentVisitor, Visitor
-from airflow_provider_mcp.web.sign_in import grants
+from airflow_provider_mcp.web.sign_in import documents, grants
 from airflow_provider_mcp.web.sign_in.addresses import (
+    ENDPOINT,
     ISSUER,
+    is_endpoint,
     is_loopback,
     listed_uris,
     may_get_codes,
@@ -61,7 +66,9 @@ def create_app() -> FastAPI:
             f"with https or on loopback: {error}"
         ) from None
     app = FastAPI(openapi_url=None, exception_handlers={401: _to_login, 403: _to_login})
-    app.router.routes += [route for route in routes if route.path in ("/token", "/register", "/revoke")]
+    app.router.routes += [route for route in routes if route.path in ("/register", "/revoke")]
+    methods = ["POST", "OPTIONS"]
+    app.router.routes.append(Route("/token", cors_middleware(_token, methods), methods=methods))
     app.add_api_route("/authorize", _authorize)
     app.add_api_route("/consent", _ask)
     app.add_api_route("/consent", _answer, methods=["POST"])
@@ -71,10 +78,25 @@ def create_app() -> FastAPI:
 
 
 async def _authorize(request: Request) -> Response:
-    response = await AuthorizationHandler(Provider()).handle(request)
+    client_id = request.query_params.get("client_id", "")
+    try:
+        document = await documents.read(client_id) if "://" in client_id else None
+    except MCPConfigError as error:
+        return _page(400, problem=f"The client's metadata document {error}")
+    response = await AuthorizationHandler(Provider(document)).handle(request)
     location = response.headers.get("location")
     if location and not location.startswith(f"{public_url(CONSENT)}?"):  # An error, for the client.
         response.headers["location"] = construct_redirect_uri(location, iss=public_url(ISSUER))
+    return response
+
+
+async def _token(request: Request) -> Response:
+    """The SDK reads ``resource``, but neither checks it nor passes it on."""
+    if not all(is_endpoint(str(each)) for each in (await request.form()).getlist("resource") if each):
+        cause = f"Tokens are for {public_url(ENDPOINT)} alone."
+        return JSONResponse({"error": "invalid_target", "error_description": cause}, 400, _HEADERS)
+    provider = Provider()
+    response: Response = await TokenHandler(provider, ClientAuthenticator(provider)).handle(request)
     return response
 
 
@@ -94,6 +116,7 @@ def _ask(visitor: CurrentVisitor, request: str = "") -> Response:
     return _page(
         200,
         client=asked["name"],
+        described_at=asked.get("described_at"),
         user=visitor.name,
         uri=uri,
         host=None if is_loopback(uri) else urlsplit(uri).hostname,
@@ -134,7 +157,7 @@ def _grant(visitor: Visitor, asked: dict[str, Any]) -> str:
         renewed_at=time.time(),
     )
     grants.add(grant)
-    bound = {name: value for name, value in asked.items() if name not in ("name", "state")}
+    bound = {name: value for name, value in asked.items() if name not in ("name", "state", "described_at")}
     return seal("code", grant=grant.id, generation=0, **bound)
 
 
