@@ -18,6 +18,7 @@ class Format(Enum):
     GRANT = "client's sign-in", 1
     LOCK = "lock", 1
     PARQUET_NOTES = "Parquet file", 1
+    PENDING_SIGN_IN = "pending sign-in", 1
     PLAN = "plan that waits for approval", 1
     PUBLISHED_SETTINGS = "published DAG", 2
     RECORD = "record", 1

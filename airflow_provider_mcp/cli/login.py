@@ -17,7 +17,7 @@ from airflow.configuration import conf
 from airflow_provider_mcp.cli.output import write_text
 from airflow_provider_mcp.cli.target import connector_for, open_airflow
 from airflow_provider_mcp.client.auth.grant import Grant
-from airflow_provider_mcp.client.auth.sign_in import sign_in
+from airflow_provider_mcp.client.auth.sign_in import begin, can_sign_in, end
 from airflow_provider_mcp.client.settings import Settings
 from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError
 from airflow_provider_mcp.hooks.failures import ErrorScope
@@ -32,13 +32,11 @@ def login(options: argparse.Namespace, out: TextIO) -> None:
     connector = connector_for(options)
     settings, store = connector.settings, SignInStore(connector.conn_id)
     with ErrorScope(connector.conn_id, secrets=settings.secrets).failures():
-        if settings.transport == "stdio" or settings.authorization:
+        if not can_sign_in(settings):
             raise MCPConfigError("login is for an HTTP connection that has no token or password of its own.")
         read(store.name)  # Fails now, and not after the person has signed in.
         grant = asyncio.run(_sign_in(settings, store, options))
-        asyncio.run(store.save(grant))
-        if (grant.access_token or "") not in (read(store.name) or ""):
-            raise MCPConfigError(f"a secrets backend hides the Variable {store.name!r}. Remove it there.")
+        asyncio.run(store.save_first(grant))
     if not grant.refresh_token:
         print("Warning: the server gave no refresh token, so the sign-in will expire.", file=sys.stderr)
     if not conf.get("core", "fernet_key", fallback=""):
@@ -81,7 +79,8 @@ async def _sign_in(settings: Settings, store: SignInStore, options: argparse.Nam
         raise MCPConfigError(f"port {options.port} cannot be used: {error}") from None
     try:
         redirect_uri = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/callback"
-        return await sign_in(settings, store, redirect_uri, options.scope, visit)
+        address, pending = await begin(settings, store, redirect_uri, options.scope)
+        return await end(settings, pending, await visit(address))
     finally:
         listener.close()
 

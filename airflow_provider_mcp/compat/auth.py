@@ -7,6 +7,7 @@ from typing import Any
 import jwt
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import (
+    ConnectionDetails,
     DagAccessEntity,
     DagDetails,
     VariableDetails,
@@ -15,7 +16,14 @@ from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
 from airflow.api_fastapi.core_api.security import GetUserDep
 from airflow.configuration import conf
 
-__all__ = ["DagAccessEntity", "DagDetails", "GetUserDep", "VariableDetails", "get_auth_manager"]
+__all__ = [
+    "ConnectionDetails",
+    "DagAccessEntity",
+    "DagDetails",
+    "GetUserDep",
+    "VariableDetails",
+    "get_auth_manager",
+]
 
 
 def token_for(user: Any, seconds: int) -> str:

@@ -27,7 +27,7 @@ from airflow.utils.state import State
 from sqlalchemy import Text, cast, delete, func, insert, select, update
 
 from airflow_provider_mcp.compat import tables
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS, AirflowNotFoundException
 
 IS_SQLITE = str(settings.SQL_ALCHEMY_CONN).startswith("sqlite")
 FINISHED_STATES = State.finished
@@ -130,7 +130,30 @@ def delete_variables(keys: list[str]) -> None:
         _write(lambda session: session.execute(delete(_variable).where(_variable.c.key.in_(keys))))
 
 
-# Connections, for the command
+def claim_variable(key: str) -> bool:
+    """Delete it. Of several callers at once, one gets True."""
+    query = delete(_variable).where(_variable.c.key == key)
+    return bool(_write(lambda session: session.execute(query).rowcount))
+
+
+# Connections
+
+
+def connection_ids(types: Sequence[str]) -> list[str]:
+    return [row.conn_id for row in _rows(select(Connection.conn_id).where(Connection.conn_type.in_(types)))]
+
+
+def team_of_connection(conn_id: str) -> str | None:
+    return Connection.get_team_name(conn_id)
+
+
+def find_connection(conn_id: str) -> Any:
+    """As a task would find it: a secrets backend and the environment come before the database."""
+    team = team_of_connection(conn_id)
+    try:
+        return Connection.get_connection_from_secrets(conn_id, **({"team_name": team} if team else {}))
+    except AirflowNotFoundException:
+        return None
 
 
 def connection_type(conn_id: str) -> str | None:

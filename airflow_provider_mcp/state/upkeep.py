@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from airflow_provider_mcp.compat import owners
-from airflow_provider_mcp.state import conversion, inventory
+from airflow_provider_mcp.state import conversion, inventory, pending_sign_ins
 from airflow_provider_mcp.state.inventory import Listed, Parsed, TaskInRun
 from airflow_provider_mcp.state.journal import Line
 from airflow_provider_mcp.state.ledgers import ledgers_in
@@ -88,6 +88,8 @@ def prune(is_needed: IsNeeded) -> Counter[str]:
 
 
 def _has_expired(one: Listed) -> bool:
+    if one.owner.kind == pending_sign_ins.KIND:
+        return one.owner.written_at < time.time() - pending_sign_ins.SECONDS
     return one.owner.kind == "tries" and 0 < one.owner.written_at < time.time() - TRIES_DAYS * _DAY
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 import httpx
@@ -11,6 +11,7 @@ from fastapi import Depends, HTTPException, Request
 
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.compat.auth import (
+    ConnectionDetails,
     DagAccessEntity,
     DagDetails,
     GetUserDep,
@@ -23,6 +24,8 @@ from airflow_provider_mcp.web import ROOT_APP
 
 # Names the DAG under test. A page of another site cannot send it without the browser asking first.
 CONSOLE_HEADER = "x-mcp-console"
+# Sent by our own pages, for the same reason.
+PAGE_HEADER = "x-mcp-page"
 
 # What Airflow's own routes ask for the same actions.
 Rights = dict[str, tuple[Any, DagAccessEntity]]
@@ -66,6 +69,10 @@ class Visitor:
         details = VariableDetails(key=key)
         return get_auth_manager().is_authorized_variable(method="DELETE", details=details, user=self.user)
 
+    def may_use_connection(self, conn_id: str, method: Literal["GET", "PUT"]) -> bool:
+        details = ConnectionDetails(conn_id=conn_id, team_name=database.team_of_connection(conn_id))
+        return get_auth_manager().is_authorized_connection(method=method, details=details, user=self.user)
+
     async def call_api(self, method: str, path: str, body: dict[str, Any]) -> httpx.Response:
         """Use Airflow's REST API in this process as the visitor, with its own checks and audit log."""
         root = self.request.scope[ROOT_APP]
@@ -94,6 +101,15 @@ class Visitor:
         if "://" not in base:
             base = str(self.request.base_url.replace(path=base))
         return base.rstrip("/") + path
+
+
+def require_own_page(request: Request) -> None:
+    # The header alone would let in every origin that Airflow's CORS settings allow.
+    if (
+        PAGE_HEADER not in request.headers
+        or request.headers.get("sec-fetch-site", "same-origin") != "same-origin"
+    ):
+        raise HTTPException(403, "Only Airflow's page MCP may ask for this.")
 
 
 CurrentVisitor = Annotated[Visitor, Depends(Visitor)]

@@ -154,7 +154,7 @@ def test_fault_at_the_token_endpoint_is_not_an_unknown_outcome(machine, authorit
 
 
 def test_server_that_wants_a_person_says_how_to_sign_in(conn, authority):
-    with pytest.raises(MCPAuthError, match=f"Sign in once with: airflow-mcp login {conn}"):
+    with pytest.raises(MCPAuthError, match=f"Sign in once at .*={conn} or with: airflow-mcp login {conn}"):
         MCPHook(conn).list_tools()
 
 

@@ -45,6 +45,7 @@ from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.files.draft_folder import DraftFolder
 from airflow_provider_mcp.files.row_file import RowFile
 from airflow_provider_mcp.schema.catalog import catalog_text, read_catalog
+from airflow_provider_mcp.state import pending_sign_ins
 from airflow_provider_mcp.state.journal import pages_of
 from airflow_provider_mcp.state.sign_in import SignInStore
 from airflow_provider_mcp.state.task import Place
@@ -335,6 +336,13 @@ def test_failed_tries_open_whole_and_are_written_the_same(dag, run_dag, server):
 def test_sign_in_opens_whole(run_dag):
     storage.put_variable("mcp_oauth_secret_stored", json.dumps(stored("sign_in")), "")
     assert asdict(asyncio.run(SignInStore("stored").load())) | {"version": 1} == stored("sign_in")
+
+
+def test_pending_sign_in_opens_whole(run_dag, monkeypatch):
+    monkeypatch.setattr(pending_sign_ins, "SECONDS", float("inf"))
+    name = "mcp_pending_sign_in.005da0eb4a93fba08ee9a68143c5b2742a1239e9db2fd195592654a19ab1a0d5"
+    storage.put_variable(name, json.dumps(sample := stored("pending_sign_in")), "")
+    assert asdict(pending_sign_ins.take("ada", "the-state")) == json.loads(sample["secret"])
 
 
 def test_recording_is_replayed_and_written_the_same(conn, server, tmp_path):

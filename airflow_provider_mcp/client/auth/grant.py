@@ -55,6 +55,9 @@ class GrantStore(Protocol):
 
     async def hide(self, secret: str) -> None: ...
 
+    def page(self, scope: str = "") -> str:
+        """The address at which a person can sign in."""
+
 
 def new_grant(settings: Settings, options: OAuthOptions, authority: Authority) -> Grant:
     methods = authority.offers("token_endpoint_auth_methods_supported")

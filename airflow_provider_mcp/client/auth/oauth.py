@@ -28,6 +28,8 @@ from airflow_provider_mcp.exceptions import MCPAuthError, MCPConnectionError
 # After a refusal, how long to look for the tokens of a refresher that was taken for dead.
 RACE_PAUSES = (0.2, 0.5, 1.0, 2.0)
 _MAX_EARLY_SECONDS = 600
+# Every error that a sign-in would cure names it.
+LOGIN_COMMAND = "airflow-mcp login"
 
 
 class OAuth(Credentials):
@@ -43,7 +45,6 @@ class OAuth(Credentials):
         self._seed = seed_of(self._options)
         # Tasks that share a token would otherwise all find it old at the same moment.
         self._earliness = random.uniform(0.05, 0.2)
-        self._login = f"airflow-mcp login {shlex.quote(settings.conn_id)}"
         if settings.oauth:
             self.advice = "Check the OAuth client's rights and scope."
 
@@ -65,17 +66,21 @@ class OAuth(Credentials):
             if self._settings.oauth or self._grant:
                 raise  # Otherwise the 401 says more.
         if self._grant is None and "resource_metadata" in challenge:
-            self.advice = f"The server uses OAuth. Sign in once with: {self._login}"
+            self.advice = f"The server uses OAuth. Sign in once {self._ways_in()}"
         elif self._grant and not self._options.has_client_credentials:
-            self.advice = f"Sign in again with: {self._login}"
+            self.advice = f"Sign in again {self._ways_in()}"
         return self._authorization != rejected
+
+    def _ways_in(self, scope: str = "") -> str:
+        arguments = shlex.join([self._settings.conn_id, *(["--scope", scope] if scope else [])])
+        return f"at {self._store.page(scope)} or with: {LOGIN_COMMAND} {arguments}"
 
     async def _widen(self, rejected: str | None, needed: str) -> bool:
         if self._grant is None:
             return False
         scope = joined_scopes(self._grant.scope, needed)
         if self._grant.refresh_token or not self._options.has_client_credentials:
-            self.advice = f"It needs more rights. Sign in with: {self._login} --scope {shlex.quote(scope)}"
+            self.advice = f"It needs more rights. Sign in {self._ways_in(scope)}"
         elif scope != self._grant.scope:
             self._grant = replace(self._grant, scope=scope)
             await self._replace(rejected)
@@ -111,7 +116,7 @@ class OAuth(Credentials):
             return await self._use(replace(granted, refresh_token=None))
         if grant or self._settings.oauth:
             cause = "the sign-in has expired" if grant else "nobody has signed in to this server"
-            raise MCPAuthError(f"{cause}. Run: {self._login}")
+            raise MCPAuthError(f"{cause}. Sign in {self._ways_in()}")
         return None
 
     async def _refreshed(self, grant: Grant) -> Grant:
@@ -139,7 +144,7 @@ class OAuth(Credentials):
                     return theirs
             if not is_final:
                 raise
-            raise MCPAuthError(f"{refusal} Sign in again with: {self._login}") from None
+            raise MCPAuthError(f"{refusal} Sign in again {self._ways_in()}") from None
 
     async def _save(self, grant: Grant) -> None:
         """The old refresh token is spent, so a passing fault of the store must not lose the new one."""

@@ -5,8 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import secrets
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import httpx
 from msgspec import structs
@@ -14,18 +13,35 @@ from msgspec import structs
 from airflow_provider_mcp.client.auth.discovery import Authority, discover, joined_scopes
 from airflow_provider_mcp.client.auth.fetching import checked_url, fetch
 from airflow_provider_mcp.client.auth.grant import Grant, GrantStore, new_grant, with_new_tokens
-from airflow_provider_mcp.client.auth.oauth import check_issuer, seed_of
+from airflow_provider_mcp.client.auth.oauth import check_issuer, is_for, seed_of
 from airflow_provider_mcp.client.auth.options import OAuthOptions
+from airflow_provider_mcp.client.connection import is_loopback
 from airflow_provider_mcp.client.settings import Settings
-from airflow_provider_mcp.exceptions import MCPAuthError
-
-# Sends the person to a URL, and returns the query with which the browser comes back.
-Visit = Callable[[str], Awaitable[dict[str, str]]]
+from airflow_provider_mcp.exceptions import MCPAuthError, MCPConfigError
 
 
-async def sign_in(
-    settings: Settings, store: GrantStore, redirect_uri: str, more_scope: str, visit: Visit
-) -> Grant:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Pending:
+    """All that ``end`` needs from ``begin``, which may have run in another process."""
+
+    grant: Grant
+    redirect_uri: str
+    state: str
+    verifier: str
+    reply_names_issuer: bool
+
+
+def can_sign_in(settings: Settings) -> bool:
+    has_own = settings.authorization or "authorization" in map(str.lower, settings.headers)
+    return settings.transport != "stdio" and bool(settings.oauth or not has_own)
+
+
+async def begin(
+    settings: Settings, store: GrantStore, redirect_uri: str, more_scope: str
+) -> tuple[str, Pending]:
+    """Return the address to which the person is to be sent. A stored sign-in stays as it is."""
+    if not can_sign_in(settings):
+        raise MCPConfigError("a sign-in is for an HTTP connection that has no token or password of its own.")
     options = settings.oauth or OAuthOptions()
     authority = await discover(settings, structs.replace(options, token_url=None))
     await check_issuer(settings, store, authority.issuer)
@@ -51,23 +67,40 @@ async def sign_in(
         "code_challenge_method": "S256",
         "resource": grant.resource,
     } | ({"scope": scope} if scope else {})
-    code = _code_in(await visit(str(httpx.URL(page).copy_merge_params(query))), authority, state)
-    settings.secrets.add(code, "the OAuth code")
-    form = {"code": code, "code_verifier": verifier, "redirect_uri": redirect_uri}
-    return await with_new_tokens(settings, grant, grant_type="authorization_code", **form)
+    if offline and "openid" in authority.offers("scopes_supported"):
+        query["prompt"] = "consent"  # Without it, OpenID Connect has offline_access ignored.
+    return str(httpx.URL(page).copy_merge_params(query)), Pending(
+        grant=grant,
+        redirect_uri=redirect_uri,
+        state=state,
+        verifier=verifier,
+        reply_names_issuer=bool(authority.metadata.get("authorization_response_iss_parameter_supported")),
+    )
+
+
+async def end(settings: Settings, pending: Pending, reply: dict[str, str]) -> Grant:
+    """``reply`` is the query with which the browser has come back."""
+    if not (can_sign_in(settings) and is_for(pending.grant, settings)):
+        raise MCPConfigError("it was changed during the sign-in. Sign in again.")
+    code = _code_in(reply, pending)
+    for secret in (code, pending.verifier, pending.grant.client_secret):
+        settings.secrets.add(secret, "a secret of the sign-in")
+    form = {"code": code, "code_verifier": pending.verifier, "redirect_uri": pending.redirect_uri}
+    return await with_new_tokens(settings, pending.grant, grant_type="authorization_code", **form)
 
 
 async def _registered(settings: Settings, authority: Authority, grant: Grant, redirect_uri: str) -> Grant:
     if not (endpoint := authority.metadata.get("registration_endpoint")):
         raise MCPAuthError(
             f"{authority.issuer} does not let clients register themselves. Register one with the redirect "
-            f"URI {redirect_uri}, set the oauth option 'client_id', and give the same port with --port."
+            f"URI {redirect_uri} and set the oauth option 'client_id'. For the command, --port fixes the URI."
         )
     offered = authority.offers("token_endpoint_auth_methods_supported")
     method = next((name for name in ("none", "client_secret_post") if name in offered), "client_secret_basic")
+    back = httpx.URL(redirect_uri)
     client = {
         "client_name": "Apache Airflow",
-        "application_type": "native",
+        "application_type": "native" if back.scheme == "http" and is_loopback(back.host) else "web",
         "redirect_uris": [redirect_uri],
         "grant_types": ["authorization_code", "refresh_token"],
         "response_types": ["code"],
@@ -86,13 +119,12 @@ async def _registered(settings: Settings, authority: Authority, grant: Grant, re
     return replace(grant, client_id=answer.body["client_id"], client_secret=secret, auth_method=method)
 
 
-def _code_in(reply: dict[str, str], authority: Authority, state: str) -> str:
-    if reply.get("state") != state:
+def _code_in(reply: dict[str, str], pending: Pending) -> str:
+    if reply.get("state") != pending.state:
         raise MCPAuthError("the browser's reply belongs to another sign-in.")
     # Before anything else in the reply is believed (RFC 9207).
-    names_issuer = "iss" in reply or authority.metadata.get("authorization_response_iss_parameter_supported")
-    if names_issuer and reply.get("iss") != authority.issuer:
-        raise MCPAuthError(f"the browser's reply does not come from the issuer {authority.issuer!r}.")
+    if ("iss" in reply or pending.reply_names_issuer) and reply.get("iss") != pending.grant.issuer:
+        raise MCPAuthError(f"the browser's reply does not come from the issuer {pending.grant.issuer!r}.")
     if "code" not in reply:
         raise MCPAuthError(f"the sign-in was refused: {reply.get('error_description') or reply.get('error')}")
     return reply["code"]

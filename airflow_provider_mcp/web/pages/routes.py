@@ -17,6 +17,7 @@ from airflow_provider_mcp.operators.link import instance_page
 from airflow_provider_mcp.records.record import PROGRESS_KEY, RECORD_KEY
 from airflow_provider_mcp.state.upkeep import TRIES_DAYS
 from airflow_provider_mcp.web.access import TO_READ, TO_RUN, CurrentVisitor, Visitor
+from airflow_provider_mcp.web.pages import connections
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.recent import Filters, matching
 from airflow_provider_mcp.web.pages.records import noted_writes, shown_status, summaries, summary_in
@@ -46,6 +47,7 @@ def _guard(visitor: CurrentVisitor, response: Response) -> None:
 
 
 router = APIRouter(prefix="/ui", dependencies=[Depends(_guard)])
+router.include_router(connections.router)
 
 
 @router.get("/api/task")

@@ -13,6 +13,11 @@ const WAYS_OUT = {
   MCPProtocolError: "Look at the server's own log.",
 };
 
+function wayOut({ type, message }) {
+  const view = message.match(/\/plugin\/mcp#view=connections&\S+(?= or with: airflow-mcp login )/);
+  return view ? [airflowLink(view[0], "Sign the connection in"), "."] : WAYS_OUT[type];
+}
+
 const ENDED = ["success", "failed", "skipped", "upstream_failed", "removed"];
 const ACTIONS = { accept: "Accepted", decline: "Declined", cancel: "Cancelled", unfit: "The answer did not fit" };
 
@@ -25,8 +30,8 @@ function clearing({ on_clear, may_have_run, idempotent, error }) {
 }
 
 function failurePart(title, cause, ...advice) {
-  const next = advice.filter(Boolean).join(" ");
-  return failure(h("strong", {}, title), h("p", {}, cause), next && h("p", {}, h("strong", {}, "Next: "), next));
+  const next = advice.filter(Boolean).flatMap((part, index) => (index ? [" ", part] : [part]));
+  return failure(h("strong", {}, title), h("p", {}, cause), next.length > 0 && h("p", {}, h("strong", {}, "Next: "), next));
 }
 
 /** Why the task is not plainly green. The record may be older than the task's state. */
@@ -34,7 +39,7 @@ function endingPart({ record, status, state, page, try: number }) {
   const log = airflowLink(page, "The task's log");
   // Airflow 3.4 counts a try while it still waits for it.
   if (status === "cleared" || (number > record.try_number && state !== "up_for_retry")) return notice("The task runs again", "This is the record of its last try.");
-  if (record.error) return failurePart(record.error.type, record.error.message, WAYS_OUT[record.error.type], clearing(record));
+  if (record.error) return failurePart(record.error.type, record.error.message, wayOut(record.error), clearing(record));
   if (status === "failed" && record.status === "waiting") {
     return failurePart("The task failed while it waited", ["It timed out, or was stopped. ", log, " says which."], clearing(record));
   }

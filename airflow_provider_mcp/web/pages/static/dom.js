@@ -1,8 +1,8 @@
 // Text only ever reaches the page as text nodes, through h().
 
 const SVG_TAGS = new Set(["svg", "rect", "path", "circle", "title"]);
-const ICONS = { success: "✓", failed: "✕", waiting: "…", running: "…", "told to stop": "⊘", declined: "⊘", "partly failed": "!" };
-const TONES = { success: "success", failed: "failed", unreadable: "failed", "told to stop": "cancelled", withdrawn: "cancelled", skipped: "cancelled" };
+const ICONS = { works: "✓", fails: "✕", "needs a sign-in": "!", success: "✓", failed: "✕", waiting: "…", running: "…", "told to stop": "⊘", declined: "⊘", "partly failed": "!" };
+const TONES = { works: "success", fails: "failed", "not checked": "cancelled", success: "success", failed: "failed", unreadable: "failed", "told to stop": "cancelled", withdrawn: "cancelled", skipped: "cancelled" };
 
 export function h(tag, attributes = {}, ...children) {
   const node = SVG_TAGS.has(tag)
@@ -73,19 +73,27 @@ export function copyButton(label, text) {
   });
 }
 
+/** The frame's sandbox keeps it from steering its parent, so a link of the parent does. */
+export const leaveFor = (href) => Object.assign(parent.document.createElement("a"), { href }).click();
+
 export function airflowLink(path, ...label) {
   const href = new URL(`../..${path}`, location.href).href;
   const onclick = (event) => {
     if (event.ctrlKey || event.metaKey) return;
-    // The frame's sandbox keeps it from steering its parent, so a link of the parent does.
     event.preventDefault();
-    Object.assign(parent.document.createElement("a"), { href }).click();
+    leaveFor(href);
   };
   return h("a", { href, onclick }, label);
 }
 
-export async function load(route, query = {}, method = "GET") {
-  const reply = await fetch(`api/${route}?${new URLSearchParams(query)}`, { method });
+export const load = (route, query = {}, method = "GET") => fetch(`api/${route}?${new URLSearchParams(query)}`, { method }).then(answerIn);
+
+export function post(route, fields) {
+  const headers = { "content-type": "application/json", "x-mcp-page": "1" };
+  return fetch(`api/${route}`, { method: "POST", headers, body: JSON.stringify(fields) }).then(answerIn);
+}
+
+async function answerIn(reply) {
   if (reply.status === 401) throw new Error("Your login has expired. Reload the page.");
   if (!reply.ok) {
     const { detail } = await reply.json().catch(() => ({}));

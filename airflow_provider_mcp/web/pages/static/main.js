@@ -1,5 +1,6 @@
 import { follow, go } from "./address.js";
 import { followCall } from "./call.js";
+import { connectionsView } from "./connections.js";
 import { consoleView } from "./console.js";
 import { button, failure, fill, h, load, show } from "./dom.js";
 import { healthView } from "./health.js";
@@ -41,6 +42,6 @@ const main = document.querySelector("main");
 // Airflow 3.1 does not encode the "+" of a run's id.
 const query = Object.fromEntries(new URLSearchParams(location.search.replaceAll("+", "%2B")));
 if (query.task_id) followCall(main, query);
-else fill(main, tabs([["Health", healthView, ""], ["Test console", consoleView, "console"], ["Sign-ins", signInsView, "sign-ins"]]));
+else fill(main, tabs([["Health", healthView, ""], ["Connections", connectionsView, "connections"], ["Test console", consoleView, "console"], ["Sign-ins", signInsView, "sign-ins"]]));
 // Each view reports a failed load of its own.
 if (!query.task_id) load("endpoint").then(({ fault }) => fault && main.firstChild.after(failure(fault)), () => {});
