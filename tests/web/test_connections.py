@@ -187,7 +187,11 @@ def test_list_gives_policies_and_faults_and_leaves_other_types_out(server):
     misspelt, http = stored_connection(host=server.url, readonly=True), stored_connection("http", server.url)
     other = stored_connection("postgres", server.url)
     found = listed(named=other)
-    assert found[limited]["policy"] == ["Only reads", "Only a, b, c and 2 more", "1 call a second"]
+    assert found[limited]["policy"] == [
+        "Only reads",
+        "Only a, b, c and 2 more",
+        "Up to 1 call a second for each task",
+    ]
     assert "looks like a policy" in found[misspelt]["note"]
     assert ({http, other} & set(found), http in listed(named=http)) == (set(), True)
     assert (check(limited)["state"], check(limited)["offers_sign_in"]) == ("works", False)

@@ -109,7 +109,9 @@ def _in_words(policy: Policy) -> list[str]:
         more = f" and {len(tools) - 3} more" if len(tools) > 3 else ""
         words.append(f"Only {', '.join(tools[:3])}{more}" if tools else "No tools")
     if policy.rate_limit:
-        words.append(f"{policy.rate_limit:g} call{'s' * (policy.rate_limit != 1)} a second")
+        words.append(
+            f"Up to {policy.rate_limit:g} call{'s' * (policy.rate_limit != 1)} a second for each task"
+        )
     if policy.audit_path:
         words.append("Writes are audited")
     return words or ["No limits"]

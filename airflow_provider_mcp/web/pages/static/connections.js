@@ -60,7 +60,7 @@ export async function connectionsView() {
     "Connections to MCP servers",
     asked.connection && !connections.some(isNamed) && failure(`You may not read the connection ${asked.connection}, or the API server does not know it.`),
     rows.length
-      ? [table(["Connection", "Server", "Policy", "State", ""], rows.map(({ cells }) => cells)), muted("The API server makes these checks. A worker may have another network.")]
+      ? [table(["Connection", "Server", "Policy", "State", ""], rows.map(({ cells }) => cells)), muted("Checked from the API server just now. A worker on another network may get a different answer.")]
       : notice("No MCP connection to show", "Those that you may read appear here. Add one of the type MCP Tools under Admin → Connections."),
   );
 }

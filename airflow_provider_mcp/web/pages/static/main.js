@@ -42,6 +42,6 @@ const main = document.querySelector("main");
 // Airflow 3.1 does not encode the "+" of a run's id.
 const query = Object.fromEntries(new URLSearchParams(location.search.replaceAll("+", "%2B")));
 if (query.task_id) followCall(main, query);
-else fill(main, tabs([["Health", healthView, ""], ["Connections", connectionsView, "connections"], ["Test console", consoleView, "console"], ["Sign-ins", signInsView, "sign-ins"]]));
+else fill(main, tabs([["Health", healthView, ""], ["Test console", consoleView, "console"], ["Connections", connectionsView, "connections"], ["Sign-ins", signInsView, "sign-ins"]]));
 // Each view reports a failed load of its own.
 if (!query.task_id) load("endpoint").then(({ fault }) => fault && main.firstChild.after(failure(fault)), () => {});
