@@ -5,6 +5,7 @@ PINS ?=
 CONSTRAINTS ?= $(if $(PINS),/dev/null,constraints/default.txt)
 OVERRIDES ?= $(wildcard $(CONSTRAINTS:.txt=.overrides))
 WRITES ?= 200
+FAULTS ?= 10000
 NEWEST_PYTHON := .work/python3.13/bin/python
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
@@ -42,7 +43,7 @@ test-next:
 	$(MAKE) test VENV=.venv-next CONSTRAINTS=/dev/null OVERRIDES=constraints/next.overrides
 
 test-faults: $(INSTALLED)
-	FAULT_WRITES=10000 FAULT_HISTORIES=10000 FAULT_NIGHTS=100 $(BIN)/python -m pytest tests/faults $(ARGS)
+	FAULT_WRITES=$(FAULTS) FAULT_HISTORIES=$(FAULTS) FAULT_NIGHTS=100 $(BIN)/python -m pytest tests/faults $(ARGS)
 
 test-peers: $(INSTALLED)
 	tests/peers/install $(BIN)/uv

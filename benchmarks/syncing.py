@@ -1,5 +1,5 @@
 """
-A sync of 1,000,000 rows of which 1% have changed, and an enrichment.
+A sync of 1,000,000 rows of which 1% have changed, an enrichment, and the cost of an audit.
 
 ``python -m benchmarks.syncing TURN URL ROWS`` is one turn, and prints its costs.
 """
@@ -27,9 +27,10 @@ from airflow_provider_mcp.sync import source
 from airflow_provider_mcp.sync.table import Table
 from benchmarks import clients
 from benchmarks.clients import connect, load_what_a_worker_has, megabytes, reset_peak
-from benchmarks.measuring import HOME, cheap_server, interleaved_costs, judge, show
+from benchmarks.measuring import HOME, cheap_server, interleaved, interleaved_costs, judge, show
 
-ROWS, CALLS, AT_ONCE, RESULT_BYTES = 1_000_000, 5000, 8, 50_000
+ROWS, CALLS, AT_ONCE, RESULT_BYTES = 1_000_000, 20_000, 8, 50_000
+WRITES = 2000
 SOURCE, STATE, OUTPUT = HOME / "rows.jsonl", HOME / "state", HOME / "out.jsonl"
 CREATE, UPDATE = sync.Call("write", "{n: n}", id="n"), sync.Call("write", "{n: n}")
 
@@ -110,11 +111,37 @@ def enrich(tool: str, url: str, rows: int) -> None:
     assert execute(MCPBatchOperator, url, tool=tool, idempotent=True, **options)["rows"] == rows
 
 
+def writes(url: str, rows: int, *, is_audited: bool) -> None:
+    """With the ledger in Airflow's own API and database, in this process."""
+    from tests.dag_runs import create_database, new_dag, run
+
+    extra = {"audit_path": str(HOME / "audit")} if is_audited else {}
+    os.environ["AIRFLOW_CONN_AUDITED"] = json.dumps({"conn_type": "mcp_server", "host": url, "extra": extra})
+    create_database()
+    with new_dag() as dag:
+        items = [{"n": n} for n in range(rows)]
+        MCPBatchOperator(task_id="t", mcp_conn_id="audited", tool="write", arguments=items)
+    print(json.dumps({"seconds": run(dag).record("t")["duration"]}))
+
+
+def measure_audit(url: str) -> None:
+    def duration(name: str) -> float:
+        command = [sys.executable, "-m", "benchmarks.syncing", name, url, str(WRITES)]
+        lines = subprocess.check_output(command, stderr=subprocess.DEVNULL).splitlines()
+        return float(json.loads(next(line for line in lines if line.startswith(b'{"seconds"')))["seconds"])
+
+    seconds = interleaved({name: partial(duration, name) for name in ("audited writes", "writes")}, 3)
+    show(f"{WRITES:,} writes", seconds, "s")
+    judge("calls a second, audited / not", seconds["writes"] / seconds["audited writes"], at_least=0.9)
+
+
 TURNS: dict[str, Callable[[str, int], None]] = {
     "seed": seed,
     "sync": next_night,
     "read and call": read_and_call,
     "plain batch": plain_batch,
+    "writes": partial(writes, is_audited=False),
+    "audited writes": partial(writes, is_audited=True),
     "enrichment": partial(enrich, "echo"),
     "large results": partial(enrich, "text"),
 }
@@ -168,3 +195,4 @@ if __name__ == "__main__":
         with cheap_server() as url:
             measure_sync(url)
             measure_enrichment(url)
+            measure_audit(url)
