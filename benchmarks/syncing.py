@@ -173,7 +173,7 @@ def measure_sync(url: str) -> None:
 def measure_enrichment(url: str) -> None:
     write_source(CALLS)
     turns = {name: partial(in_new_process, name, url, CALLS) for name in ("enrichment", "plain batch")}
-    cpu = interleaved_costs(turns, 1)["cpu"]
+    cpu = interleaved_costs(turns, 3)["cpu"]
     show("CPU", cpu, "s")
     judge(
         "calls a second of CPU, enrichment / plain batch",

@@ -57,11 +57,12 @@ def test_file_is_named_without_its_connection(uri, dataset):
 
 
 def test_many_files_are_named_by_their_folder(monkeypatch):
-    task = SimpleNamespace(ti=object(), tools={}, files={})
+    task = SimpleNamespace(ti=object(), tools={}, files={}, sources={"s3://lake/in.parquet"})
     monkeypatch.setattr(TaskTry, "_latest", task)
     for number in range(101):
         TaskTry.note_file(task, f"s3://aws@lake/images/{number}.png")
     assert [named(output) for output in lineage_of(task.ti, [], []).outputs] == [("s3://lake", "images")]
+    assert [named(source) for source in lineage_of(task.ti, [], []).inputs] == [("s3://lake", "in.parquet")]
     assert lineage_of(object(), [], []).outputs == []
 
 

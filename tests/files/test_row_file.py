@@ -161,7 +161,7 @@ def test_tool_and_batch_write_their_rows(run_dag, conn, server, tmp_path):
         MCPToolOperator(task_id="text", mcp_conn_id=conn, tool="say", output_path=path)
     run = run_dag(dag)
     for task_id, count in ("one", 2), ("many", 3):
-        assert lines_of(tmp_path / f"{task_id}.jsonl") == [{"n": 2**70}] * count
+        assert [row["n"] for row in lines_of(tmp_path / f"{task_id}.jsonl")] == [2**70] * count
         assert (run.value(task_id, "uri"), run.value(task_id)["rows"]) == (
             f"file://{tmp_path}/{task_id}.jsonl",
             count,

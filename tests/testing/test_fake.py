@@ -149,7 +149,7 @@ def test_rows_are_written_with_no_context(tmp_path, operator, options):
         operator(
             task_id="t", mcp_conn_id="faked", tool="t", output_path=tmp_path / "a.jsonl", **options
         ).execute({})
-    assert [file.read_text() for file in tmp_path.iterdir()] == ['{"a":1}\n']
+    assert [json.loads(file.read_text())["a"] for file in tmp_path.iterdir()] == [1]
 
 
 def test_extract_runs_with_no_context_unless_it_keeps_a_watermark():

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from airflow_provider_mcp import MCPHook, MCPToolOperator
+from airflow_provider_mcp.operators.writing import Resumption
 from airflow_provider_mcp.triggers.job import MCPJobTrigger
 from tests.dag_runs import new_dag
 from tests.servers.jobs import FORMS, Jobs
@@ -48,7 +49,7 @@ def test_deferred_task_that_airflow_makes_anew_finds_its_job(run_dag, conn, serv
     monkeypatch.setattr("airflow_provider_mcp.writes.ledger.is_resumed", lambda _: False)
     monkeypatch.setattr("airflow_provider_mcp.state.task.created_at", lambda _: time.time() + 60)
     monkeypatch.setattr(
-        MCPToolOperator, "execute_complete", lambda self, context, **_: self._go_on(context, None, None)
+        MCPToolOperator, "execute_complete", lambda self, context, **_: self._run(context, Resumption(None))
     )
     run = run_dag(long_dag(conn, jobs, deferrable=True, arguments={"a": 1}))
     assert (run.value("call"), run.tries("call"), server.executions["long"]) == ({"a": 1}, 1, 1)
