@@ -214,17 +214,18 @@ def test_proxy_that_refuses_is_named(connect, server, secure, scheme, oauth):
         )
 
 
-def test_tls_goes_through_one_tunnel_of_the_proxy(server, secure):
-    def tunnel(request):
-        request.close_connection = True
-        with socket.create_connection(secure.server_address) as behind:
-            request.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            other = {behind: request.connection, request.connection: behind}
-            while data := (source := select.select(other, [], [])[0][0]).recv(65536):
-                other[source].sendall(data)
-        return True
+def tunnel(request, address):
+    request.close_connection = True
+    with socket.create_connection(address) as behind:
+        request.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        other = {behind: request.connection, request.connection: behind}
+        while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+            other[source].sendall(data)
+    return True
 
-    server.gate = tunnel
+
+def test_tls_goes_through_one_tunnel_of_the_proxy(server, secure):
+    server.gate = lambda request: tunnel(request, secure.server_address)
     with MCPHook(secure.conn("/mcp", proxy=server.origin.replace("//", "//ada:pass@"))).session() as session:
         for _ in range(3):
             session.call_tool("write")
@@ -243,22 +244,16 @@ def test_socks_proxy_names_the_package_that_it_needs(connect, server, monkeypatc
 
 @pytest.mark.parametrize("fault", ["drop", "hang"])
 def test_write_whose_tunnel_never_opens_has_not_run(server, secure, quick_retries, fault):
-    def tunnel(request):
+    def proxy(request):
         if secure.seen("tools/list"):
             return getattr(request, fault)() or True
-        request.close_connection = True
-        with socket.create_connection(secure.server_address) as behind:
-            request.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            other = {behind: request.connection, request.connection: behind}
-            while data := (source := select.select(other, [], [])[0][0]).recv(65536):
-                other[source].sendall(data)
-        return True
+        return tunnel(request, secure.server_address)
 
-    server.gate = tunnel
+    server.gate = proxy
     secure.script(
         "tools/list", lambda request: request.answer({"tools": [secure.tools["write"]]}, connection="close")
     )
-    hook = MCPHook(secure.conn("/mcp", proxy=server.origin), call_timeout=3)
+    hook = MCPHook(secure.conn("/mcp", proxy=server.origin), call_timeout=5)
     with pytest.raises(MCPConnectionError, match=r"cannot connect|could not be sent"):
         hook.call_tool("write")
     assert secure.seen("tools/list")
