@@ -18,6 +18,7 @@ from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.hooks.failures import ErrorScope
 from airflow_provider_mcp.hooks.loop_thread import LoopThread
 from airflow_provider_mcp.hooks.running import current_try, current_warnings, refuse_unguarded_repeat
+from airflow_provider_mcp.records.call_log import CallLog
 from airflow_provider_mcp.results.tool_result import ToolResult, read_resource_result, text_holder
 from airflow_provider_mcp.secrets.masking import Preview, with_secret_arguments
 
@@ -43,6 +44,7 @@ class Caller:
         self.warnings = current_warnings()
         self._task = current_try()
         self._ledger = self._task.ledger if self._task else None
+        self._call_log = self._task.call_log if self._task else CallLog()
 
     async def call_alone(self, call: CallState) -> ToolResult:
         """Take a call to its result, and tell the log of it."""
@@ -191,7 +193,7 @@ class Caller:
             raise
 
     async def _send_aloud(self, call: CallState) -> ToolResult:
-        tool, started, is_logged = call.spec.tool, time.monotonic(), log.isEnabledFor(logging.INFO)
+        tool, started, is_logged = call.spec.tool, time.monotonic(), self._call_log.is_told_whole()
         if call.listed and not call.has_job and is_logged:
             shown = Preview(call.arguments, self.secrets, characters=_LOGGED_CHARACTERS)
             log.info("Calling tool %r on connection %r with %s", tool, self.conn_id, shown)

@@ -14,6 +14,7 @@ from airflow_provider_mcp.client.call import CallState
 from airflow_provider_mcp.compat.private import call_on_kill, has_retries, has_supervisor
 from airflow_provider_mcp.compat.version import LINEAGE_MODULE
 from airflow_provider_mcp.hooks.loop_thread import LoopThread
+from airflow_provider_mcp.records.call_log import CallLog
 from airflow_provider_mcp.records.record import HookRecord
 from airflow_provider_mcp.records.warnings import Warnings
 from airflow_provider_mcp.state.task import TaskState
@@ -34,7 +35,7 @@ class TaskTry:
         self.has_retries = has_retries(self.ti)
         self.state = TaskState(context)
         self.ledger = Ledger(self.state)
-        self.warnings = Warnings()
+        self.warnings, self.call_log = Warnings(), CallLog()
         self.has_own_record = getattr(self.operator, "pushes_mcp_record", False)
         # For lineage: whether each (connection, tool) was only read, and the files written and read.
         self.tools: dict[tuple[str, str], bool] = {}

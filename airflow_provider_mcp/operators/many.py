@@ -35,9 +35,7 @@ class MCPManyCallsOperator(MCPWritingOperator):
     @classmethod
     def check_options(cls, options: dict[str, Any]) -> None:
         super().check_options(options)
-        concurrency = (
-            1 if options.get("concurrency") is None and "key" in options else options.get("concurrency", 1)
-        )
+        concurrency = options.get("concurrency", 1)
         if type(concurrency) is not int or not 0 < concurrency <= MAX_CONCURRENCY:
             raise MCPConfigError(f"concurrency must be from 1 to {MAX_CONCURRENCY}, got {concurrency!r}.")
         if options.get("rate_limit") is not None:

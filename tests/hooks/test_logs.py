@@ -18,3 +18,12 @@ def test_preview_of_a_lone_surrogate_can_be_written(conn, server, caplog):
     with caplog.at_level(logging.INFO, "airflow_provider_mcp"):
         MCPHook(conn).call_tool("odd")
     assert rb'{"text": "a\\ud800"}' in caplog.text.encode()
+
+
+def test_first_calls_are_logged_and_then_their_number(conn, caplog, monkeypatch):
+    monkeypatch.setattr("airflow_provider_mcp.records.call_log.PROGRESS_SECONDS", 3600)
+    with caplog.at_level(logging.INFO, "airflow_provider_mcp"), MCPHook(conn).session() as session:
+        for number in range(50):
+            session.call_tool("read", {"n": number})
+    assert sum("Calling tool" in message for message in caplog.messages) == 20
+    assert caplog.messages[-1] == "Making call 21. Only the first 20 are logged one by one."
