@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.events import Batch, Subscription
+from airflow_provider_mcp.client.retry import back_off
 from airflow_provider_mcp.client.wire import Message
 from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.exceptions import MCPConnectionError, MCPError
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 MAX_IDS = 10_000
 # After so many the DAGs are woken, though the server has more.
 MAX_POLLS = 50
+FIRST_REOPENING_SECONDS, LAST_REOPENING_SECONDS = 5.0, 3600.0
 NO_HISTORY = "The server keeps no history of this event, so what happens while no triggerer listens is lost."
 
 
@@ -45,6 +47,8 @@ class EventFeed:
         self._last_id: str | None = None
         self._subscription: Subscription | None = None
         self._stream: asyncio.Task[None] | None = None
+        self._short_streams = 0
+        self._reopening: asyncio.TimerHandle | None = None
         # What a stream has brought that no poll could.
         self._streamed: list[Batch] = []
 
@@ -59,6 +63,8 @@ class EventFeed:
         try:
             yield
         finally:
+            if self._reopening:
+                self._reopening.cancel()
             if stream := self._stream:
                 self._stream = None
                 stream.cancel()
@@ -108,7 +114,9 @@ class EventFeed:
                 ended.result()
         if self._stream:
             return
-        opened = asyncio.Event()
+        if self._reopening:
+            self._reopening.cancel()
+        opened, began = asyncio.Event(), time.monotonic()
 
         def hear(batch: Batch) -> None:
             opened.set()
@@ -126,6 +134,15 @@ class EventFeed:
                 stream.result()
                 raise MCPConnectionError("the server ended the stream of events before it began.")
             await self._take_streamed()
+        else:
+            stream.add_done_callback(lambda _: self._reopen_soon(stream, time.monotonic() - began))
+
+    def _reopen_soon(self, ended: asyncio.Task[None], lasted: float) -> None:
+        """The next poll may be far off. A server that keeps ending streams is asked ever less often."""
+        if ended is self._stream:
+            self._short_streams = self._short_streams + 1 if lasted < HEARTBEAT_SECONDS else 0
+            pause = back_off(FIRST_REOPENING_SECONDS, max(self._short_streams - 1, 0), LAST_REOPENING_SECONDS)
+            self._reopening = asyncio.get_running_loop().call_later(pause, self._updated.set)
 
     async def _take_streamed(self) -> None:
         if batches := self._streamed[:]:

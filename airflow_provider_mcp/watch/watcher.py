@@ -75,13 +75,19 @@ class Watcher:
                     if subscriptions:
                         subscriptions.renew(watched.subject)
                     await asyncio.sleep(min(MIN_PAUSE_SECONDS, self._interval / 2))
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(started + self._interval - time.monotonic()):
-                            await updated.wait()
+                    # A server's slow pace must not hold back the events that are stored already.
+                    while feed and started + self._interval - time.monotonic() > FIRST_REMINDER_SECONDS:
+                        if await _is_set_within(updated, FIRST_REMINDER_SECONDS):
+                            break
+                        if await self._reminders.is_due(await self._own_status()):
+                            yield "reminder"
+                    await _is_set_within(updated, started + self._interval - time.monotonic())
 
     async def back_off(self, error: Exception) -> None:
         self._faults += 1
-        pause = back_off(self._interval, self._faults - 1, max(self._interval, MAX_BACKOFF_SECONDS))
+        # A server that asks for a slow pace counts on its stream, which the fault may have ended.
+        first = self._own_interval or min(self._interval, DEFAULT_INTERVAL)
+        pause = back_off(first, self._faults - 1, max(first, MAX_BACKOFF_SECONDS))
         said = str(error) if isinstance(error, MCPError) else f"{type(error).__name__}: {error}"
         said = masked_text(said, self._secrets, self._watched.arguments)[:1000]
         if self._faults.bit_count() == 1:
@@ -159,6 +165,13 @@ class Watcher:
             status.due_at = now + max(pause, HEARTBEAT_SECONDS)
             await ask_airflow(self._state.set_status, status)
             self._stored = replace(status)
+
+
+async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
 
 
 class _Reminders:
