@@ -25,6 +25,7 @@ BENCHMARKS = (
     "waiting_calls",
     "on_airflow",
     "watching",
+    "watching_events",
     "state_size",
     "paging_guesses",
 )
