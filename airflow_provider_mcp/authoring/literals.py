@@ -70,7 +70,8 @@ class LiteralChecker:
         for name in names:
             if self._declared and name not in self._declared:
                 hint = did_you_mean(name, self._declared) or (
-                    f" It takes: {', '.join(self._declared)}. Options of the task go in .override()."
+                    f" It takes: {', '.join(self._declared)}."
+                    + " Options of the task go in .override()." * self._subject.startswith("Tool")
                 )
                 raise MCPArgumentError(f"it has no argument {name!r}.{hint}")
 

@@ -74,9 +74,7 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
         )
     writes.add_argument("--tool")
     writes.add_argument("--outcome", choices=("finished", "failed", "unknown", "not_run"))
-    writes.add_argument(
-        "--since", type=datetime.fromisoformat, metavar="TIME", help="ISO 8601, by default in UTC"
-    )
+    writes.add_argument("--since", type=_time, metavar="TIME", help="ISO 8601, by default in UTC")
     writes.add_argument("--json", action="store_true", help="print one line of JSON for each write")
 
     freeze = command(
@@ -94,6 +92,13 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
 
     summary = "See and change the ledgers, watermarks and watches that are stored."
     _add_state_commands(commands.add_parser("state", help=summary, description=summary))
+
+
+def _time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError("write it as 2026-03-01 or 2026-03-01T08:00Z") from None
 
 
 def _add_state_commands(state: argparse.ArgumentParser) -> None:

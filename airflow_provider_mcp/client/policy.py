@@ -13,13 +13,12 @@ from msgspec import Struct
 
 from airflow_provider_mcp.client.extras import Extras, squeezed
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.schema.suggestions import nearest
 from airflow_provider_mcp.schema.tool import Tool
 
 POLICIES = ("read_only", "allowed_tools", "rate_limit", "audit_path")
 # What people write for them that is not near their spelling.
 _LOOKALIKES = {
-    "read_only": r".*readonly.*|(no|allow|deny|block|disable)writes?|writable",
+    "read_only": r".*readonly.*|onlyreads?|(no|allow|deny|block|disable)writes?|writable",
     "allowed_tools": r"(allow|white|den[yi]|disa|block|black|enable|include|exclude|permit)\w*tools?\w*"
     r"|tools?(allow|white|deny|denied|block|black|filter)\w*|(allow|white|deny|block|black)list",
     "rate_limit": r".*ratelimit.*|(max)?rate|(max)?(calls|requests)per(sec|second|minute)|rps|qps",
@@ -50,13 +49,18 @@ class Policy(Struct, frozen=True):
 def read_policy(extras: Extras, known: tuple[str, ...]) -> Policy:
     for name in extras.unknown(known):
         # For the type http it is a header, such as X-MCP-Readonly.
-        if not name.lower().startswith("x-") and (meant := _policy_like(name)):
+        is_list_of_tools = squeezed(name) == "tools" and extras.given[name] not in ("*", ["*"])
+        if not name.lower().startswith("x-") and (
+            meant := "allowed_tools" if is_list_of_tools else _policy_like(name)
+        ):
             raise MCPConfigError(
                 f"the extra {name!r} looks like a policy, and would guard nothing. Use {meant!r} for that."
             )
     if not isinstance(read_only := extras.switch_or_text("read_only", default=False), bool):
         raise MCPConfigError("the extra 'read_only' must be true or false.")
     globs = [glob for word in extras.words("allowed_tools") for glob in re.findall(r"[^\s,;]+", word)]
+    if any(glob.startswith(("!", "^")) for glob in globs):
+        raise MCPConfigError("the extra 'allowed_tools' cannot exclude a tool. Name those that it allows.")
     path = extras.text("audit_path")
     if path and (not re.match(r"/|[\w+.-]+://", path) or "{{" in path):
         raise MCPConfigError("the extra 'audit_path' must be an absolute path or a URL, with no template.")
@@ -70,8 +74,14 @@ def read_policy(extras: Extras, known: tuple[str, ...]) -> Policy:
 
 def _policy_like(name: str) -> str | None:
     alike = (policy for policy, pattern in _LOOKALIKES.items() if re.fullmatch(pattern, squeezed(name)))
-    return (
-        next(alike, None) or nearest(name, POLICIES) or ("read_only" if squeezed(name) == "policy" else None)
+    import difflib  # Only an unknown extra needs it.
+
+    # Closer than a suggestion need be, since "api_path" and "page_limit" are other settings.
+    spelt = {squeezed(policy): policy for policy in POLICIES}
+    near = difflib.get_close_matches(squeezed(name), spelt, 1, cutoff=0.85)
+    near = [one for one in near if one[0] == squeezed(name)[0]]
+    return next(alike, None) or (
+        spelt[near[0]] if near else "read_only" if squeezed(name) == "policy" else None
     )
 
 

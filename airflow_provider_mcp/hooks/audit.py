@@ -89,6 +89,7 @@ class Audit:
             await self._flush()
         except MCPError as error:
             _warn(error)
+        self._flushes.pop(asyncio.get_running_loop(), None)  # Its session ends.
 
     def store(self) -> None:
         try:
@@ -112,9 +113,8 @@ class Audit:
         """Those who wait while one file is being written share the next."""
         wanted, loop = self._added, asyncio.get_running_loop()
         while self._stored < wanted:
-            if (flush := self._flushes.get(loop)) is None:
+            if (flush := self._flushes.get(loop)) is None or flush.done():
                 flush = self._flushes[loop] = asyncio.ensure_future(self._store_aside())
-                flush.add_done_callback(lambda _: self._flushes.pop(loop))
             await asyncio.shield(flush)
 
     async def _store_aside(self) -> None:

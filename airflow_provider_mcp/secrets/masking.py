@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -21,6 +22,7 @@ _MAX_LABEL = 60
 CUT = "…[cut]"
 # Masking comes before cutting, so that no half of a secret is left.
 _LONGEST_SECRET = 8192
+_PASSWORD_IN_URL = re.compile(r"""(://[^\s/:@"']{0,200}:)[^\s/@"']{1,200}@""")
 
 
 class Preview:
@@ -89,6 +91,8 @@ def label_of(value: Any, secrets: Secrets) -> str:
 def masked_text(text: str, secrets: Secrets, arguments: Any = None) -> str:
     """Hide the connection's secrets, those that Airflow knows, and the secret ones among ``arguments``."""
     text = with_secret_arguments(secrets, arguments).scrub(text)
+    if "://" in text:
+        text = _PASSWORD_IN_URL.sub(rf"\1{MASK}@", text)
     if not is_airflow_loaded():
         return text
     from airflow_provider_mcp.compat.private import redact
@@ -106,7 +110,9 @@ def with_secret_arguments(secrets: Secrets, arguments: Any) -> Secrets:
 
 
 def _is_secret(key: object, value: Any) -> bool:
-    # Numbers are left, as Airflow leaves them: "max_tokens" is no secret.
+    # Other numbers are left, as Airflow leaves them: "max_tokens" is no secret.
+    if type(value) is int and isinstance(key, str):
+        return re.search(r"(?i)(password|passwd|passcode|secret|(^|[_-])pin)$", key) is not None
     if not isinstance(key, str) or not isinstance(value, (str, dict, list)):
         return False
     is_ours, is_airflows = _judged(key, is_airflow_loaded())

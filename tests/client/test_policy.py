@@ -42,6 +42,10 @@ def test_no_caller_and_no_option_gets_past_the_policy(connect, server, cli, poli
         *({name: True} for name in ("readonly", "readOnly", "is_read_only", "allow_tools", "disabledTools")),
         *({name: 1} for name in ("ratelimit", "rate_limt", "audit", "audit_pth", "tool_allowlist")),
         {"read_only": "ture"},
+        {"only_read": True},
+        {"tools": ["read"]},
+        {"alowed_tools": ["read"]},
+        {"allowed_tools": ["*", "!write"]},
         {"rate_limit": 0},
         {"rate_limit": "fast"},
         {"audit_path": "audit"},
@@ -53,6 +57,11 @@ def test_policy_that_would_guard_nothing_is_refused(connect, server, extra):
     with pytest.raises(MCPConfigError, match=next(iter(extra))):
         MCPHook(connect(server.url, **extra)).call_tool("read")
     assert not server.calls
+
+
+def test_other_extras_are_not_taken_for_a_policy(connect, server):
+    names = "api_path", "auth_path", "page_limit", "date_limit", "allowed_hosts", "allowed_roles", "ready"
+    assert MCPHook(connect(server.url, **dict.fromkeys(names, 1))).call_tool("write").value == {}
 
 
 def test_header_of_an_http_connection_is_no_policy(connect, server):
@@ -115,6 +124,16 @@ class TestAudit:
         assert writes("--outcome", "unknown", "--task", "many") == [listed[2]]
         assert writes("--since", "2999-01-01") == []
         assert "many, run" in cli("writes", audited)[1]
+
+    def test_many_writes_at_once_are_each_recorded_without_their_secrets(self, audited, writes):
+        items = [{"n": n, "pin": 1234, "max_tokens": 5, "to": "postgres://u:s3cr3t@db/x"} for n in range(300)]
+        MCPBatchOperator(task_id="t", mcp_conn_id=audited, tool="write", arguments=items).execute({})
+        listed = sorted(
+            writes("--outcome", "finished", "--tool", "write"), key=lambda one: one["arguments"]["n"]
+        )
+        assert [one["arguments"] for one in listed] == [
+            item | {"pin": "***", "to": "postgres://u:***@db/x"} for item in items
+        ]
 
     def test_write_is_recorded_before_it_arrives(self, server, audited, tmp_path):
         found = []

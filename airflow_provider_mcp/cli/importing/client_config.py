@@ -13,6 +13,7 @@ from dotenv import dotenv_values
 from airflow_provider_mcp.cli.importing.values import Question, Values
 from airflow_provider_mcp.client.auth.options import OAuthOptions
 from airflow_provider_mcp.client.extras import Extras, squeezed
+from airflow_provider_mcp.client.policy import POLICIES
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.schema.suggestions import nearest
 
@@ -21,7 +22,8 @@ _READ |= {"command", "args", "env", "envfile", "cwd"}
 # Codex's own, and the lists of tools that become a policy.
 _READ |= {"envvars", "httpheaders", "envhttpheaders", "bearertoken", "bearertokenenvvar", "startuptimeoutsec"}
 _ALLOWING, _DENYING = ("enabledtools", "includetools", "allowedtools"), ("disabledtools", "excludetools")
-_READ |= {*_ALLOWING, *_DENYING}
+_POLICIES = {squeezed(name): name for name in POLICIES}
+_READ |= {*_ALLOWING, *_DENYING, *_POLICIES}
 _OAUTH_NAMES = {squeezed(name): name for name in OAuthOptions.__struct_fields__}
 _SHELLS = {"sh", "bash", "zsh", "dash", "cmd", "powershell", "pwsh"}
 # A dollar elsewhere may be part of a password, or be meant for a shell.
@@ -41,7 +43,8 @@ def client_entry(given: Any, values: Values, *, inputs: Any, workspace: Path) ->
     entry = {key: expander.expanded(value, left if key == "args" else ()) for key, value in read.items()}
     entry = Extras(entry).given
     _take_codex_settings(entry, values)
-    _take_tool_lists(entry, values)
+    _take_tool_lists(entry)
+    entry = {_POLICIES.get(name, name): value for name, value in entry.items()}
     _drop_unknown_oauth(entry, values)
     values.require_all()
     if "command" in entry:
@@ -79,7 +82,7 @@ def _take_codex_settings(entry: dict[str, Any], values: Values) -> None:
         entry.pop(name, None)
 
 
-def _take_tool_lists(entry: dict[str, Any], values: Values) -> None:
+def _take_tool_lists(entry: dict[str, Any]) -> None:
     extras, has_list = Extras(entry), not entry.keys().isdisjoint(_ALLOWING)
     allowed, denied = (
         [tool for name in names for tool in extras.words(name)] for names in (_ALLOWING, _DENYING)
@@ -89,8 +92,9 @@ def _take_tool_lists(entry: dict[str, Any], values: Values) -> None:
     if has_list:
         entry["allowed_tools"] = [tool for tool in allowed if tool not in denied]
     elif denied:
-        values.notes.append(
-            f"Tasks may call {', '.join(denied)}. To prevent that, set the extra 'allowed_tools'."
+        raise MCPConfigError(
+            f"it excludes {', '.join(denied)}, and a connection can only list the tools that it allows. "
+            "Give it 'allowed_tools'."
         )
 
 

@@ -94,10 +94,14 @@ def _servers(document: Any, workspace: Path) -> Iterator[Server]:
     entries: dict[str, Any] = {}
     for section in (top.get("servers"), top.get("mcpservers"), project.get("mcpservers")):
         entries |= section if isinstance(section, dict) else {}
+    excluded = _object(top.get("mcp")).get("excluded")  # Gemini's.
     for name, entry in entries.items():
         read = partial(client_entry, entry, inputs=top.get("inputs"), workspace=workspace)
         switches = _object(entry)
-        yield Server(name, read, switches.get("disabled") is True or switches.get("enabled") is False)
+        is_excluded = isinstance(excluded, list) and name in excluded
+        yield Server(
+            name, read, switches.get("disabled") is True or switches.get("enabled") is False or is_excluded
+        )
     # VS Code's settings.json, and the registry's answers for one server and for several.
     listed = top["servers"] if isinstance(top.get("servers"), list) else []
     for inner in filter(None, (top.get("mcp"), top.get("server"), *listed)):

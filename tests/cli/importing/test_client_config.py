@@ -233,3 +233,13 @@ def test_unknown_oauth_settings_are_named_and_left_out(imported):
     assert done.extra("a")["oauth"] == {"grant": "authorization_code", "client_id": "c", "scope": ["a"]}
     assert "'authServerMetadataUrl'" in done.err
     assert "Did you mean 'issuer'?" in done.err
+
+
+def test_no_restriction_is_dropped(imported):
+    servers = {
+        "kept": {"command": "x", "read_only": True, "audit_path": "/audit"},
+        "denying": {"command": "x", "excludeTools": ["purge"]},
+        "gone": {"command": "x"},
+    }
+    done = imported({"mcpServers": servers, "mcp": {"excluded": ["gone"]}})
+    assert (done.code, list(done.connections), done.extra("kept")) == (1, ["kept"], servers["kept"])
