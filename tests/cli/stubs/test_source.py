@@ -129,7 +129,8 @@ def test_dag_that_the_checkers_pass_is_built(tmp_path, monkeypatch):
 
 def test_typed_options_are_those_of_the_operators():
     def names(*things):
-        return {one.name for thing in things for one in parameters_of(thing)} - {"kwargs", "tool", "uri"}
+        subjects = {"tool", "uri", "event"}
+        return {one.name for thing in things for one in parameters_of(thing)} - {"kwargs", *subjects}
 
     task = members((ROOT / "airflow_provider_mcp/typed.pyi").read_text(), "Task")
     typed = {method.name: {one.arg for one in method.args.kwonlyargs} for method in task}
