@@ -47,7 +47,8 @@ class MCPWritingOperator(MCPCallOperator):
             raise MCPConfigError(f"lookup must be a Lookup, got a {type(options['lookup']).__name__}.")
         writers = [options.get(name) for name in ("create", "update", "delete")]
         tools = [options.get("tool"), *(getattr(call, "tool", None) for call in writers)]
-        if (lookup := options.get("lookup")) and lookup.tool in tools:
+        # One tool may do both, as an SQL server's does. A literal in its arguments then says which.
+        if (lookup := options.get("lookup")) and lookup.tool in tools and not {*"'`"} & {*lookup.arguments}:
             raise MCPConfigError(f"a lookup must only read, and {lookup.tool!r} is the tool that writes.")
 
     def execute(self, context: Context) -> Any:
