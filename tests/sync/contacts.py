@@ -6,12 +6,16 @@ import time
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
-from airflow.sdk.exceptions import TaskDeferred
-
 from airflow_provider_mcp import Bulk, Lookup, MCPSyncOperator, sync
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_2_PLUS
 from airflow_provider_mcp.triggers.base import read_payload
 from tests.faults.fake_airflow import Try
 from tests.servers.scripted import structured, text
+
+if AIRFLOW_V_3_2_PLUS:
+    from airflow.sdk.exceptions import TaskDeferred
+else:
+    from airflow.exceptions import TaskDeferred
 
 SINGLE = {
     "create": sync.Call("create", "{email: email, name: name}", id="id"),

@@ -9,7 +9,6 @@ import time
 
 import fsspec
 import pytest
-from airflow.sdk.exceptions import TaskDeferred
 from airflow.sdk.io import attach
 
 from airflow_provider_mcp import MCPSyncOperator, sync, testing
@@ -23,7 +22,7 @@ from airflow_provider_mcp.exceptions import (
 )
 from airflow_provider_mcp.state.folder import Folder
 from tests.dag_runs import new_dag
-from tests.sync.contacts import BAD_NAME, BULK, SINGLE, Nights, SyncTry, lookup, people
+from tests.sync.contacts import BAD_NAME, BULK, SINGLE, Nights, SyncTry, TaskDeferred, lookup, people
 
 ANN, BOB, CY = ABC = people("ann", "bob", "cy")
 both_ways = pytest.mark.parametrize("calls", [SINGLE, BULK], ids=["single", "bulk"])
