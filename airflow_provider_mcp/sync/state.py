@@ -26,6 +26,7 @@ from typing import Any
 
 import msgspec
 
+from airflow_provider_mcp.client.cancellation import uninterrupted
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.results.json_text import from_json, to_json
@@ -124,7 +125,7 @@ class SyncState:
                 if self._stored < wanted:
                     added, page = self._added, self._page()
                     # A page that is cut off would be written again while it still lands.
-                    await _to_the_end(asyncio.to_thread(self._store, page))
+                    await uninterrupted(asyncio.to_thread(self._store, page))
                     self._stored = added
 
     def close(self) -> None:
@@ -266,12 +267,3 @@ class SyncState:
             f"the state {self._folder.uri} cannot be read, since {cause}. Nothing was sent. Restore it, or "
             "delete the whole folder and let a lookup rebuild it."
         )
-
-
-async def _to_the_end(work: Any) -> None:
-    task = asyncio.ensure_future(work)
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.gather(task, return_exceptions=True)
-        raise

@@ -1,13 +1,16 @@
 """Deferral under "airflow dags test", which runs the trigger in line."""
 
+import asyncio
 import time
 from datetime import timedelta
 
 import pytest
 
 from airflow_provider_mcp import MCPHook, MCPToolOperator
+from airflow_provider_mcp.hooks.loop_thread import LoopThread
 from airflow_provider_mcp.operators.writing import Resumption
 from airflow_provider_mcp.triggers.job import MCPJobTrigger
+from airflow_provider_mcp.writes.ledger import Ledger
 from tests.dag_runs import new_dag
 from tests.servers.jobs import FORMS, Jobs
 
@@ -70,6 +73,20 @@ def test_timeout_cancels_the_job(run_dag, conn, server, jobs, deferrable):
         1,
     )
     assert run.tries("call") < 4
+
+
+def test_stop_that_follows_the_deadline_does_not_spare_the_job(run_dag, conn, server, jobs, monkeypatch):
+    async def stopped_meanwhile(ledger):
+        LoopThread.stop_all()
+        await asyncio.sleep(0.01)
+        return False
+
+    jobs.polls = 10**6
+    monkeypatch.setattr(MCPToolOperator, "_deadline", lambda _: time.time())
+    monkeypatch.setattr(Ledger, "was_reset", stopped_meanwhile)
+    run = run_dag(long_dag(conn, jobs, retries=1))
+    assert "The job was cancelled." in run.error("call")
+    assert (jobs.cancelled, run.tries("call")) == (["job-1"], 1)
 
 
 def test_retry_attaches_to_the_job_that_was_out_of_reach(run_dag, conn, server, jobs, monkeypatch):

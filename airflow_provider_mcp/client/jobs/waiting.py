@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import asdict
 
 from airflow_provider_mcp.client.call import Answer, CallState, Stage
+from airflow_provider_mcp.client.cancellation import uninterrupted
 from airflow_provider_mcp.client.faults import JobFailed, JobLost, JobUnreachable, Overdue, SharedSessionLost
 from airflow_provider_mcp.client.jobs.handle import Handle, Suspended
 from airflow_provider_mcp.client.jobs.job import Job
@@ -36,15 +37,8 @@ async def follow(job: Job, call: CallState, take: Callable[[Message | Answer], A
         session.stays_open |= handle.peer is not None
         raise
     except (asyncio.CancelledError, Unanswered, Overdue):
-        is_kept, named = call.keeper is not None and call.has_job, (call.handle, call.answer)
-        if is_kept and call.keeper and await call.keeper.was_reset():
-            session.stays_open |= handle.peer is not None
-            raise
-        call.handle = call.answer = None
-        call.is_job_cancelled = await job.cancel()
-        if is_kept and not call.is_job_cancelled:
-            (call.handle, call.answer), call.is_job_left = named, True
-            session.stays_open |= handle.peer is not None
+        # Our deadline and Airflow's timeout come together.
+        await uninterrupted(_give_up(job, call))
         raise
     except (JobFailed, JobLost, SharedSessionLost) as error:
         if isinstance(error, JobLost) and handle.kind == "vendor":
@@ -59,7 +53,7 @@ async def follow(job: Job, call: CallState, take: Callable[[Message | Answer], A
         if call.is_job_left or is_out_of_reach:
             session.stays_open |= handle.peer is not None
         else:
-            call.is_job_cancelled = await job.cancel()  # Nobody could ever attach to it.
+            await uninterrupted(_give_up(job, call))  # Nobody could ever attach to it.
         if is_out_of_reach and not isinstance(error, JobUnreachable):
             raise JobUnreachable(f"the {handle} cannot be reached: {error}") from None
         raise
@@ -73,6 +67,18 @@ def suspension_for(session: Session, handle: Handle, need: NeedsPerson) -> Excep
     if obstacle := _obstacle(session, handle):
         return Unanswered(f"{need}, and cannot wait for a person: {obstacle}. Give answers={{...}}.")
     return Suspended(handle)
+
+
+async def _give_up(job: Job, call: CallState) -> None:
+    """Cancel the job, or leave it to a later try."""
+    is_kept, named = call.keeper is not None and call.has_job, (call.handle, call.answer)
+    if not (is_kept and call.keeper and await call.keeper.was_reset()):
+        call.handle = call.answer = None
+        call.is_job_cancelled = await job.cancel()
+        if call.is_job_cancelled or not is_kept:
+            return
+        (call.handle, call.answer), call.is_job_left = named, True
+    job.session.stays_open |= job.handle.peer is not None
 
 
 async def _begin(session: Session, call: CallState, handle: Handle) -> None:
