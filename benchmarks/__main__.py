@@ -5,6 +5,7 @@ from __future__ import annotations
 import compileall
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,7 @@ BENCHMARKS = (
     "state_size",
     "paging_guesses",
 )
+LOG_LINE = re.compile(r"\d{4}-\d\d-\d\dT\S+ \[info")
 
 
 def main(names: list[str]) -> int:
@@ -42,9 +44,18 @@ def main(names: list[str]) -> int:
         print(f"\n{name}", flush=True)
         with tempfile.TemporaryDirectory(prefix="airflow-mcp-bench-") as folder:
             env = foreign_environment() | airflow_settings(Path(folder), Path(folder, "dags"))
-            env["AIRFLOW__LOGGING__LOGGING_LEVEL"] = "WARNING"
-            failures += bool(subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], env=env).returncode)
+            failures += bool(run(name, env))
     return failures
+
+
+def run(name: str, env: dict[str, str]) -> int:
+    """It logs at Airflow's default level, and into a pipe, as a task does. Only its report is shown."""
+    command = [sys.executable, "-m", f"benchmarks.{name}"]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
+        for line in process.stdout:
+            if not LOG_LINE.match(line):
+                print(line, end="", flush=True)
+    return process.returncode
 
 
 sys.exit(main(sys.argv[1:]))

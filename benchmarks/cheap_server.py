@@ -26,6 +26,7 @@ grown: set[int] = set()
 def tools(extra: int) -> bytes:
     named = [
         {"name": "echo", "inputSchema": NUMBER, "outputSchema": NUMBER, "annotations": READ_ONLY},
+        {"name": "plain_echo", "inputSchema": NUMBER, "annotations": READ_ONLY},
         {"name": "write", "inputSchema": NUMBER, "outputSchema": NUMBER},
         {"name": "page", "inputSchema": {"type": "object"}, "annotations": READ_ONLY},
         {"name": "listing", "inputSchema": NUMBER, "annotations": READ_ONLY},
@@ -79,6 +80,8 @@ def result_of(method: str, params: dict[str, Any], path: str) -> bytes:
         }
     elif params["name"] in ("text", "rows"):
         return large(params["name"], params["arguments"]["n"])
+    elif params["name"] == "plain_echo":
+        result = {"content": [{"type": "text", "text": json.dumps(params["arguments"])}]}
     elif params["name"] == "page":
         return page(**params["arguments"])
     elif params["name"] == "listing":

@@ -11,3 +11,4 @@ with cheap_server() as url:
     ]
 show("CPU", cpu, "s")
 judge("ours / SDK", cpu["ours"] / cpu["SDK"], at_most=1 / 12)
+judge("ours / bare httpx", cpu["ours"] / cpu["bare httpx"], at_most=1.7)

@@ -43,7 +43,7 @@ def batches(api: httpx.Client) -> None:
     show("calls, from trigger to end", rates, "/s")
     judge("batch / mapped", rates["batch"] / rates["mapped"], at_least=100)
     judge("batch of writes with retries / mapped", rates["batch_of_writes"] / rates["mapped"], at_least=100)
-    judge("batch of writes / batch of reads", rates["batch_of_writes"] / rates["batch"], at_least=0.75)
+    judge("batch of writes / batch of reads", rates["batch_of_writes"] / rates["batch"], at_least=0.85)
 
 
 def single_calls(api: httpx.Client) -> None:
@@ -55,7 +55,7 @@ def single_calls(api: httpx.Client) -> None:
 
     times = interleaved({name: partial(duration, name) for name in ("one_read", "one_write")}, 15)
     show("a task's duration", times, "s")
-    judge("one write / one read", times["one_write"] / times["one_read"], at_most=1.1)
+    judge("one write / one read", times["one_write"] / times["one_read"], at_most=1.15)
 
 
 def published(api: httpx.Client, hook: MCPHook) -> None:

@@ -157,8 +157,7 @@ def one_turn(name: str, url: str, rows: int) -> dict[str, float]:
 
 def in_new_process(name: str, url: str, rows: int) -> dict[str, float]:
     command = [sys.executable, "-m", "benchmarks.syncing", name, url, str(rows)]
-    env = os.environ | {"AIRFLOW__LOGGING__LOGGING_LEVEL": "INFO"}
-    return json.loads(subprocess.check_output(command, env=env).splitlines()[-1])
+    return json.loads(subprocess.check_output(command).splitlines()[-1])
 
 
 def measure_sync(url: str) -> None:
