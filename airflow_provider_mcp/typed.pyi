@@ -1,5 +1,5 @@
 """
-What the files of ``airflow-mcp lock --stubs`` build on. Only type checkers read it.
+What the files of ``airflow-mcp lock`` build on. Only type checkers read it.
 
 Users commit those files, so ``Call``, ``Output`` and ``Task`` must stay. The options are here and not
 there so that an upgrade brings new ones without a new ``lock``.

@@ -4,7 +4,7 @@ from airflow.sdk import dag
 
 from airflow_provider_mcp import MCPTools, parsers, publish_as_tool
 
-geo = MCPTools("demo", catalog="demo.mcp.json")  # Written by: airflow-mcp lock demo
+geo = MCPTools("demo", catalog="demo.mcp.json")  # Written by: airflow-mcp lock demo --no-stubs
 
 
 @dag(tags=["example"])

@@ -35,18 +35,23 @@ def offered_by(connector: Connector) -> tuple[list[Tool], dict[str, EventType]]:
 
 
 def write_catalog(
-    connector: Connector, path: Path, out: TextIO, *, stubs: bool, is_connection: bool = True
+    connector: Connector, path: Path, out: TextIO, *, stubs: bool | None, is_connection: bool = True
 ) -> None:
-    """Stubs that exist are renewed, asked for or not. ``is_connection`` is false for a URL or a command."""
+    """
+    Stubs that exist are always renewed, and keep their connection unless ``stubs`` is true.
+
+    ``is_connection`` is false for a URL or a command.
+    """
     files = StubFiles(path)
-    if with_stubs := stubs or files.exist:
+    if with_stubs := stubs is not False or files.exist:
         files.require_ours()
     tools, events = offered_by(connector)
     write_file(path, catalog_text(tools, events))
     beside = f" and {len(events)} event{'s' * (len(events) != 1)}" * bool(events)
     write_text(out, f"Wrote {len(tools)} tool{'s' * (len(tools) != 1)}{beside} to {path}.")
     if with_stubs:
-        write_text(out, files.write(connector.conn_id if stubs and is_connection else None))
+        names_it = is_connection and (stubs or not files.exist)
+        write_text(out, files.write(connector.conn_id if names_it else None))
 
 
 def lock(options: argparse.Namespace, out: TextIO) -> None:

@@ -52,11 +52,17 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     _add_text_options(extract)
     extract.add_argument("--idempotent", action="store_true", help="vouch that the tool only reads")
 
-    lock = command("lock", "catalogs:lock", "Write a server's tools to a catalog file.")
+    lock = command(
+        "lock", "catalogs:lock", "Write a server's tools to a catalog, with stubs for DAGs to import."
+    )
     lock.add_argument(
         "-o", "--output", metavar="PATH", default="", help="a file, or a folder for CONN.mcp.json"
     )
-    lock.add_argument("--stubs", action="store_true", help="also write a typed module for DAGs to import")
+    lock.add_argument(
+        "--stubs",
+        action=argparse.BooleanOptionalAction,
+        help="make existing stubs call CONN too, or write no new ones",
+    )
 
     check = command("check", "catalogs:check", "Compare a server with a catalog. Exits 1 if a change breaks.")
     check.add_argument("catalog", metavar="FILE", type=Path)

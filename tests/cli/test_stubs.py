@@ -22,7 +22,7 @@ def imported(catalog):
 
 def test_dag_calls_the_server_through_the_module(cli, conn, server, catalog, run_dag):
     server.add_tool("log", schema=object_of({"count": INTEGER}))
-    code, out, _ = cli("lock", conn, "-o", catalog, "--stubs")
+    code, out, _ = cli("lock", conn, "-o", catalog)
     assert (code, out.endswith("In a DAG: from git_mcp import git\n")) == (0, True)
     with new_dag(params={"n": 3}) as dag:
         imported(catalog).log(count=jinja("{{ params.n }}"))
@@ -50,6 +50,17 @@ def test_plain_lock_renews_stubs_and_keeps_their_connection(cli, conn, connect, 
     assert f"on connection {conn!r}" in repr(imported(catalog).fresh)
 
 
+def test_stubs_call_another_connection_when_asked(cli, conn, connect, server, catalog):
+    cli("lock", conn, "-o", catalog)
+    cli("lock", other := connect(server.url), "-o", catalog, "--stubs")
+    assert f"on connection {other!r}" in repr(imported(catalog).read)
+
+
+def test_no_stubs_writes_only_the_catalog(cli, conn, catalog):
+    assert cli("lock", conn, "-o", catalog, "--no-stubs")[0] == 0
+    assert list(files(catalog.parent)) == [catalog.name]
+
+
 def test_stubs_from_a_url_call_the_connection_with_the_catalogs_name(cli, server, catalog):
     assert "connection 'git'" in cli("lock", server.url, "-o", catalog, "--stubs")[1]
     assert "on connection 'git'" in repr(imported(catalog).read)
@@ -59,10 +70,10 @@ def test_stubs_from_a_url_call_the_connection_with_the_catalogs_name(cli, server
 def test_users_file_is_never_overwritten(cli, conn, catalog, name):
     (mine := catalog.parent / name).parent.mkdir(exist_ok=True)
     mine.write_text("mine = 1\n")
-    code, _, err = cli("lock", conn, "-o", catalog, "--stubs")
+    code, _, err = cli("lock", conn, "-o", catalog)
     assert (code, catalog.exists()) == (2, False)
     assert f"{mine} is in the way" in err
-    assert cli("lock", conn, "-o", catalog)[0] == 0
+    assert cli("lock", conn, "-o", catalog, "--no-stubs")[0] == 0
     assert cli("check", conn, catalog)[:2] == (0, "No changes.\n")
     assert [file.read_text() for file in catalog.parent.rglob("*.py*")] == ["mine = 1\n"]
 

@@ -34,7 +34,7 @@ def test_catalog_of_a_runner_is_named_after_its_package(cli, stdio, tmp_path):
     (runner := tmp_path / "npx").write_text(f"#!/bin/sh\nexec {sys.executable} {SERVERS / 'odd_stdio.py'}")
     runner.chmod(0o700)
     out = cli("lock", "stdio:NOTES=notes ./npx -y @ada/weather@1.2")[1]
-    assert out == "Wrote 1 tool to weather.mcp.json.\n"
+    assert out.startswith("Wrote 1 tool to weather.mcp.json.\nWrote weather_mcp.py and")
 
 
 @pytest.mark.parametrize(

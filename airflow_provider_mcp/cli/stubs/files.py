@@ -33,7 +33,8 @@ class StubFiles:
             if os.path.lexists(path) and path not in self._ours:
                 raise MCPConfigError(
                     f"{path} is in the way of the stubs, and was not written for {self._catalog.name}. "
-                    "Nothing was changed. Move that file, or give the catalog another name."
+                    "Nothing was changed. Move that file, give the catalog another name, or run lock with "
+                    "--no-stubs."
                 )
 
     def write(self, connection: str | None) -> str:
