@@ -30,6 +30,8 @@ from airflow_provider_mcp.watch.comparison import DIGEST_BYTES, Seen, fingerprin
 
 # The status is written at least this often, or at each look.
 HEARTBEAT_SECONDS = 60.0
+# The warning of a status that was written in the middle of a look.
+SLOW_LOOK = "This look is taking long: the server is slow, or does not answer."
 _RECEIPT_ATTEMPTS, _MAX_EDITS = 3, 100
 
 

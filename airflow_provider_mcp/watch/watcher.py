@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncGenerator
-from contextlib import nullcontext, suppress
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,13 +20,14 @@ from airflow_provider_mcp.secrets.connection import Secrets
 from airflow_provider_mcp.secrets.masking import masked_text
 from airflow_provider_mcp.watch.comparison import Seen, fingerprint_of
 from airflow_provider_mcp.watch.event_feed import EventFeed
-from airflow_provider_mcp.watch.state import HEARTBEAT_SECONDS, Status, WatchState
+from airflow_provider_mcp.watch.state import HEARTBEAT_SECONDS, SLOW_LOOK, Status, WatchState
 from airflow_provider_mcp.watch.watched import Watched
 
 DEFAULT_INTERVAL = 60
 MAX_BACKOFF_SECONDS = 300.0
 # However often a server says that a resource has changed.
 MIN_PAUSE_SECONDS = 1.0
+SLOW_LOOK_SECONDS = HEARTBEAT_SECONDS / 2
 FIRST_REMINDER_SECONDS = 30.0
 LAST_REMINDER_SECONDS = 3600.0
 # A DAG that has not looked for so long, and ignores a reminder, has been deleted or paused for good.
@@ -104,7 +105,7 @@ class Watcher:
         status = await self._own_status()
         comparison = self._watched.comparison(self._announced or {})
         warnings = Warnings(is_logged=False)
-        async with pool.slots:
+        async with self._reporting_if_slow(status), pool.slots:
             if self._feed:
                 await self._feed.look(pool.caller, comparison, warnings)
             else:
@@ -135,6 +136,29 @@ class Watcher:
         if has_news or self._announced is None:
             self._announced = await asyncio.to_thread(comparison.seen_after, with_left_over=True)
         return "change" if has_news else "reminder" if is_behind else None
+
+    @asynccontextmanager
+    async def _reporting_if_slow(self, status: Status) -> AsyncIterator[None]:
+        """A status that went late during a look would blame the triggerer for a server that hangs."""
+        ended = asyncio.Event()
+
+        async def report() -> None:
+            while not await _is_set_within(ended, SLOW_LOOK_SECONDS):
+                with suppress(Exception):  # If Airflow itself is the fault, the status goes late.
+                    if self._stored:
+                        self._stored.due_at = 0  # So the look's own status replaces this one.
+                        if not await ask_airflow(self._state.status):
+                            continue  # The watch was told to forget, which the look must still find out.
+                    slow = replace(status, warnings=[SLOW_LOOK], due_at=time.time() + HEARTBEAT_SECONDS)
+                    await ask_airflow(self._state.set_status, slow)
+
+        reporting = asyncio.create_task(report())
+        try:
+            yield
+        finally:
+            # Not cancelled: a write that is under way could land on top of the look's own.
+            ended.set()
+            await reporting
 
     async def _differs_from_before(self, status: Status, listed: Seen, fingerprint: str) -> bool:
         """At the first look after a start."""

@@ -1,12 +1,15 @@
 import json
 import logging
 import sys
+import threading
 
 import psutil
 import pytest
 
 from airflow_provider_mcp import MCPWatch, parsers
 from airflow_provider_mcp.watch import watcher as watch_module
+from airflow_provider_mcp.watch.state import WatchState
+from airflow_provider_mcp.web.pages import watches
 from demo.processes import wait_for
 from tests.conftest import SERVERS
 from tests.dag_runs import new_dag
@@ -78,6 +81,24 @@ def test_fault_shows_and_neither_wakes_nor_ends_the_watch(watch, issues, server)
         server.handlers["list_issues"], server.gate = good, lambda _: False
         assert watching.wait_for_events(1) == ["change"]
         assert watching.state.status().error is None
+
+
+def test_server_that_hangs_is_not_taken_for_a_dead_triggerer(watch, server, monkeypatch):
+    monkeypatch.setattr(watch_module, "SLOW_LOOK_SECONDS", 0.05)
+    answers, shown, store = threading.Semaphore(0), [], WatchState.set_status
+
+    def note(state, status):
+        store(state, status)
+        shown.append(watches._state(status, is_paused=False))
+
+    monkeypatch.setattr(WatchState, "set_status", note)
+    server.add_tool("hangs", lambda _: answers.acquire(timeout=120) and text("same"))
+    with Watching(watch(tool="hangs", idempotent=True)) as watching:
+        for looks in range(3):
+            wait_for(lambda n=looks: (shown.count("watching"), shown[-2:]) == (n, ["slow"] * 2), "reports")
+            answers.release()
+        answers.release(1000)
+    assert (set(shown), watching.reasons) == ({"slow", "watching"}, [])
 
 
 def test_tool_that_may_write_is_never_called(watch, server):

@@ -11,7 +11,7 @@ from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.state.inventory import texts_of
 from airflow_provider_mcp.state.store import WATCH_SCHEME
-from airflow_provider_mcp.watch.state import Status, WatchState, status_from
+from airflow_provider_mcp.watch.state import SLOW_LOOK, Status, WatchState, status_from
 from airflow_provider_mcp.web.access import Visitor
 
 
@@ -48,7 +48,9 @@ def _state(status: Status, *, is_paused: bool) -> str:
         return "paused"
     if status.is_late:
         return "stopped" if status.due_at else "not started"
-    return "failing" if status.error else "watching"
+    if status.error:
+        return "failing"
+    return "slow" if SLOW_LOOK in status.warnings else "watching"
 
 
 def _time(seconds: float | None) -> str | None:
