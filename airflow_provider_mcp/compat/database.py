@@ -32,7 +32,7 @@ from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS, AirflowNotFo
 IS_SQLITE = str(settings.SQL_ALCHEMY_CONN).startswith("sqlite")
 FINISHED_STATES = State.finished
 
-_BETWEEN_HEARTBEATS = timedelta(minutes=10)
+BETWEEN_HEARTBEATS = timedelta(minutes=10)
 
 _variable: Any = Variable.__table__
 _ti = tables.instances
@@ -308,11 +308,16 @@ def last_success(dag_id: str, task_id: str, map_index: int, key: str) -> Any:
 
 
 def record_summaries(since: datetime, key: str) -> Iterator[Any]:
-    """Yield a row for each task, with the JSON of its record's summary, or else of the XCom's whole value."""
+    """
+    Yield a row for each task, with the JSON of its record's summary, or else of the XCom's whole value.
+
+    They come by their last heartbeat, the latest first.
+    """
     for link, xcom, author in tables.xcoms(key):
-        query = _instances(func.coalesce(xcom.value["summary"].as_string(), cast(xcom.value, Text)))
+        summary = func.coalesce(xcom.value["summary"].as_string(), cast(xcom.value, Text))
+        query = _instances(summary, author.last_heartbeat_at.label("heartbeat"))
         # XComs have no index by time, but task instances have one by their last heartbeat.
-        query = query.where(link, author.last_heartbeat_at >= since - _BETWEEN_HEARTBEATS)
+        query = query.where(link, author.last_heartbeat_at >= since - BETWEEN_HEARTBEATS)
         yield from _streamed(query.where(xcom.timestamp >= since).order_by(author.last_heartbeat_at.desc()))
 
 

@@ -69,6 +69,11 @@ def test_decline_needs_no_field(sign_in, live, ask):
     page.get_by_role("button", name="Decline").click()
     assert (run.wait(), run.value("call")) == ("success", {"q": {"action": "decline"}})
     expect(task_tab(page, live, run, "call").locator("header .badge")).to_contain_text("declined")
+    page.goto(f"{live.url}/plugin/mcp")
+    (health := page.frame_locator("iframe")).get_by_label("Status").select_option(label="Declined")
+    recent = health.locator("section", has_text="Recent calls")
+    expect(recent.locator(".badge", has_not_text="declined")).to_have_count(0)
+    expect(recent.get_by_role("link", name="asking › call").first).to_be_visible()
 
 
 def test_answer_that_does_not_fit_is_asked_for_again(sign_in, live, ask):

@@ -157,6 +157,24 @@ def test_period_and_rights_bound_what_is_counted(dag, run_dag):
     assert routes.health(stranger)["tools"] == []
 
 
+def test_recent_calls_are_in_order_of_their_start_across_pages(dag, run_dag, monkeypatch):
+    monkeypatch.setattr(routes, "PAGE_SIZE", 1)
+    for name in "abcde":
+        MCPToolOperator(task_id=name, tool="look_up")
+    run, now = run_dag(dag), datetime.now(UTC)
+    # Minutes ago. The task that ended last has started first, and one has lost its record.
+    for name, started, ended in (("a", 300, 1), ("b", 5, 4), ("c", 60, 2), ("d", 90, 80), ("e", 70, 65)):
+        start, record = now - timedelta(minutes=started), run.record(name)
+        record["summary"]["started_at"] = start.isoformat(timespec="milliseconds")
+        change_records(dag, name, value=record)
+        change_instances(dag, name, start_date=start, last_heartbeat_at=now - timedelta(minutes=ended))
+    change_instances(dag, "e", state="failed")
+    change_records(dag, "e", key="gone")
+    pages = [routes.calls(reader_of(dag), Filters(), page=page) for page in range(5)]
+    assert [call["task_id"] for page in pages for call in page["calls"]] == list("bceda")
+    assert [page["has_more"] for page in pages] == [True] * 4 + [False]
+
+
 def test_no_record_is_dropped_silently(dag, run_dag, monkeypatch):
     for name in ("plain", "elsewhere", "released", "foreign"):
         MCPToolOperator(task_id=name, tool="look_up", arguments={"fail": name != "plain"})

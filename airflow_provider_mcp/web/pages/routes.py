@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from itertools import islice
-from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
 from uuid import UUID
@@ -19,7 +17,7 @@ from airflow_provider_mcp.state.upkeep import TRIES_DAYS
 from airflow_provider_mcp.web.access import TO_READ, TO_RUN, CurrentVisitor, Visitor
 from airflow_provider_mcp.web.pages import connections
 from airflow_provider_mcp.web.pages.health import Health
-from airflow_provider_mcp.web.pages.recent import Filters, matching
+from airflow_provider_mcp.web.pages.recent import Filters, newest
 from airflow_provider_mcp.web.pages.records import noted_writes, shown_status, summaries, summary_in
 from airflow_provider_mcp.web.pages.watches import watches_for
 from airflow_provider_mcp.web.serving.registry import offers_to
@@ -107,9 +105,8 @@ def calls(
     page: Annotated[int, Query(ge=0, le=100_000)] = 0,
 ) -> Any:
     with closing(summaries(datetime.now(UTC) - timedelta(hours=hours), _access_of(visitor))) as found:
-        listed = list(islice(matching(found, filters), page * PAGE_SIZE, (page + 1) * PAGE_SIZE + 1))
-    newest_first = sorted(listed[:PAGE_SIZE], key=itemgetter("started_at"), reverse=True)
-    return {"calls": newest_first, "has_more": len(listed) > PAGE_SIZE}
+        listed = newest(found, filters, (page + 1) * PAGE_SIZE + 1)[page * PAGE_SIZE :]
+    return {"calls": listed[:PAGE_SIZE], "has_more": len(listed) > PAGE_SIZE}
 
 
 @router.get("/api/endpoint")

@@ -2,6 +2,15 @@
 
 export const address = () => Object.fromEntries(new URLSearchParams(parent.location.hash.slice(1)));
 
+/** Anyone can type an address. Parts that fail their test are left out of `state`, and `ignored` names them. */
+export function checked(parts, tests) {
+  const isBad = ([name, value]) => value && Object.hasOwn(tests, name) && !tests[name](value);
+  const entries = Object.entries(parts);
+  return { state: Object.fromEntries(entries.filter((entry) => entry[1] && !isBad(entry))), ignored: entries.filter(isBad) };
+}
+
+export const isWhole = (least, most) => (text) => /^\d+$/.test(text) && least <= Number(text) && Number(text) <= most;
+
 const listeners = [];
 
 /** Calls back with the address, now and after each change. */

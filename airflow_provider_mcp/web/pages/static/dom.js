@@ -1,5 +1,7 @@
 // Text only ever reaches the page as text nodes, through h().
 
+import { fitted } from "./fitting.js";
+
 const SVG_TAGS = new Set(["svg", "rect", "path", "circle", "title"]);
 const ICONS = { works: "✓", fails: "✕", "needs a sign-in": "!", success: "✓", failed: "✕", waiting: "…", running: "…", "told to stop": "⊘", declined: "⊘", "partly failed": "!" };
 const TONES = { works: "success", fails: "failed", "not checked": "cancelled", success: "success", failed: "failed", unreadable: "failed", "told to stop": "cancelled", withdrawn: "cancelled", skipped: "cancelled" };
@@ -46,7 +48,7 @@ export const parseJson = (text) =>
 export function table(headers, rows) {
   const head = h("thead", {}, h("tr", {}, headers.map((name) => h("th", { scope: "col" }, name))));
   const body = rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, [cell]))));
-  return h("div", { class: "scroll", tabindex: 0 }, h("table", {}, head, h("tbody", {}, body)));
+  return fitted(h("div", { class: "scroll", tabindex: 0 }, h("table", {}, head, h("tbody", {}, body))));
 }
 
 export function select(label, options, onchange) {

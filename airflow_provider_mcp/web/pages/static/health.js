@@ -1,13 +1,22 @@
 // Each tool's figures, the watches, and the recent calls.
 
-import { follow, go } from "./address.js";
+import { checked, follow, go, isWhole } from "./address.js";
 import { airflowLink, badge, button, duration, failure, fill, h, load, moment, notice, plural, section, select, show, table, timeText } from "./dom.js";
 
 const PERIODS = [["", "Last 24 hours"], [1, "Last hour"], [168, "Last 7 days"], [720, "Last 30 days"]];
-const STATUSES = [["", "Any status"], ["failed", "With a failure"], ["success", "Success"], ["waiting", "Waiting"]];
+const STATUSES = [
+  ["", "Any status"],
+  ["failed", "With a failure"],
+  ...["success", "partly failed", "declined", "waiting", "running", "cleared", "skipped", "marked success", "removed", "unreadable"].map(
+    (status) => [status, status[0].toUpperCase() + status.slice(1)],
+  ),
+];
+// The bounds are those of the routes.
+const IN_ADDRESS = { hours: isWhole(1, 366 * 24), page: isWhole(0, 100_000), status: (text) => STATUSES.some(([status]) => status === text) };
 const WATCH_STATES = {
   watching: ["success"],
   failing: ["failed"],
+  slow: ["waiting"],
   paused: ["waiting", "Every DAG on it is paused."],
   "not started": ["waiting", "It starts once a triggerer has picked it up."],
   stopped: ["failed", "It has stopped reporting. Check that a triggerer is running."],
@@ -16,8 +25,9 @@ const WATCH_STATES = {
 const clipped = (text) => h("span", { class: "clipped", title: text }, text);
 // The row already names the tool and the connection.
 const OPENING = /Tool '.*?' on connection '.*?': (the tool reported an error: )?(Error executing tool \S+: )?/;
-const note = (text) => h("span", { class: "clipped note", title: text }, text.replace(OPENING, ""));
-const errorLink = (page, message) => airflowLink(page, note(message));
+const note = (text) => h("span", { class: "note", title: text }, text.replace(OPENING, ""));
+// A summary keeps 300 characters of an error. The link leads to all of it.
+const errorLink = (page, message) => airflowLink(page, note(message.length < 300 ? message : `${message.replace(/…$/, "")}…`));
 const counted = (failures) => h("span", { class: failures ? "bad" : null }, failures.toLocaleString());
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
@@ -112,8 +122,9 @@ const callRow = (call) => [
 ];
 
 export async function healthView() {
-  const [tools, calls, narrowed, pager] = [h("div"), h("div"), h("span"), h("div", { class: "bar" })];
+  const [tools, calls, remarks, narrowed, pager] = [h("div"), h("div"), h("div"), h("span"), h("div", { class: "bar" })];
   const period = select("Period", PERIODS, (hours) => go({ hours, page: "" }));
+  const otherPeriod = period.appendChild(h("option"));
   const statuses = select("Status", STATUSES, (status) => go({ status, page: "" }));
   const oninput = () => {
     clearTimeout(names.timer);
@@ -133,16 +144,21 @@ export async function healthView() {
     const [found, page] = [await load("calls", query), Number(query.page)];
     const turn = (label, to, disabled) => button(label, () => go({ page: to }), { disabled });
     fill(pager, turn("Newer", page - 1, !page), h("span", { class: "muted" }, `Page ${page + 1}`), turn("Older", page + 1, !found.has_more));
+    if (page && !found.calls.length) return notice("There is no such page", button("Show the newest calls", () => go({ page: "" })));
     return found.calls.length
       ? table(["Status", "Started", "Task", "Connection", "Tool", "Calls", "Duration", "Error"], found.calls.map(callRow))
       : notice("No calls match", "Choose a longer period, or clear a filter.");
   }
 
-  function draw(state) {
+  function draw(address) {
+    const { state, ignored } = checked(address, IN_ADDRESS);
+    fill(remarks, ignored.map(([name, value]) => h("p", { class: "muted", role: "status" }, `The address has ${name}=${value}, which is not valid and is ignored.`)));
     const { hours = "", search = "", conn_id = "", tool = "", status = "", page = 0 } = state;
+    const isOffered = PERIODS.some(([value]) => String(value) === hours);
+    Object.assign(otherPeriod, { value: hours, text: isOffered ? "" : `Last ${plural(Number(hours), "hour")}`, hidden: isOffered });
     [period.value, statuses.value] = [hours, status];
     if (document.activeElement !== names || !document.hasFocus()) names.value = search;
-    fill(narrowed, tool && button(`${tool} on ${conn_id} ✕`, () => go({ conn_id: "", tool: "", page: "" }), { title: "Show all tools" }));
+    fill(narrowed, (tool || conn_id) && button(`${tool || "Any tool"} on ${conn_id || "any connection"} ✕`, () => go({ conn_id: "", tool: "", page: "" }), { title: "Show all tools" }));
     const query = { hours: hours || 24, search, conn_id, tool, status, page };
     if (asked.hours !== query.hours) asked = { hours: query.hours, health: load("health", { hours: query.hours }) };
     const { health } = asked;
@@ -152,5 +168,5 @@ export async function healthView() {
 
   follow(draw);
   const refresh = button("Refresh", () => ((asked = {}), go({})));
-  return [section("Servers and tools", h("div", { class: "bar" }, period, names, refresh), tools), recent];
+  return [section("Servers and tools", h("div", { class: "bar" }, period, names, refresh), remarks, tools), recent];
 }
