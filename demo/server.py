@@ -14,6 +14,9 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 READ_ONLY = ToolAnnotations(read_only_hint=True)
 
@@ -235,5 +238,37 @@ def cities() -> str:
     return "city,lat,lon\n" + "".join(f"{city},{y},{x}\n" for city, (y, x, _, _) in CITIES.items())
 
 
+def behind_a_gateway(app: ASGIApp) -> ASGIApp:
+    """Answer 502 to the first create of the stations "Lost reply", which is made, and "Lost request"."""
+    faults = {b'"Lost reply"', b'"Lost request"'}
+
+    async def drop(_: Message) -> None:
+        pass
+
+    async def gateway(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST":
+            return await app(scope, receive, send)
+        body = await Request(scope, receive).body()
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        fault = next((name for name in faults if name in body and b'"create_station"' in body), None)
+        if fault is None:
+            return await app(scope, again, send)
+        faults.remove(fault)
+        if fault == b'"Lost reply"':
+            await app(scope, again, drop)
+        return await Response("Bad gateway", 502)(scope, receive, send)
+
+    return gateway
+
+
 if __name__ == "__main__":
-    uvicorn.run(server.streamable_http_app(), host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")
+    uvicorn.run(
+        behind_a_gateway(server.streamable_http_app()),
+        host="127.0.0.1",
+        port=int(sys.argv[1]),
+        log_level="warning",
+    )

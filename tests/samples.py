@@ -29,7 +29,7 @@ class Sample(NamedTuple):
 ALL = [
     Sample(page.stem, language, textwrap.dedent(code))
     for page in PAGES
-    if page.stem != "tutorial"  # Its steps build on each other, so it has a test of its own.
+    if page.stem not in ("recipes", "tutorial")  # Their steps build on each other, in tests of their own.
     for language, code in re.findall(r"(?ms)^ *```(\w+)\n(.*?)^ *```", page.read_text())
 ]
 

@@ -29,7 +29,7 @@ def env(tmp_path_factory):
 def test_every_kind_of_sample_has_a_test():
     here = {"script", "airflow-mcp", "import", "export", "make", "pycon", "json", "ini"}
     on_airflow = {"dag", "freeze", "#!/bin/sh"}
-    assert {sample.kind for sample in ALL} == here | on_airflow | {"text"}
+    assert {sample.kind for sample in ALL} == here | on_airflow
 
 
 @pytest.mark.parametrize("sample", samples("script") + samples("airflow-mcp"), ids=lambda sample: sample.page)
@@ -42,7 +42,7 @@ def test_sample_runs(sample, env, tmp_path):
 
 
 def test_import_samples_run_on_the_pages_config(tmp_path, run_dag):
-    (tmp_path / ".mcp.json").write_text(next(s.code for s in samples("json") if s.page == "importing"))
+    (tmp_path / ".mcp.json").write_text(next(s.code for s in samples("json") if s.page == "connections"))
     (tmp_path / "dags").mkdir()
     (uvx := tmp_path / "uvx").write_text(f"#!/bin/sh\nNOTES=notes exec python {SERVERS / 'odd_stdio.py'}")
     uvx.chmod(0o700)

@@ -32,7 +32,7 @@ ON_OLDEST = (
     "watch/test_events.py::test_each",
 )
 # These run no DAG, but start a process for each sample or take thousands of turns.
-_SLOW = ("faults/", "live/", "test_docs.py")
+_SLOW = ("faults/", "live/", "test_docs.py", "test_recipes.py")
 
 
 def marker_of(item):

@@ -1,4 +1,4 @@
-"""The one rule for what is secret. ``docs/authentication.md`` states it."""
+"""The one rule for what is secret. ``docs/connections.md`` states it."""
 
 from __future__ import annotations
 

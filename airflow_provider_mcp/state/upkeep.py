@@ -1,5 +1,5 @@
 """
-Keeps the store bounded. ``docs/state.md`` has the rules.
+Keeps the store bounded. ``docs/stored-values.md`` has the rules.
 
 Several processes may do this at once. Values are listed before their owners are looked up, and one that has
 been written since is left alone.

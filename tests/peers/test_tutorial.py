@@ -10,18 +10,12 @@ import pytest
 
 from demo.processes import ROOT
 from tests.peers.programs import program
-
-STEP = re.compile(r"(?ms)(?:as `([^`]+)`:\n\n)?^```(\w+)\n(.*?)^```")
+from tests.recipes import steps_in
 
 
 @pytest.mark.timeout(600)
 def test_each_step_gives_what_the_page_says(tmp_path):
-    page = (ROOT / "docs" / "tutorial.md").read_text()
-    script = "".join(
-        f"cat >{file} <<'END'\n{code}END\n" if file else code
-        for file, language, code in STEP.findall(page)
-        if language != "text"
-    )
+    script = "".join(steps_in((ROOT / "docs" / "tutorial.md").read_text()))
     (tools := tmp_path / "bin").mkdir()
     (tools / "mcp-server-git").symlink_to(program("git/bin/mcp-server-git"))
     (folder := tmp_path / "empty").mkdir()

@@ -41,7 +41,7 @@ def is_challenge(status: int, headers: Headers) -> bool:
 
 
 def proves_not_run(reply: Reply, body: str, *, had_session: bool) -> bool:
-    """With challenges and followed redirects, these are the answers that docs/security.md lists."""
+    """With challenges and followed redirects, these are the answers that docs/writes.md lists."""
     return _is_throttling(reply) or (had_session and _says_session_is_lost(reply, body))
 
 

@@ -1,1 +1,1 @@
-"""OAuth for the endpoint, on Airflow's own login. docs/signing-in.md says what it trusts."""
+"""OAuth for the endpoint, on Airflow's own login. docs/security.md says what it trusts."""
