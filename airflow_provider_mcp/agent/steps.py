@@ -13,7 +13,7 @@ from pydantic_ai.messages import ModelMessage, RetryPromptPart, ToolCallPart, To
 
 from airflow_provider_mcp.agent.menu import Choice
 from airflow_provider_mcp.client.call import CallSpec, CallState
-from airflow_provider_mcp.hooks.running import current_warnings
+from airflow_provider_mcp.hooks.running import current_sent, current_warnings
 from airflow_provider_mcp.hooks.task_try import TaskTry
 from airflow_provider_mcp.records.record import CallRecord, push_record, step_of
 from airflow_provider_mcp.results.json_text import container_or_text
@@ -29,7 +29,9 @@ class Steps:
     def __init__(self, task: TaskTry | None) -> None:
         self.conn_ids: dict[str, None] = {}
         self._context = task and task.context
-        self._record = CallRecord("agent", "", CallState(CallSpec(tool="agent")), current_warnings())
+        self._record = CallRecord(
+            "agent", "", CallState(CallSpec(tool="agent")), current_warnings(), current_sent()
+        )
         self.secrets, self.masked = self._record.secrets, self._record.call.masked
         if task:
             self._record.ledger, task.has_own_record = task.ledger, True

@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 from airflow_provider_mcp.batches.bulk import UnreadableReply
 from airflow_provider_mcp.client.faults import Throttled
-from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.exceptions import (
     MCPAuthError,
     MCPConfigError,
@@ -25,7 +24,6 @@ from airflow_provider_mcp.exceptions import (
 from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.failures import fault_class_of
 from airflow_provider_mcp.hooks.running import current_try
-from airflow_provider_mcp.records.record import PROGRESS_KEY
 from airflow_provider_mcp.results.failure_signs import is_rate_limit
 from airflow_provider_mcp.state.store import StateUnreadable
 from airflow_provider_mcp.writes.rules import LedgerUnavailable
@@ -138,9 +136,5 @@ class Lanes:
             return
         self._logged = time.monotonic()
         self.log()
-        if self._task and not self._task.state.is_replaced:
-            counts = {"total": self.total, "ended": self.ended, "failed": self.failed}
-            try:
-                await ask_airflow(self._task.ti.xcom_push, PROGRESS_KEY, counts)
-            except Exception as error:
-                log.warning("The progress cannot be shown on the task's tab: %s", error)
+        if self._task:
+            await self._task.tell_progress({"total": self.total, "ended": self.ended, "failed": self.failed})

@@ -107,7 +107,7 @@ def _add_state_commands(state: argparse.ArgumentParser) -> None:
     def command(name: str, run: str, summary: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
         added.set_defaults(
-            run=f"state.{run}", run_id=None, map_index=None, loop_pass=None, watch=None, only=[]
+            run=f"state.{run}", run_id=None, map_index=None, loop_pass=None, watch=None, only=[], id=None
         )
         added.add_argument("-q", "--quiet", action="store_true", help="print no progress")
         return added
@@ -118,20 +118,22 @@ def _add_state_commands(state: argparse.ArgumentParser) -> None:
     forget = command("forget", "changing:forget", summary)
     rewind = command("rewind", "changing:rewind", "Lower a watermark, so that rows are read again.")
     command("prune", "changing:prune", "Delete now what the API server would delete within the hour.")
-    settle = command("settle", "settling:settle", "List a sync's unknown writes, or say what became of one.")
-    settle.add_argument("state_path", metavar="STATE_PATH")
+    settle = command("settle", "settling:settle", "List unknown writes, or say what became of one.")
+    settle.add_argument("state_path", metavar="STATE_PATH", nargs="?", help="for a sync, in place of --dag")
     settle.add_argument("--key", help="as the list prints it")
     found = settle.add_mutually_exclusive_group()
-    found.add_argument("--exists", nargs="?", const="", metavar="ID", help="the server has the record")
-    found.add_argument("--absent", action="store_true", help="the server does not have it")
-    for one in (listing, show, forget, rewind):
+    found.add_argument("--ran", nargs="?", const="", metavar="VALUE", help="with its value, or a record's id")
+    found.add_argument("--send-again", action="store_true", help="the next try may send it")
+    for one in (listing, show, forget, rewind, settle):
         one.add_argument("--dag", metavar="DAG_ID", required=one is rewind)
         one.add_argument("--task", metavar="TASK_ID", required=one is rewind)
+    for one in (listing, show, forget, rewind):
         one.add_argument("--id", help="one of a task's watermarks, as show prints it")
-    for one in (listing, show, forget):
+    for one in (listing, show, forget, settle):
         one.add_argument("--run", dest="run_id", metavar="RUN_ID")
         one.add_argument("--map-index", type=int, metavar="N", help="the index at which an item last ran")
         one.add_argument("--pass", dest="loop_pass", type=int, metavar="N", help="of a loop, from 1")
+    for one in (listing, show, forget):
         one.add_argument("--watch", metavar="NAME")
         one.add_argument("--only", choices=STATE_KINDS, action="append", help="this kind of value alone")
     for one in (listing, show):

@@ -53,4 +53,5 @@ def _row(write: Line) -> tuple[str, ...]:
         write["approved_by"]
     )
     arguments = cut(json.dumps(write["arguments"], ensure_ascii=False), 300)
-    return write["at"][:19], task, by, write["tool"], arguments, write["outcome"].replace("_", " ")
+    settled = f", settled by {write['settled_by']}" if "settled_by" in write else ""
+    return write["at"][:19], task, by, write["tool"], arguments, write["outcome"].replace("_", " ") + settled

@@ -92,6 +92,9 @@ class Auditor(Protocol):
     def follow(self, call: CallState) -> None:
         """For a call that another process has sent."""
 
+    def settle(self, call: CallState, has_run: bool, by: str, at: str) -> None:
+        """A person's word on such a call."""
+
     async def flush(self) -> None: ...
 
     def store(self) -> None:
@@ -185,6 +188,7 @@ class Attempt(Struct, frozen=True):
     started: float
     seconds: float
     error: str | None
+    is_sent: bool = False
 
 
 class CallState(Struct, eq=False):

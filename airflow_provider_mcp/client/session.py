@@ -199,10 +199,10 @@ class Session:
             raise
         finally:
             if call := request.call:
-                if exchange and exchange.sent and not _is_header_mismatch(failure):
+                if is_sent := bool(exchange and exchange.sent and not _is_header_mismatch(failure)):
                     call.advance(Stage.SENT)
                 cause = None if failure is None else self.settings.secrets.scrub(str(failure)) or "cancelled"
-                call.attempts.append(Attempt(started, time.time() - started, cause))
+                call.attempts.append(Attempt(started, time.time() - started, cause, is_sent))
 
     async def _exchange(self, channel: Channel, exchange: Exchange, request: Request) -> Message:
         call = request.call if request.call and request.call.spec.shaping.has_refusals else None

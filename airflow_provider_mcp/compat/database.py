@@ -202,10 +202,17 @@ def task_instance(
     dag_id: str, run_id: str, task_id: str, map_index: int, region: tuple[UUID, int] | None = None
 ) -> Any:
     """A ``region`` names one pass of a loop. Without it, return the last."""
-    query = _instances(_has_our_operator.label("is_ours")).where(_is_in(dag_id, run_id, task_id))
+    query = _instances(_has_our_operator.label("is_ours"), _ti.c.operator).where(
+        _is_in(dag_id, run_id, task_id)
+    )
     if region and AIRFLOW_V_3_4_PLUS:
         return _first(query.where(_ti.c.region_id == region[0], _ti.c.region_index == region[1]))
     return _first(query.where(tables.map_index == map_index).order_by(tables.loop_pass.desc()).limit(1))
+
+
+def past_tries(instance: Any, key: str) -> list[Any]:
+    """Oldest first. From Airflow 3.4 each still has its XCom with this key, as its ``value``."""
+    return sorted(_rows(tables.past_tries(instance, key)), key=lambda row: row.try_number)
 
 
 def task_states(dag_id: str, run_id: str) -> list[tuple[str, str | None, int]]:
@@ -229,8 +236,11 @@ def successful_map_indexes(dag_id: str, run_id: str, task_id: str) -> list[int]:
 # The audit log
 
 
-def add_event(event: str, dag_id: str | None, run_id: str | None, *, owner: str, extra: str) -> None:
-    _write(lambda session: session.add(Log(event, owner=owner, dag_id=dag_id, run_id=run_id, extra=extra)))
+def add_event(
+    event: str, dag_id: str | None, run_id: str | None, *, owner: str, extra: str, task_id: str | None = None
+) -> None:
+    whose: dict[str, Any] = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id}
+    _write(lambda session: session.add(Log(event, owner=owner, extra=extra, **whose)))
 
 
 def delete_event(event: str, dag_id: str, run_id: str, extra: str) -> None:

@@ -32,7 +32,7 @@ IDLE_STATES = (
 _ti = tables.instances.c
 _first = (_ti.dag_id, _ti.run_id, _ti.task_id, tables.map_index.label("map_index"), _ti.state)
 _pass = case((tables.loop_pass > 0, tables.loop_pass), else_=0).label("loop_pass")
-_instances = select(*_first, _pass, _ti.id, _ti.try_number, _ti.updated_at, *tables.region)
+_instances = select(*_first, _pass, _ti.id, _ti.try_number, _ti.max_tries, _ti.updated_at, *tables.region)
 _instances = _instances.where(tables.is_current)
 
 

@@ -6,10 +6,12 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from airflow.models import Variable
+from airflow.models import DagModel, Variable
 from airflow.utils.session import create_session
 from sqlalchemy import bindparam, delete, or_, select, update
+from sqlalchemy.exc import IntegrityError
 
+from airflow_provider_mcp.compat.storage import has_teams
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS, AIRFLOW_V_3_4_PLUS
 
 BATCH = 500
@@ -33,6 +35,17 @@ def texts(keys: Sequence[str]) -> dict[str, str]:
             rows = session.scalars(select(Variable).where(Variable.key.in_(keys[start : start + BATCH])))
             found |= {row.key: row.val or "" for row in rows}
     return found
+
+
+def add(key: str, text: str, description: str, dag_id: str) -> bool:
+    """Return False if the key is taken. It goes to the DAG's team, as if its task had written it."""
+    team = DagModel.get_team_name(dag_id) if has_teams() else None
+    try:
+        with create_session() as session:
+            session.add(Variable(key, text, description, **({"team_name": team} if team else {})))
+    except IntegrityError:
+        return False
+    return True
 
 
 def delete_unchanged(listed: Sequence[tuple[str, str]]) -> None:

@@ -16,6 +16,7 @@ from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS
 
 instances: Any = TaskInstance.__table__
 _ti = instances.c
+TRY = ("try_number", "state", "start_date", "duration")
 
 
 class XComs(NamedTuple):
@@ -28,6 +29,10 @@ class XComs(NamedTuple):
 
 def _same(one: Any, other: Any, *names: str) -> Any:
     return and_(*(one.c[name] == other.c[name] for name in ("dag_id", "run_id", "task_id", *names)))
+
+
+def _is_of_task(table: Any, row: Any) -> Any:
+    return and_(*(table.c[name] == getattr(row, name) for name in ("dag_id", "run_id", "task_id")))
 
 
 def _has_key(table: Any, key: str) -> Any:
@@ -64,7 +69,17 @@ if AIRFLOW_V_3_4_PLUS:
         is_old &= _has_key(old, key) & ~exists().where(is_new).correlate(author)
         return [XComs(is_author & is_new, new.c, author.c), XComs(is_author & is_old, old.c, author.c)]
 
+    def past_tries(row: Any, key: str) -> Any:
+        """Select the ``TRY`` of each try before the row's own, and its XCom with this key."""
+        (new,) = _tables(xcom.XComModelV2)
+        value = select(new.c.value).where(new.c.task_instance_id == _ti.id, new.c.key == key)
+        is_same = (map_index == row.map_index) & (case((loop_pass > 0, loop_pass), else_=0) == row.loop_pass)
+        query = select(*(_ti[name] for name in TRY), value.scalar_subquery().label("value"))
+        return query.where(_is_of_task(instances, row), is_same, ~is_current)
+
 else:
+    from airflow.models.taskinstancehistory import TaskInstanceHistory  # type: ignore[import-not-found]
+
     _PLACE = ("map_index",)
     is_current, map_index, loop_pass = true(), _ti.map_index, literal(-1)
     region = (null().label("region_id"), null().label("region_index"))
@@ -72,6 +87,11 @@ else:
     def xcoms(key: str) -> list[XComs]:
         (table,) = _tables(xcom.XComModel)
         return [XComs(is_of_instance(table) & _has_key(table, key), table.c, _ti)]
+
+    def past_tries(row: Any, key: str) -> Any:
+        (history,) = _tables(TaskInstanceHistory)
+        query = select(*(history.c[name] for name in TRY), null().label("value"))
+        return query.where(_is_of_task(history, row), history.c.map_index == row.map_index)
 
 
 def is_of_instance(table: Any) -> Any:

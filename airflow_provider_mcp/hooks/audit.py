@@ -84,6 +84,12 @@ class Audit:
             arguments = None if call.handle else masked_whole(call.arguments, secrets)
             call.on_outcome = partial(self._hear, {"match": self._match(call, arguments)})
 
+    def settle(self, call: CallState, has_run: bool, by: str, at: str) -> None:
+        secrets = with_secret_arguments(self._settings.secrets, call.arguments)
+        match = self._match(call, masked_whole(call.arguments, secrets))
+        outcome = Outcome.FINISHED if has_run else Outcome.UNKNOWN
+        self._add({"match": match, "outcome": outcome.value, "settled_by": by, "settled_at": at})
+
     async def flush(self) -> None:
         try:
             await self._flush()

@@ -64,6 +64,9 @@ class Caller:
         """Give an operator's calls what its earlier tries have learnt."""
         if self._ledger:
             await self._ledger.recall(self.conn_id)
+            if (auditor := self.client.auditor) and (planned := self._ledger.planned):
+                for call, word in planned.words.items():
+                    auditor.settle(call, word.has_run, word.by, word.at)
 
     async def read(self, call: CallState) -> ToolResult:
         """Read the resource whose URI stands in the place of the call's tool."""

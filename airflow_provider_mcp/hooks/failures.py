@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from airflow_provider_mcp.writes.ledger import Ledger
 
 _FINAL: dict[str, type[exceptions.MCPError]] = {}
+_INTERRUPTIONS = {"stop": "the task was stopped.", "timeout": "the task ran past its execution_timeout."}
 _WRONG_INPUT = (
     exceptions.MCPConfigError,
     exceptions.MCPArgumentError,
@@ -63,6 +64,7 @@ class _Cause(Struct, frozen=True):
     kind: type[exceptions.MCPError]
     text: str
     is_final: bool
+    interruption: str | None = None
 
 
 class ErrorScope(Struct):
@@ -91,16 +93,19 @@ class ErrorScope(Struct):
                 raise
             raise self._worded(cause or self._cause_of(error)) from _users_own(error.__cause__)
         except Stopped:
-            raise self._interrupted("the task was stopped") from None
-        except task_timeouts():
-            if not (self._writes()[Outcome.UNKNOWN] or _has_hook_written()):
-                raise
-            raise self._interrupted("the task ran past its execution_timeout") from None
+            raise self._interrupted("stop") from None
+        except task_timeouts() as timeout:
+            worded = self._interrupted("timeout")
+            if self._writes()[Outcome.UNKNOWN] or _has_hook_written():
+                raise worded from None
+            # It stays Airflow's own, which no "except Exception" swallows. Airflow names only the process.
+            timeout.args = worded.args
+            raise
 
-    def _interrupted(self, cause: str) -> exceptions.MCPError:
+    def _interrupted(self, by: str) -> exceptions.MCPError:
         is_sent = _has_hook_written() or any(call.outcome is Outcome.UNKNOWN for call in self._calls())
         kind = exceptions.MCPOutcomeUnknownError if is_sent else exceptions.MCPConnectionError
-        return self._worded(self._cause_of(kind(f"{cause}.")))
+        return self._worded(replace(self._cause_of(kind(_INTERRUPTIONS[by])), interruption=by))
 
     def _cause_of(self, fault: exceptions.MCPError) -> _Cause:
         arguments = self.call and self.call.arguments
@@ -168,6 +173,12 @@ def fault_class_of(error: exceptions.MCPError) -> type[exceptions.MCPError]:
     """What went wrong, for an error whose own class says whether the tool ran."""
     cause: _Cause | None = getattr(error, "_cause", None)
     return cause.fault if cause else type(error)
+
+
+def interruption_in(error: BaseException) -> str | None:
+    """Whether a "stop" or a "timeout" has ended the call, which its error's class does not say."""
+    cause: _Cause | None = getattr(error, "_cause", None)
+    return cause.interruption if cause else None
 
 
 def _on_cancelled_jobs(calls: Sequence[CallState]) -> str | None:

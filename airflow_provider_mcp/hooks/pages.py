@@ -92,6 +92,7 @@ class Pages:
         # The content blocks of the latest page.
         self.content: list[dict[str, Any]] = []
         self.durations: list[float] = []
+        self.failed_page: int | None = None
         self._caller, self._spec, self._is_resource = caller, spec, is_resource
         self._warn = (warnings or caller.warnings).add
         rows = rows_or_select(rows, spec.shaping.select)
@@ -132,6 +133,8 @@ class Pages:
             if self.walk.is_over and (arguments := self.walk.arguments_before):
                 await self._check_before(arguments)
         except MCPError as error:
+            # In place of the first page's request, which went well.
+            self.failed_page, self.summary.attempts = number, self._call.attempts
             if number == 1:
                 raise
             raise reworded(error, f"Page {number:,}: ") from error.__cause__

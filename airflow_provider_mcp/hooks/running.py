@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from airflow_provider_mcp.compat.channel import airflow_channel, is_airflow_loaded
 from airflow_provider_mcp.exceptions import MCPError
+from airflow_provider_mcp.records.sent import Sent
 from airflow_provider_mcp.records.warnings import Warnings
 from airflow_provider_mcp.writes.rules import Unguarded
 
@@ -25,6 +26,10 @@ def current_try() -> TaskTry | None:
 
 def current_warnings() -> Warnings:
     return task.warnings if (task := current_try()) else Warnings()
+
+
+def current_sent() -> Sent:
+    return task.sent if (task := current_try()) else Sent()
 
 
 def is_replaced() -> bool:

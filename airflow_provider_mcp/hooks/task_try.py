@@ -11,11 +11,13 @@ from typing import Any, ClassVar
 from airflow.sdk import get_current_context
 
 from airflow_provider_mcp.client.call import CallState
+from airflow_provider_mcp.compat.channel import ask_airflow
 from airflow_provider_mcp.compat.private import call_on_kill, has_retries, has_supervisor
 from airflow_provider_mcp.compat.version import LINEAGE_MODULE
 from airflow_provider_mcp.hooks.loop_thread import LoopThread
 from airflow_provider_mcp.records.call_log import CallLog
-from airflow_provider_mcp.records.record import HookRecord
+from airflow_provider_mcp.records.record import PROGRESS_KEY, HookRecord
+from airflow_provider_mcp.records.sent import Sent
 from airflow_provider_mcp.records.warnings import Warnings
 from airflow_provider_mcp.state.task import TaskState
 from airflow_provider_mcp.writes.ledger import Ledger
@@ -35,7 +37,7 @@ class TaskTry:
         self.has_retries = has_retries(self.ti)
         self.state = TaskState(context)
         self.ledger = Ledger(self.state)
-        self.warnings, self.call_log = Warnings(), CallLog()
+        self.warnings, self.call_log, self.sent = Warnings(), CallLog(), Sent()
         self.has_own_record = getattr(self.operator, "pushes_mcp_record", False)
         # For lineage: whether each (connection, tool) was only read, and the files written and read.
         self.tools: dict[tuple[str, str], bool] = {}
@@ -74,6 +76,16 @@ class TaskTry:
             kept = None if call.listed else self.ledger.entries.tools.get(call.spec.tool)
             only_reads = call.only_reads or bool(kept and kept.tool.read_only)
             self.tools[key] = only_reads and self.tools.get(key, True)
+            if not only_reads:
+                self.sent.add(call)
+
+    async def tell_progress(self, counts: dict[str, Any]) -> None:
+        """For the tab, while the task runs and after a kill."""
+        try:
+            if not self.state.is_replaced:
+                await ask_airflow(self.ti.xcom_push, PROGRESS_KEY, counts)
+        except Exception as error:
+            log.warning("The progress cannot be shown on the task's tab: %s", error)
 
     def note_file(self, uri: str) -> None:
         self.files.setdefault(uri.rpartition("/")[0], set()).add(uri)
@@ -99,7 +111,7 @@ class TaskTry:
 
     @cached_property
     def _hook_record(self) -> HookRecord:
-        return HookRecord(self.context, self.ledger, self.warnings)
+        return HookRecord(self.context, self.ledger, self.warnings, self.sent)
 
     def shared_session(self, conn_id: str) -> dict[str, Any] | None:
         """The session that a ``shared_session`` block around this task has opened."""

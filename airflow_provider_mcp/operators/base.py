@@ -18,10 +18,10 @@ from airflow_provider_mcp.files.columns import check_columns
 from airflow_provider_mcp.files.finish import Finished
 from airflow_provider_mcp.files.row_file import RowFile, check_output_path
 from airflow_provider_mcp.hooks.connector import DEFAULT_CALL_TIMEOUT, DEFAULT_CONN_ID, Connector, positive
-from airflow_provider_mcp.hooks.failures import ErrorScope
+from airflow_provider_mcp.hooks.failures import ErrorScope, interruption_in
 from airflow_provider_mcp.hooks.loop_thread import LoopThread
 from airflow_provider_mcp.hooks.mcp import MCPHook, connector_of
-from airflow_provider_mcp.hooks.running import current_warnings, fail_if_replaced, is_replaced
+from airflow_provider_mcp.hooks.running import current_sent, current_warnings, fail_if_replaced, is_replaced
 from airflow_provider_mcp.hooks.task_try import TaskTry
 from airflow_provider_mcp.operators.link import MCPCallLink
 from airflow_provider_mcp.operators.output import FILES_KEY, MCPOutput, refuse_xcom_references
@@ -114,7 +114,7 @@ class MCPBaseOperator(TypedRendering):
         return self._connector.settings.secrets
 
     def _new_record(self, kind: str, spec: CallSpec) -> CallRecord:
-        return CallRecord(kind, self.mcp_conn_id, CallState(spec), current_warnings())
+        return CallRecord(kind, self.mcp_conn_id, CallState(spec), current_warnings(), current_sent())
 
     def _recorded(
         self, context: Context, record: CallRecord, work: Callable[[], Finished], noun: str = "Tool"
@@ -138,6 +138,7 @@ class MCPBaseOperator(TypedRendering):
                     self._store(context, finished)
         except (Exception, AirflowTaskTimeout) as error:
             if not is_replaced():
+                record.ended_by = interruption_in(error)
                 push_record(context, record, error=error)
             raise
         result = finished.value if self.do_xcom_push else None

@@ -24,7 +24,13 @@ from airflow_provider_mcp.hooks.failures import reworded
 from airflow_provider_mcp.hooks.lookup import Lookup, Paused
 from airflow_provider_mcp.hooks.pages import as_object
 from airflow_provider_mcp.hooks.running import fail_if_replaced, is_replaced
-from airflow_provider_mcp.operators.many import ALL_FAILED, RECORDED_FAILURES, MCPManyCallsOperator
+from airflow_provider_mcp.operators.many import (
+    ALL_FAILED,
+    LISTED_FAILURES,
+    RECORDED_FAILURES,
+    MCPManyCallsOperator,
+    listed,
+)
 from airflow_provider_mcp.operators.output import FAILURES_KEY, PARTIAL_KEY
 from airflow_provider_mcp.operators.review import Plan
 from airflow_provider_mcp.operators.writing import Resumption
@@ -33,14 +39,13 @@ from airflow_provider_mcp.records.record import CallRecord
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import container_or_text, to_json
 from airflow_provider_mcp.results.storable import make_storable
-from airflow_provider_mcp.secrets.masking import Preview
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath, XComArg
 
 log = logging.getLogger(__name__)
 
-MAX_LISTED_FAILURES, MAX_PARTIAL_BYTES = 1000, 1_000_000
+MAX_PARTIAL_BYTES = 1_000_000
 
 
 class MCPBatchOperator(MCPManyCallsOperator):
@@ -348,21 +353,20 @@ class MCPBatchOperator(MCPManyCallsOperator):
 
     def _report(self, record: CallRecord, batch: Batch) -> list[dict[str, Any]] | None:
         """Complete the record, and return what belongs in ``mcp_failures``."""
-        failures: list[dict[str, Any]] = []
-        shown: list[dict[str, Any]] = []
-        for index, item, failure in islice(batch.failures(), MAX_LISTED_FAILURES):
-            failures.append(
-                make_storable({"index": index, "type": failure.type, "message": failure.message})[0]
+        failures = [
+            listed(
+                index,
+                one.type,
+                one.message,
+                item.row if item.arguments is None else item.arguments,
+                record.secrets,
             )
-            if len(shown) < RECORDED_FAILURES:
-                arguments = Preview(
-                    item.row if item.arguments is None else item.arguments, record.secrets, characters=300
-                )
-                shown.append(failures[-1] | {"arguments": arguments.value})
+            for index, item, one in islice(batch.failures(), LISTED_FAILURES)
+        ]
         record.durations = batch.lanes.durations
         record.errors = [one for one in failures if one["index"] not in batch.inherited]
         record.errors += record.errors[-1:] * (batch.failed - len(failures))
-        record.details["batch"] = batch.counts() | {"failures": shown}
+        record.details["batch"] = batch.counts() | {"failures": failures[:RECORDED_FAILURES]}
         if batch.may_have_run:
             record.details["may_have_run"] = True
         if failures:

@@ -235,10 +235,11 @@ class MCPExtractOperator(MCPCallOperator):
         )
         if run.checkpoint and run.checkpoint.is_replaying:
             self.log.info("It goes on from the checkpoint of an earlier try.")
-        if self._has_parents:
-            await run.read_children(pages_of, self._parents(), self.concurrency)
-        else:
-            await run.read(pages_of(None))
+        async with run.telling():
+            if self._has_parents:
+                await run.read_children(pages_of, self._parents(), self.concurrency)
+            else:
+                await run.read(pages_of(None))
 
     def _parents(self) -> Iterator[Mapping[str, Any]]:
         expression = Expression(self.row_arguments, option="row_arguments")

@@ -6,8 +6,9 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -17,7 +18,9 @@ from airflow_provider_mcp.files.checkpoint import Checkpoint
 from airflow_provider_mcp.files.row_file import RowFile
 from airflow_provider_mcp.hooks.failures import fault_class_of, reworded
 from airflow_provider_mcp.hooks.pages import Pages
-from airflow_provider_mcp.incremental.window import Window
+from airflow_provider_mcp.hooks.running import current_try
+from airflow_provider_mcp.hooks.task_try import TaskTry
+from airflow_provider_mcp.incremental.window import Window, spelt
 from airflow_provider_mcp.paging.repeats import ReadAgain
 from airflow_provider_mcp.records.record import CallRecord
 from airflow_provider_mcp.results.json_text import to_json_lines
@@ -27,6 +30,7 @@ log = logging.getLogger(__name__)
 MAX_XCOM_MEGABYTES = 16
 MAX_READINGS = 3
 LOG_SECONDS = 10.0
+TELL_SECONDS = 2.0
 
 # The pages for a parent's arguments, or with None for the task's own.
 PagesOf = Callable[[Mapping[str, Any] | None], Pages]
@@ -41,13 +45,34 @@ class ExtractRun:
     held: list[Any] = field(default_factory=list)
     rows: int = 0
     pages: int = 0
+    _failed: Pages | None = None
     _bytes: int = 0
     _started: float = field(default_factory=time.monotonic)
     _logged: float = field(default_factory=time.monotonic)
 
     def progress(self) -> dict[str, Any]:
         rate = round(self.rows / max(time.monotonic() - self._started, 1e-3), 1)
-        return {"rows": self.rows, "pages": self.pages, "rate": rate}
+        failed = {"failed_page": self._failed.failed_page} if self._failed else {}
+        return {"rows": self.rows, "pages": self.pages, "rate": rate} | failed
+
+    @asynccontextmanager
+    async def telling(self) -> AsyncIterator[None]:
+        """Keep the tab told how far it has come, since a kill leaves no record."""
+
+        async def tell(task: TaskTry) -> None:
+            told, window = None, self.window
+            asked = {"since": spelt(window.since), "watermark": window.start.watermark} if window else {}
+            while True:
+                await asyncio.sleep(TELL_SECONDS)
+                if told != (told := self.pages):
+                    await task.tell_progress(self.progress() | asked)
+
+        teller = asyncio.create_task(tell(task)) if (task := current_try()) else None
+        try:
+            yield
+        finally:
+            if teller:
+                teller.cancel()
 
     def log_progress(self, opening: str) -> None:
         log.info(
@@ -70,6 +95,7 @@ class ExtractRun:
                         self.checkpoint.add(*pages.sent)
                 await asyncio.wrap_future(writing)
         finally:
+            self._failed = pages if pages.failed_page else None
             self.record.take_from(pages.summary, pages.durations)
 
     async def read_children(
@@ -103,12 +129,14 @@ class ExtractRun:
                 return [([_with_parent(row, parent) for row in rows], pages.sent) async for rows in pages]
             except MCPError as error:
                 if is_replayed or reading == MAX_READINGS or not may_read_again(error):
+                    self._failed = self._failed or pages
                     worded = reworded(error, f"Row {index:,} of for_each: ")
                     vars(worded)["is_read_again"] = not is_replayed
                     raise worded from error.__cause__
             finally:
                 (durations := self.record.durations or []).extend(pages.durations)
-                self.record.take_from(pages.summary, durations)
+                # The requests of the parent that has failed stay, while the others are cancelled.
+                self.record.take_from((self._failed or pages).summary, durations)
         raise AssertionError
 
     def _take_children(self, pages: list[tuple[list[Any], Any]]) -> None:

@@ -13,6 +13,9 @@ from airflow_provider_mcp.files.row_file import RowFile
 from airflow_provider_mcp.files.sources import file_of
 from airflow_provider_mcp.hooks.connector import positive
 from airflow_provider_mcp.operators.writing import MCPWritingOperator
+from airflow_provider_mcp.results.storable import make_storable
+from airflow_provider_mcp.secrets.connection import Secrets
+from airflow_provider_mcp.secrets.masking import Preview
 from airflow_provider_mcp.state.paths import storage_path
 
 if TYPE_CHECKING:
@@ -21,7 +24,17 @@ if TYPE_CHECKING:
 MAX_CONCURRENCY = 1000
 # So many rows that all fail have one cause, which is none of theirs.
 ALL_FAILED = 20
-RECORDED_FAILURES = 50
+# The record has the first of those that the XCom of failures lists.
+RECORDED_FAILURES, LISTED_FAILURES = 50, 1000
+
+
+def listed(index: int | None, kind: str, message: str, arguments: Any, secrets: Secrets) -> dict[str, Any]:
+    """An entry of the XCom of failures."""
+    shown = Preview(arguments, secrets, characters=300).value
+    entry: dict[str, Any] = make_storable(
+        {"index": index, "type": kind, "message": message, "arguments": shown}
+    )[0]
+    return entry
 
 
 class MCPManyCallsOperator(MCPWritingOperator):

@@ -20,14 +20,21 @@ from airflow_provider_mcp.files.sources import rows_from, with_columns_checked
 from airflow_provider_mcp.hooks.caller import BlockingCaller, Caller
 from airflow_provider_mcp.hooks.failures import reworded
 from airflow_provider_mcp.hooks.lookup import Lookup
-from airflow_provider_mcp.operators.many import ALL_FAILED, RECORDED_FAILURES, MCPManyCallsOperator
+from airflow_provider_mcp.hooks.running import is_replaced
+from airflow_provider_mcp.operators.many import (
+    ALL_FAILED,
+    LISTED_FAILURES,
+    RECORDED_FAILURES,
+    MCPManyCallsOperator,
+    listed,
+)
+from airflow_provider_mcp.operators.output import FAILURES_KEY
 from airflow_provider_mcp.operators.rendering import OF_THE_RUN
 from airflow_provider_mcp.operators.review import SAMPLE_CALLS, Plan
 from airflow_provider_mcp.operators.writing import Resumption
 from airflow_provider_mcp.records.record import CallRecord
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.schema.drift import Expectation
-from airflow_provider_mcp.secrets.masking import Preview
 from airflow_provider_mcp.state.folder import Folder
 from airflow_provider_mcp.state.task import Place
 from airflow_provider_mcp.sync import report, source
@@ -39,13 +46,10 @@ from airflow_provider_mcp.sync.run import SyncRun
 from airflow_provider_mcp.sync.sending import SpecOf
 from airflow_provider_mcp.sync.state import SyncState, mark_of, marked_turn
 from airflow_provider_mcp.sync.table import Action
+from airflow_provider_mcp.writes.advice import GOES_ON
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
-
-_ON_CLEAR = (
-    "A retry, a clear or the next run goes on from the sync's state, and sends only what still differs."
-)
 
 
 class MCPSyncOperator(MCPManyCallsOperator):
@@ -163,7 +167,7 @@ class MCPSyncOperator(MCPManyCallsOperator):
 
     def _run(self, context: Context, resumption: Resumption) -> Any:
         record = self._new_record("sync", CallSpec(tool=self.tool))
-        record.details["on_clear"], record.durations, record.tally = _ON_CLEAR, [], Counter
+        record.details["on_clear"], record.durations, record.tally = GOES_ON, [], Counter
 
         def work() -> Finished:
             self._refuse_shared_files()
@@ -228,7 +232,7 @@ class MCPSyncOperator(MCPManyCallsOperator):
         finally:
             if not self._only_plans:
                 changes.lanes.log()
-                counts = self._report(record, changes, unchanged)
+                counts = self._report(context, record, changes, unchanged)
         record.details["sync"]["rejects"] = self._write_rejects(rejects, report.rejects_of(changes))
         report.judge(
             changes, counts, max_failures=self.max_failures, collects=self._collects, all_failed=ALL_FAILED
@@ -319,16 +323,26 @@ class MCPSyncOperator(MCPManyCallsOperator):
         counts = report.counts_of(run.changes, plan.counts)
         return Plan(counts, plan.lines, plan.kept(), not len(plan.lines), plan.samples, basis)
 
-    def _report(self, record: CallRecord, changes: Changes, unchanged: int) -> dict[str, int]:
+    def _report(
+        self, context: Context, record: CallRecord, changes: Changes, unchanged: int
+    ) -> dict[str, int]:
         counts = report.counts_of(changes, changes.counts)
         counts["unchanged"] += unchanged
-        shown = [
-            {"index": one["index"], "type": one["type"], "message": one["message"]}
-            | {"arguments": Preview(one["row"], record.secrets, characters=300).value}
-            for one in islice(report.rejects_of(changes), RECORDED_FAILURES)
+        failures = [
+            listed(one["index"], one["type"], one["message"], one["row"], record.secrets)
+            for one in islice(report.rejects_of(changes), LISTED_FAILURES)
         ]
-        record.errors = shown[:1] * len(changes.rejected)
-        record.details["sync"] = counts | {"state": str(self.state_path), "failures": shown}
+        record.errors = failures[:1] * len(changes.rejected)
+        record.details["sync"] = counts | {
+            "state": str(self.state_path),
+            "failures": failures[:RECORDED_FAILURES],
+            "unknown": list(islice(report.unknown_in(changes, record.secrets), RECORDED_FAILURES)),
+        }
+        if len(failures) > RECORDED_FAILURES and context and not is_replaced():
+            try:
+                context["ti"].xcom_push(FAILURES_KEY, failures)
+            except Exception as error:  # It must not take the place of the sync's own error.
+                self.log.warning("The rejected rows cannot be stored for the task's tab: %s", error)
         return counts
 
 

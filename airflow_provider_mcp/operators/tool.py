@@ -150,6 +150,7 @@ class MCPToolOperator(MCPWritingOperator):
         if handle:
             call.handle, call.idempotent = handle, handle.idempotent
             call.advance(Stage.SENT)
+            record.sent.skip(call)
         if ledger:
             ledger.plan(PlannedCall([call], needs_results=self._needs_results(context)))
 

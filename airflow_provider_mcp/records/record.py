@@ -13,9 +13,10 @@ import msgspec
 
 from airflow_provider_mcp.client.call import CallSpec, CallState, Outcome, Stage
 from airflow_provider_mcp.compat.private import call_at_end
-from airflow_provider_mcp.compat.version import AirflowFailException
+from airflow_provider_mcp.compat.version import AirflowFailException, AirflowTaskTimeout
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.formats import Format
+from airflow_provider_mcp.records.sent import Sent
 from airflow_provider_mcp.records.summary import Figures, figures, figures_of, summary_of
 from airflow_provider_mcp.records.tries import note_try
 from airflow_provider_mcp.records.warnings import Warnings
@@ -36,15 +37,15 @@ from airflow_provider_mcp.writes.rules import Tally, has_run
 log = logging.getLogger(__name__)
 
 RECORD_KEY = "mcp_call"
-# The counts of a batch or a sync that is still running.
+# The counts of a batch, a sync or an extract that is still running.
 PROGRESS_KEY = "mcp_progress"
 MAX_ATTEMPTS = 20
-MAX_HOOK_STEPS = 50
+MAX_HOOK_STEPS = MAX_WORDS = 50
 _HOOK_PUSH_SECONDS = 2.0
 
 
 class CallRecord:
-    def __init__(self, kind: str, conn_id: str, call: CallState, warnings: Warnings) -> None:
+    def __init__(self, kind: str, conn_id: str, call: CallState, warnings: Warnings, sent: Sent) -> None:
         self.kind = kind
         self.conn_id = conn_id
         self.call = call
@@ -53,7 +54,9 @@ class CallRecord:
         self.tally: Callable[[], Tally] | None = None
         self.secrets = Secrets()
         self.details: dict[str, Any] = {}
-        self.warnings = warnings
+        self.warnings, self.sent = warnings, sent
+        # "stop" or "timeout", if the fault is no server's.
+        self.ended_by: str | None = None
         self.given_arguments: Any = call.spec.arguments
         # For a task of many calls: the seconds that each took, and the errors of a batch's items.
         self.durations: MutableSequence[float] | None = None
@@ -72,6 +75,7 @@ class CallRecord:
         """Keep what the record said before the task was deferred. Templates may render otherwise now."""
         if waiting:
             self._before = waiting
+            self.sent.go_on_from(waiting.get("sent", ()))
             self.call.started = datetime.fromisoformat(waiting["started_at"]).timestamp()
             self.call.server, self.call.protocol = waiting["server"], waiting["protocol"]
             self._waited = waiting.get("waited", 0)
@@ -101,6 +105,7 @@ class CallRecord:
         arguments = Preview(given, with_secret_arguments(self.secrets, given))
         arguments.is_cut |= "arguments" in self._before.get("truncated", ())
         writes = self.ledger.writes() if self.ledger else self.tally() if self.tally else Counter()
+        entries = self.ledger and self.ledger.entries
         record: dict[str, Any] = {
             "version": Format.RECORD.version,
             "kind": self.kind,
@@ -117,6 +122,8 @@ class CallRecord:
             "idempotent": call.idempotent,
             "may_have_run": call.may_have_run or has_run(writes),
             "writes": {outcome.value: writes[outcome] for outcome in Outcome} if writes else None,
+            "sent": [one | {"tool": self._masked(one["tool"], 500)} for one in self.sent.to_json()],
+            "settled": [entries.told(word) for word in entries.words[-MAX_WORDS:]] if entries else [],
             "kept_from_try": call.earlier_try
             if call.outcome is Outcome.FINISHED and not call.job_name
             else None,
@@ -133,11 +140,12 @@ class CallRecord:
                 {
                     "started_at": _timestamp(attempt.started),
                     "duration": round(attempt.seconds, 3),
-                    "error": attempt.error and self._masked(attempt.error, 500),
+                    "error": attempt.error and self._masked(attempt.error, MAX_TEXT),
                 }
                 for attempt in call.attempts[-MAX_ATTEMPTS:]
             ],
             "error": None if error is None else self._error(error),
+            "ended_by": "timeout" if isinstance(error, AirflowTaskTimeout) else self.ended_by,
             **self.details,
         }
         record["attempts"] = [*self._before.get("attempts", ()), *record["attempts"]][-MAX_ATTEMPTS:]
@@ -159,9 +167,12 @@ class CallRecord:
         return closed[-MAX_ATTEMPTS:]
 
     def _error(self, error: BaseException) -> dict[str, Any]:
+        message = str(error) if isinstance(error, MCPError) else self._masked(str(error), MAX_MESSAGE)
+        # Airflow's own words, if the time ran out between two calls.
+        is_bare = isinstance(error, AirflowTaskTimeout) and "PID" in message
         return {
             "type": type(error).__name__,
-            "message": str(error) if isinstance(error, MCPError) else self._masked(str(error), MAX_MESSAGE),
+            "message": "The task ran past its execution_timeout." if is_bare else message,
             "retryable": not isinstance(error, AirflowFailException),
         }
 
@@ -172,9 +183,9 @@ class CallRecord:
 class HookRecord:
     """The record of a user's own task, with a step for each call through the hook."""
 
-    def __init__(self, context: Any, ledger: Ledger, warnings: Warnings) -> None:
+    def __init__(self, context: Any, ledger: Ledger, warnings: Warnings, sent: Sent) -> None:
         self._context = context
-        self._record = CallRecord("hook", "", CallState(CallSpec(tool="hook")), warnings)
+        self._record = CallRecord("hook", "", CallState(CallSpec(tool="hook")), warnings, sent)
         self._record.ledger = ledger
         self._steps: list[dict[str, Any]] = []
         # The calls after the first steps, and the failures among them, by connection and tool.
@@ -255,7 +266,7 @@ def step_of(
     return {name: part.value for name, part in parts.items()} | {
         "status": "success" if error is None else "failed",
         "truncated": [name for name, part in parts.items() if part.is_cut],
-        "error": error and masked_text(error, secrets)[: min(characters, MAX_TEXT)],
+        "error": error and masked_text(error, secrets)[:MAX_TEXT],
     }
 
 

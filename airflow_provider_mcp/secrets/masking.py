@@ -19,6 +19,8 @@ MAX_TEXT = 2000
 MAX_ITEMS = 50
 MAX_DEPTH = 12
 _MAX_LABEL = 60
+# For the fields after a long one. They are often those that tell one call from another.
+_SPARE = 600
 CUT = "…[cut]"
 # Masking comes before cutting, so that no half of a secret is left.
 _LONGEST_SECRET = 8192
@@ -48,7 +50,7 @@ class Preview:
         members = value.items() if isinstance(value, dict) else enumerate(value)
         kept = {}
         for key, member in itertools.islice(members, MAX_ITEMS):
-            if self._room <= 0:
+            if self._room <= (-_SPARE if isinstance(value, dict) else 0):
                 break
             name = self._text(key) if isinstance(key, str) else key
             kept[name] = MASK if _is_secret(key, member) else self._copy(member, depth + 1)

@@ -39,7 +39,13 @@ class AuditTrail:
         """Oldest first, each with its last outcome."""
         writes: dict[str, Line] = {}
         unknown: dict[str, dict[str, Line]] = {}
+        heard: set[tuple[str, ...]] = set()
         for line in self._lines(since):
+            word = {name: line[name] for name in ("settled_by", "settled_at") if name in line}
+            if word:  # Each try that acts on a person's word tells it again.
+                if (told := (*line["match"], *word.values())) in heard:
+                    continue
+                heard.add(told)
             if "tool" in line:
                 writes[line["id"]] = unknown.setdefault(line["match"][0], {})[line["id"]] = line
                 continue
@@ -50,7 +56,7 @@ class AuditTrail:
                 alike = reversed(unknown.get(task, {}).values())
                 write = next((one for one in alike if arguments in (None, one["match"][1])), None)
             if write:
-                write["outcome"] = line["outcome"]
+                write |= {"outcome": line["outcome"]} | word
                 if line["outcome"] != "unknown":
                     unknown[write["match"][0]].pop(write["id"], None)
         shown = (

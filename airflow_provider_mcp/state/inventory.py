@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from airflow_provider_mcp.compat import database, owners, stored_rows
+from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.state import earlier
 from airflow_provider_mcp.state.store import DESCRIPTION, WATCH_SCHEME, Owner, Stored
@@ -131,6 +132,24 @@ def of_task(task: TaskInRun, kinds: Iterable[str]) -> list[Listed]:
 def texts_of(values: Iterable[Listed | Stored]) -> dict[str, str]:
     """By name, for ``Stored.decoded``."""
     return stored_rows.texts([one.name for one in values])
+
+
+def add(stored: Stored, fields: dict[str, Any]) -> bool:
+    """Store a value unless it exists. Of several callers at once, one gets True."""
+    owner = stored.owner
+    return stored_rows.add(stored.name, stored.encoded(fields), owner.description, str(owner.dag_id))
+
+
+def refuse_while_running(whose: Iterable[Owner]) -> None:
+    """Any index of the task counts, since a clear can give it another's item."""
+    for dag_id, task_id, run_id in {task_of(owner) for owner in whose if owner.task_id}:
+        if row := owners.busy_instance(
+            dag_id=dag_id, task_id=task_id, **{"run_id": run_id} if run_id else {}
+        ):
+            raise MCPConfigError(
+                f"Task {task_id} of DAG {dag_id} is {row.state} in run {row.run_id}, so nothing was changed. "
+                "Wait for it, or stop it."
+            )
 
 
 def delete(listed: Sequence[Listed]) -> None:

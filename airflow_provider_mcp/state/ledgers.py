@@ -12,8 +12,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from airflow_provider_mcp.compat import owners
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.state import inventory
 from airflow_provider_mcp.state.conversion import old_values
@@ -29,6 +29,8 @@ class _Try(Struct):
     lines: list[Line] = field(default_factory=list)
     is_once: bool = False
     is_readable: bool = True
+    # The fields of the pages that a task would read, by name.
+    read: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def order(self) -> tuple[int, int, int]:
@@ -48,6 +50,17 @@ class StoredLedger:
         self.lines = [line for one in ordered for line in one.lines]
         self.is_once = any(one.is_once for one in ordered)
         self.is_readable = all(one.is_readable for one in ordered)
+        self._last = next((one for one in reversed(ordered) if one.read), ordered[-1])
+
+    def append(self, text: str) -> bool:
+        """Add a line that each later try reads. False means that another was added since this was read."""
+        last, read = self._last, self._last.read
+        stored = last.place.stored("ledger", len(read))
+        # What lies past the pages that count is of a deleted run that had the same id.
+        inventory.delete([page for page in last.pages if page.name not in read])
+        # As of the same time, by which it is known which item last ran at an index.
+        stored.owner = replace(last.pages[0].owner, written_at=last.order[0], outlasts_success=False)
+        return inventory.add(stored, next(iter(read.values())) | {PRIVATE: f"\n{text}"})
 
 
 def ledgers_in(listed: Iterable[Listed]) -> list[StoredLedger]:
@@ -69,16 +82,18 @@ def at_index(ledgers: Iterable[StoredLedger], map_index: int) -> list[StoredLedg
     return list({instance_of(one.owner): one for one in there}.values())
 
 
-def lines_of(instance_id: Any) -> list[Line]:
-    """A task instance's ledger in any format. Nothing is converted."""
-    row = owners.instance(instance_id)
-    pages = [
-        one for one in inventory.of_task(task_of(row), ["ledger"]) if one.owner.loop_pass == row.loop_pass
-    ]
-    for ledger in at_index(ledgers_in(pages), row.map_index):
-        if not ledger.is_readable:
-            raise ledger.pages[0].stored.spoilt()
-        return ledger.lines
+def ledger_of(instance: Any) -> StoredLedger | None:
+    """For an owner, and for a task instance's row."""
+    listed = inventory.of_task(task_of(instance), ["ledger"])
+    pages = [one for one in listed if one.owner.loop_pass == instance.loop_pass]
+    ledger = next(iter(at_index(ledgers_in(pages), instance.map_index)), None)
+    if ledger and not ledger.is_readable:
+        raise ledger.pages[0].stored.spoilt()
+    return ledger
+
+
+def old_lines_of(row: Any) -> list[Line]:
+    """What an earlier release has stored for a task instance. Nothing is converted."""
     if row.loop_pass:
         return []
     stored = inventory.in_task_store(dag_id=row.dag_id, run_id=row.run_id, task_id=row.task_id)
@@ -93,18 +108,19 @@ def _read(place: Place, pages: list[Listed], texts: dict[str, str]) -> _Try:
         return _Try(place, pages, is_readable=False)
     try:
         decoded = {page.name: page.stored.decoded(texts.get(page.name)) for page in pages}
-        read: list[dict[str, Any]] = []
+        read: dict[str, dict[str, Any]] = {}
+        head = decoded.get(place.stored("ledger").name) or {}
         # As a task does, it stops at a gap, and at a page of a deleted run that had the same id.
-        while fields := decoded.get(place.stored("ledger", len(read)).name):
-            if read and fields["id"] != read[0]["id"]:
+        while fields := decoded.get(name := place.stored("ledger", len(read)).name):
+            if fields["id"] != head["id"]:
                 break
-            read.append(fields)
-        lines = [
-            (place.try_number, read[0]["series"], line) for line in lines_in(one[PRIVATE] for one in read)
-        ]
+            read[name] = fields
+        written = lines_in(one[PRIVATE] for one in read.values())
+        lines = [(place.try_number, head["series"], line) for line in written]
     except (MCPConfigError, LookupError):
         return _Try(place, pages, is_readable=False)
-    return _Try(place, pages, lines, any(fields and fields.get("once") for fields in decoded.values()))
+    is_once = any(fields and fields.get("once") for fields in decoded.values())
+    return _Try(place, pages, lines, is_once, read=read)
 
 
 def _gathered(tries: list[_Try]) -> list[StoredLedger]:

@@ -91,9 +91,11 @@ class Stored:
             raise self.spoilt() from None
         return fields
 
+    def encoded(self, fields: dict[str, Any]) -> str:
+        return json.dumps({"version": self._kind.version} | fields)
+
     def set(self, fields: dict[str, Any]) -> None:
-        text = json.dumps({"version": self._kind.version} | fields)
-        storage.put_variable(self.name, text, self.owner.description, self.owner.dag_id)
+        storage.put_variable(self.name, self.encoded(fields), self.owner.description, self.owner.dag_id)
 
     def delete(self) -> None:
         storage.delete_variable(self.name)

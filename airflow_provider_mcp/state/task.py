@@ -78,10 +78,18 @@ class Place(Struct, frozen=True):
     @property
     def forgetting(self) -> str:
         """The command that forgets this task instance's ledger."""
+        return self._command("forget")
+
+    @property
+    def settling(self) -> str:
+        """The command that lists its unknown writes."""
+        return self._command("settle")
+
+    def _command(self, name: str) -> str:
         options = ["--dag", self.dag_id, "--task", self.task_id, "--run", self.run_id]
         options += ["--map-index", str(self.map_index)] * (self.map_index >= 0)
         options += ["--pass", str(self.loop_pass)] * (self.loop_pass > 0)
-        return shlex.join(["airflow-mcp", "state", "forget", *options])
+        return shlex.join(["airflow-mcp", "state", name, *options])
 
 
 class _Item(Struct, frozen=True):

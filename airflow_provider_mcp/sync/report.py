@@ -9,6 +9,8 @@ from typing import Any
 
 from airflow_provider_mcp.batches.items import reject
 from airflow_provider_mcp.hooks.failures import reworded
+from airflow_provider_mcp.secrets.connection import Secrets
+from airflow_provider_mcp.secrets.masking import Preview, masked_text
 from airflow_provider_mcp.sync.changes import Changes
 from airflow_provider_mcp.sync.table import Action
 
@@ -25,6 +27,13 @@ def rejects_of(changes: Changes) -> Iterator[dict[str, Any]]:
     table = changes.state.table
     found = sorted((row.position if (row := table.row(key)) else math.inf, key) for key in changes.rejected)
     return (reject(*changes.values_of(key), changes.rejected[key]) for _, key in found)
+
+
+def unknown_in(changes: Changes, secrets: Secrets) -> Iterator[dict[str, Any]]:
+    """The writes that hold their rows back until a lookup or a person settles them."""
+    for key, record in changes.doubted():
+        row = Preview(changes.values_of(key)[1], secrets, characters=300).value
+        yield {"key": masked_text(key, secrets), "write": str(record.doubt), "row": row}
 
 
 def judge(

@@ -32,6 +32,7 @@ Rights = dict[str, tuple[Any, DagAccessEntity]]
 TO_READ: Rights = {"read runs": ("GET", DagAccessEntity.RUN), "read XComs": ("GET", DagAccessEntity.XCOM)}
 TO_RUN: Rights = {"create runs": ("POST", DagAccessEntity.RUN), **TO_READ}
 TO_STOP: Rights = {"edit runs": ("PUT", DagAccessEntity.RUN)}
+TO_CLEAR: Rights = {"clear tasks": ("PUT", DagAccessEntity.TASK_INSTANCE), **TO_READ}
 
 # The loop holds its tasks only weakly.
 _exchanges: set[asyncio.Task[httpx.Response]] = set()

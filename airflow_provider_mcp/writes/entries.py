@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from airflow_provider_mcp.client.call import Answer, ListedTool, Outcome
 from airflow_provider_mcp.client.jobs.handle import Handle
@@ -19,6 +19,26 @@ from airflow_provider_mcp.state.journal import Line
 from airflow_provider_mcp.writes.rules import Noted, Rerun, Verdict, decide
 
 MAX_KEPT_CHARACTERS = 32 * 1024 * 1024
+
+
+class Word(Struct, frozen=True):
+    """What a person has said of an unknown write: that it ran, or else that it is to be sent again."""
+
+    key: str
+    # The try that sent it.
+    try_number: int
+    has_run: bool
+    by: str
+    at: str
+    # Empty if they gave none, since null is a value.
+    value: Sequence[Any] = ()
+
+
+class Options(Struct, frozen=True):
+    """What the rules ask of the task's code, for those who apply them from outside it."""
+
+    has_lookup: bool = False
+    needs_results: bool = True
 
 
 class Entry(Struct, frozen=True):
@@ -37,6 +57,13 @@ class Entry(Struct, frozen=True):
     parsed: tuple[Any, list[dict[str, Any]]] | None = None
     reason: str | None = None
     place: tuple[int, int] | None = None
+    # Both follow from a person's words, and end when the write is noted anew.
+    word: Word | None = None
+    is_held: bool = False
+
+    @property
+    def is_unknown_write(self) -> bool:
+        return self.is_write and self.outcome is Outcome.UNKNOWN
 
     @property
     def has_job(self) -> bool:
@@ -49,11 +76,26 @@ class Entry(Struct, frozen=True):
     @property
     def noted_at_best(self) -> Noted:
         """If the task's fail_if or JobPolling has been mended, and the result is kept."""
+        if self.word and not self.word.has_run:
+            return Noted.NOT_RUN
         if self.is_job_left or self.lost_job:
             return Noted.JOB_LEFT
         if self.outcome is Outcome.FAILED and self.answer:
             return Noted.MENDED
         return Noted.JOB if self.has_job else Noted[self.outcome.name]
+
+    def noted(self, *, needs_results: bool) -> Noted:
+        """If nothing has been mended."""
+        if self.lost_job:
+            return Noted.JOB_LOST
+        if self.outcome is Outcome.FINISHED and not (self.answer or self.value(needs_results=needs_results)):
+            return Noted.UNKEPT
+        return Noted.FAILED if (noted := self.noted_at_best) is Noted.MENDED else noted
+
+    def value(self, *, needs_results: bool) -> tuple[Any, list[dict[str, Any]]] | None:
+        """With its files, for a finished call of which no answer is kept."""
+        is_done = self.is_accepted or (self.word and self.word.has_run)
+        return (None, []) if is_done and not needs_results else self.parsed
 
 
 class Entries(Struct):
@@ -69,6 +111,10 @@ class Entries(Struct):
     hook_writes: dict[str, str] = field(default_factory=dict)
     # The tool and the masked arguments of each write, for a person.
     about: dict[str, tuple[str, Any]] = field(default_factory=dict)
+    # By try, how the writes ended that it noted.
+    by_try: dict[int, dict[str, Outcome]] = field(default_factory=dict)
+    words: list[Word] = field(default_factory=list)
+    options: Options = Options()
     # The digest of the arguments whose items have the keys "item <index>".
     indexed_input: str | None = None
     _room: int = field(default_factory=lambda: MAX_KEPT_CHARACTERS)
@@ -130,6 +176,15 @@ class Entries(Struct):
             self.inputs[series] = digest
             self.write_line(_json(["input", digest]))
 
+    def add_options(self, options: Options) -> None:
+        if self.options != options:
+            self.options = options
+            self.write_line(_json(["options", asdict(options)]))
+
+    def add_word(self, word: Word) -> None:
+        self.write_line(_json(["word", asdict(word)]))
+        self._take_word(word)
+
     def add_success(self, beside_failures: set[str]) -> None:
         self.write_line(_json(["success", sorted(beside_failures)]))
 
@@ -145,6 +200,9 @@ class Entries(Struct):
                     fields["parsed"] = serde.deserialize(fields["parsed"][0]), fields["parsed"][1]
                 if "about" in fields:
                     self.about[key] = tuple(fields.pop("about"))
+                    self.by_try.setdefault(try_number, {})[key] = Outcome(outcome)
+                elif key in self.by_try.get(try_number, ()):
+                    self.by_try[try_number][key] = Outcome(outcome)
                 self._remember(key, try_number)
                 self.by_key[key] = Entry(
                     Outcome(outcome), **{"try_number": try_number, "series": series} | fields
@@ -155,6 +213,10 @@ class Entries(Struct):
                 self.inputs[series] = rest[0]
             elif kind == "items of":
                 self.indexed_input = self.inputs[rest[1]] = rest[0]
+            elif kind == "options":
+                self.options = Options(**rest[0])
+            elif kind == "word":
+                self._take_word(Word(**rest[0]))
             elif kind == "success":
                 self._pass_success(set(map(_current, rest[0])), once=outlasts_success)
         for key in self.by_key:
@@ -162,7 +224,35 @@ class Entries(Struct):
 
     @property
     def has_unknown_write(self) -> bool:
-        return any(entry.is_write and entry.outcome is Outcome.UNKNOWN for entry in self.by_key.values())
+        return any(entry.is_unknown_write for entry in self.by_key.values())
+
+    def can_settle(self, key: str) -> bool:
+        """A word can be changed. The hook's writes are not told apart, so none can be kept from a clear."""
+        entry = self.by_key.get(key)
+        return bool(entry and (entry.is_unknown_write or entry.word) and not is_by_hook(key))
+
+    def describe(self, key: str) -> dict[str, Any]:
+        """The tool and the masked arguments. A converted ledger has no arguments."""
+        answer = entry.answer if (entry := self.by_key.get(key)) else None
+        tool, arguments = self.about.get(key, (answer and answer.listed.tool.name, None))
+        return {"tool": tool or key.removeprefix("tool "), "arguments": arguments}
+
+    def told(self, word: Word) -> dict[str, Any]:
+        """For a person. The value is a result, which is not shown."""
+        said = {"has_run": word.has_run, "has_value": bool(word.value), "by": word.by, "at": word.at}
+        return self.describe(word.key) | {"try": word.try_number} | said
+
+    def _take_word(self, word: Word) -> None:
+        # A try that was still alive may have learnt the outcome after all.
+        if not self.can_settle(word.key) or (entry := self.by_key[word.key]).try_number != word.try_number:
+            return
+        for key, other in self.by_key.items():
+            if not (other.is_held or other.word) and other.is_unknown_write:
+                self.by_key[key] = replace(other, is_held=True)
+        outcome = Outcome.FINISHED if word.has_run else Outcome.UNKNOWN
+        parsed: Any = (word.value[0], []) if word.value else None
+        self.by_key[word.key] = Entry(outcome, entry.try_number, entry.series, parsed=parsed, word=word)
+        self.words.append(word)
 
     def _pass_success(self, beside_failures: set[str], *, once: bool) -> None:
         """An unknown write is not forgotten, though it holds nothing back now."""
@@ -176,7 +266,7 @@ class Entries(Struct):
         self.by_key = {
             key: replace(entry, series=None) if key in kept else Entry(entry.outcome, entry.try_number, None)
             for key, entry in self.by_key.items()
-            if key in kept or (entry.is_write and entry.outcome is Outcome.UNKNOWN)
+            if key in kept or entry.is_unknown_write
         }
         self.ran = {}
 
@@ -195,11 +285,15 @@ def is_needed_after_success(lines: Iterable[Line]) -> bool:
 
 def _current(key: str) -> str:
     """An operator's call is the same in any shared session, which some keys name after an "@"."""
-    return key if key.startswith("tool ") else key.partition("@")[0]
+    return key if is_by_hook(key) else key.partition("@")[0]
 
 
 def hook_key(conn_id: str, tool: str) -> str:
     return f"tool {conn_id}/{tool}"
+
+
+def is_by_hook(key: str) -> bool:
+    return key.startswith("tool ")
 
 
 def _json(line: list[Any]) -> str:

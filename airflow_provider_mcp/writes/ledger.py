@@ -10,6 +10,7 @@ The rest of the package relies on this:
 4. An operator's calls are told apart by their arguments, in ``planned.py``. Other calls, made through the
    hook, are known by their tool alone, and are refused on a retry but never replayed.
 5. The notes of a try that Airflow has replaced fail, even once the next has ended, so it sends no write.
+6. A person's word on an unknown write is a line on a page of its own, after those of the last try.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ from airflow_provider_mcp.secrets.masking import Preview, with_secret_arguments
 from airflow_provider_mcp.state.earlier import convert_for
 from airflow_provider_mcp.state.journal import Journal
 from airflow_provider_mcp.state.task import TaskState
-from airflow_provider_mcp.writes.entries import Entries, Entry, hook_key
+from airflow_provider_mcp.writes.entries import Entries, Entry, hook_key, is_by_hook
 from airflow_provider_mcp.writes.planned import Planned, ThisTry, refusal_of_tool
 from airflow_provider_mcp.writes.rules import LedgerUnavailable, Tally, has_run
 
@@ -190,7 +191,7 @@ class Ledger:
             ) from None
         self._is_read, self._unreadable = True, None
         for key, entry in self.entries.by_key.items():
-            if key.startswith("tool ") and entry.series == self.now.series and entry.may_have_written:
+            if is_by_hook(key) and entry.series == self.now.series and entry.may_have_written:
                 if entry.try_number < self.now.number:
                     self.entries.hook_writes[key.rpartition("#")[0] or key] = key
                 else:  # This try sent it before it was deferred.

@@ -13,7 +13,7 @@ import msgspec
 from airflow_provider_mcp.client.call import CallState, Outcome, Stage
 from airflow_provider_mcp.client.jobs.polling import handle_in
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPError, MCPOutcomeUnknownError, MCPToolError
-from airflow_provider_mcp.writes.entries import Entries, Entry, hook_key
+from airflow_provider_mcp.writes.entries import Entries, Entry, Options, Word, hook_key, is_by_hook
 from airflow_provider_mcp.writes.rules import (
     ArgumentsChanged,
     Noted,
@@ -50,6 +50,9 @@ class Planned:
         self.invalid: set[CallState] = set()
         # The finished writes whose results are not kept.
         self.unkept: set[str] = set()
+        # The unknown writes that wait for a person's word, and the calls that have had one.
+        self.held: set[str] = set()
+        self.words: dict[CallState, Word] = {}
         # Whether the task succeeds though calls have failed.
         self.has_failures = False
         # Finished writes that a clear has not sent again.
@@ -91,13 +94,20 @@ class Planned:
     def kept_value(self, call: CallState) -> tuple[Any, list[dict[str, Any]]] | None:
         """The value and the files of a call that an earlier try has finished, if no answer is kept."""
         entry = self._entries.by_key.get(self.keys.get(call, ""))
-        return self._value_in(entry) if entry and call.earlier_try is not None else None
+        if entry is None or call.earlier_try is None:
+            return None
+        return entry.value(needs_results=self.needs_results)
 
     def refusal(self, call: CallState) -> MCPError:
         """The error for a call that an earlier try has made, and of which no answer is kept."""
-        if self.keys[call].startswith("tool "):
+        if is_by_hook(self.keys[call]):
             return refusal_of_tool(call)
         earlier = f"try {call.earlier_try} of this task has already sent this call"
+        if call.outcome is Outcome.FINISHED and (word := self.words.get(call)):
+            return ResultNotKept(
+                f"{earlier}, and {word.by} has said that it ran, but not what its value is. Settle it again "
+                "with its value, or with null if none is needed."
+            )
         if call.outcome is Outcome.FINISHED:
             return ResultNotKept(
                 f"{earlier}, and it finished, but its result was {self.why_unkept}. It is not sent again. "
@@ -147,7 +157,10 @@ class Planned:
             self._entries.add_tool(call.listed)
         if self.digest:
             self._entries.add_input(self._now.series, self.digest)
+        if about:
+            self._entries.add_options(Options(call.spec.has_lookup, self.needs_results))
         is_whole = self._entries.add(key := self.keys[call], entry, about)
+        self.held.discard(key)
         is_withheld = entry.outcome is Outcome.FINISHED and not (
             entry.answer or entry.parsed or entry.is_accepted
         )
@@ -177,7 +190,7 @@ class Planned:
         # What has outlasted a success was judged as it was read, and is as after any other clear.
         rerun = Rerun.RETRY if entry.series == self._now.series else Rerun.CLEAR
         has_lookup = bool(call and call.spec.has_lookup and not call.spec.idempotent)
-        verdict = decide(noted, rerun, is_write=entry.is_write, has_lookup=has_lookup)
+        verdict = decide(noted, rerun, is_write=entry.is_write, has_lookup=has_lookup, is_held=entry.is_held)
         return Verdict.SEND if verdict is Verdict.REFUSE and call and call.spec.idempotent else verdict
 
     def _binds(self, key: str) -> bool:
@@ -190,9 +203,13 @@ class Planned:
             return
         if call.idempotent and entry.parsed:  # Such an entry does not say whether it is of a write.
             entry = msgspec.structs.replace(entry, is_write=False)
+        if entry.word:
+            self.words[call] = entry.word
         noted = self._noted(entry, call)
         if (verdict := self._verdict(entry, noted, call)) is Verdict.SEND:
             return
+        if entry.is_held or noted is Noted.UNKEPT:
+            (self.held if entry.is_held else self.unkept).add(self.keys[call])
         call.recall(entry.outcome, entry.try_number)
         call.answer = None if noted is Noted.JOB_LOST else entry.answer
         call.handle, call.place = call.handle or entry.handle, entry.place
@@ -203,19 +220,12 @@ class Planned:
     def _noted(self, entry: Entry, call: CallState) -> Noted:
         """The entry in the light of the task as it is written now."""
         spec, answer = call.spec, entry.answer
-        if entry.lost_job:
-            is_other = (
-                spec.job and answer and handle_in(answer.read(spec).value, spec.job).id != entry.lost_job
-            )
-            return Noted.JOB_LEFT if is_other else Noted.JOB_LOST
-        if entry.outcome is Outcome.FAILED and answer and answer.is_failure(spec.shaping, call.arguments):
-            return Noted.FAILED
-        if entry.outcome is Outcome.FINISHED and not (answer or self._value_in(entry)):
-            return Noted.UNKEPT
-        return entry.noted_at_best
-
-    def _value_in(self, entry: Entry) -> tuple[Any, list[dict[str, Any]]] | None:
-        return (None, []) if entry.is_accepted and not self.needs_results else entry.parsed
+        if entry.lost_job and answer:
+            is_mended = bool(spec.job and handle_in(answer.read(spec).value, spec.job).id != entry.lost_job)
+        else:
+            has_failed = entry.outcome is Outcome.FAILED
+            is_mended = bool(has_failed and answer and not answer.is_failure(spec.shaping, call.arguments))
+        return entry.noted_at_best if is_mended else entry.noted(needs_results=self.needs_results)
 
     def _refuse_changed_arguments(self) -> None:
         if all(call.spec.idempotent for call in self.calls) or all(call.idempotent for call in self.calls):
@@ -224,7 +234,7 @@ class Planned:
         has_changed = self._entries.inputs.get(now.series, self.digest) != self.digest
         for key, entry in self._entries.by_key.items():
             is_of_the_past = entry.try_number < now.number or now.is_resumed
-            is_earlier = is_of_the_past and key not in self._taken and not key.startswith("tool ")
+            is_earlier = is_of_the_past and key not in self._taken and not is_by_hook(key)
             if (
                 entry.may_have_written
                 and entry.series == now.series
@@ -259,7 +269,7 @@ class PlannedCall(Planned):
         return [
             key
             for key, entry in list(self._entries.by_key.items())
-            if entry.series == now.series and key not in self._taken and not key.startswith("tool ")
+            if entry.series == now.series and key not in self._taken and not is_by_hook(key)
             if entry.has_job or (now.is_resumed and self.calls[0].handle and entry.try_number == now.number)
         ]
 

@@ -18,6 +18,7 @@ from airflow_provider_mcp.exceptions import MCPConnectionError, MCPOutcomeUnknow
 class Noted(Enum):
     """What the ledger holds of a call."""
 
+    # Or a person has said to send it again.
     NOT_RUN = auto()
     UNKNOWN = auto()
     FAILED = auto()
@@ -26,7 +27,7 @@ class Noted(Enum):
     FINISHED = auto()
     # It finished, in a batch that succeeded with failures. A clear is for those.
     BESIDE_FAILURES = auto()
-    # It finished, and its result was too large or too private to keep.
+    # It finished, and its result was too large or too private to keep, or a person has only said that it ran.
     UNKEPT = auto()
     # Its job went on when the try was cut off.
     JOB = auto()
@@ -73,11 +74,22 @@ _TABLE = {
 
 
 def decide(
-    noted: Noted, rerun: Rerun, *, once: bool = False, is_write: bool = True, has_lookup: bool = False
+    noted: Noted,
+    rerun: Rerun,
+    *,
+    once: bool = False,
+    is_write: bool = True,
+    has_lookup: bool = False,
+    is_held: bool = False,
 ) -> Verdict:
-    """What is safe to repeat is never refused, and what a retry could reuse of it ends with a clear."""
+    """
+    What is safe to repeat is never refused, and what a retry could reuse of it ends with a clear.
+
+    :param is_held: A person has settled another write and not this one, so their clear is no word on it.
+    """
     if has_lookup and is_write and noted is Noted.UNKNOWN:
         return LOOK_UP
+    rerun = Rerun.RETRY if is_held else rerun
     verdict = _TABLE[noted][Rerun.CLEAR.value if once and rerun is Rerun.CLEAR_OF_SUCCESS else rerun.value]
     return verdict if is_write or (rerun is Rerun.RETRY and verdict is not REFUSE) else SEND
 

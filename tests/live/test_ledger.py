@@ -200,9 +200,9 @@ def test_pages_tell_the_writes_of_a_task_that_was_killed_on_its_last_try(live, w
     writes.released["last"].set()
     ended(run)
     pages, names = f"{live.url}/mcp-provider/ui/api", {"dag_id": run.dag_id, "run_id": run.run_id}
-    ledger = live.api.get(f"{pages}/task", params=names | {"task_id": "batch"}).json()["ledger"]
-    assert ledger["writes"] == {"finished": 4, "failed": 0, "unknown": 2, "not_run": "any others"}
-    assert "keeps the finished writes" in ledger["on_clear"]
+    tab = live.api.get(f"{pages}/task", params=names | {"task_id": "batch"}).json()
+    assert tab["ledger"]["writes"] == {"finished": 4, "failed": 0, "unknown": 2, "not_run": "any others"}
+    assert "keeps the finished writes" in tab["outlook"]
     failed = live.api.get(f"{pages}/calls", params={"dag_id": run.dag_id, "status": "failed"}).json()["calls"]
     assert [(call["task_id"], call["kind"]) for call in failed] == [("batch", "no record")]
 

@@ -21,7 +21,10 @@ def test_failed_call_shows_its_error_way_out_and_tries(sign_in, live, troubled):
     page = sign_in()
     tab = task_tab(page, live, troubled, "refused")
     expect(tab.get_by_role("alert")).to_contain_text("no such table: orders")
-    expect(tab.get_by_role("alert")).to_contain_text("No write has run, so it is safe to clear")
+    expect(tab.get_by_role("alert")).to_contain_text("Correct the arguments")
+    expect(tab.get_by_role("alert")).to_contain_text(
+        "calls of tries 1, 2, which are marked as safe to repeat"
+    )
     expect(tab.locator("tbody tr")).to_have_count(2)
     photograph(page, "failed-call")
 

@@ -14,7 +14,7 @@ from airflow.sdk import task, task_group
 from airflow_provider_mcp import MCPBatchOperator, MCPExtractOperator, MCPToolOperator, MCPWatch
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS
-from airflow_provider_mcp.web.pages.records import noted_writes
+from airflow_provider_mcp.web.pages.task import standing_of
 from tests.conftest import COMMAND
 from tests.dag_runs import clear_and_run, new_dag
 from tests.servers.issues import Issues
@@ -106,9 +106,10 @@ def test_one_pass_of_a_loop_is_shown_and_forgotten(run_dag, conn, sent, state):
         again.loop(max_iterations=3)
     run_id = run_id_of(run_dag(dag))
     clear_and_run(dag)
-    assert noted_writes(database.task_instance(dag.dag_id, run_id, "call", -1))["writes"]["finished"] == 1
+    last = database.task_instance(dag.dag_id, run_id, "call", -1)
+    assert standing_of(last, None)["ledger"]["writes"]["finished"] == 1
     assert state("forget", dag, "--pass", 3)[0] == 0
-    assert noted_writes(database.task_instance(dag.dag_id, run_id, "call", -1)) is None
+    assert standing_of(last, None)["ledger"] is None
     assert (clear_and_run(dag).state, sent) == ("success", {"a": 4})
 
 

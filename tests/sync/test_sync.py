@@ -269,14 +269,14 @@ class TestUnknownWrites:
         assert contacts.rows == people("di")
 
     @pytest.mark.parametrize("ran", [True, False])
-    def test_person_settles_a_lost_create(self, nights, contacts, server, cli, ran):
+    def test_person_settles_a_lost_create(self, run_dag, nights, contacts, server, cli, ran):
         lose(server, "create", ran=ran)
         for _ in range(2):
             with pytest.raises(MCPOutcomeUnknownError, match="state settle"):
                 nights.run(ABC, on_error="collect")
         assert contacts.rows == ABC[not ran :]
         assert ANN["email"] in cli("state", "settle", nights.folder)[1]
-        word = ["--exists", 1] if ran else ["--absent"]
+        word = ["--ran", 1] if ran else ["--send-again"]
         assert cli("state", "settle", nights.folder, "--key", ANN["email"], *word)[:2] == (
             0,
             "No write is unknown.\n",
@@ -285,7 +285,8 @@ class TestUnknownWrites:
         assert contacts.rows == rows
 
     @pytest.mark.parametrize(
-        ("words", "said"), [(["--absent"], "--key goes with"), (["--key", "x", "--absent"], "no key 'x'")]
+        ("words", "said"),
+        [(["--send-again"], "--key goes with"), (["--key", "x", "--send-again"], "no key 'x'")],
     )
     def test_settle_refuses_a_wrong_word(self, nights, cli, words, said):
         nights.run([ANN])

@@ -37,7 +37,9 @@ def api_server(run_dag, monkeypatch):
             wait_for(lambda: server.started, "the app to start", 10)
             yield SimpleNamespace(
                 url=url,
-                token=lambda name: auth.token_for(SimpleAuthManagerUser(username=name, role="admin"), 3600),
+                token=lambda name, role="admin": auth.token_for(
+                    SimpleAuthManagerUser(username=name, role=role), 3600
+                ),
             )
         finally:
             server.should_exit = True

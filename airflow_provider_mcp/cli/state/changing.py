@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, TextIO
 
@@ -19,7 +18,6 @@ from airflow_provider_mcp.incremental.window import is_at_least
 from airflow_provider_mcp.state import inventory, upkeep
 from airflow_provider_mcp.state.inventory import Listed
 from airflow_provider_mcp.state.ledgers import StoredLedger
-from airflow_provider_mcp.state.store import Owner
 from airflow_provider_mcp.writes.entries import is_needed_after_success
 
 
@@ -29,14 +27,14 @@ def forget(options: argparse.Namespace, out: TextIO) -> int:
     with database_open():
         ledgers, others = selected(options, owners.IDLE_STATES.__contains__)
         whose = [one.owner for one in ledgers] + [one.owner for one in others]
-        _refuse_while_running(whose)
+        inventory.refuse_while_running(whose)
         # A new baseline overrules what a DAG has seen, and its runs need the claims there to keep their rows.
         others = [one for one in others if one.owner.kind != "watch_seen" or _fields(one) is None]
         if not (ledgers or others):
             write_text(out, f"{NOTHING} It looked for: {', '.join(options.only)}.")
             return 1
         if not options.yes and _ask_about_unknown_writes(ledgers):
-            _refuse_while_running(whose)
+            inventory.refuse_while_running(whose)
         inventory.delete([page for ledger in ledgers for page in ledger.pages] + others)
     for owner in [one.owner for one in ledgers] + [one.owner for one in others]:
         write_text(out, f"Forgot the {name_of(owner)} of {in_words(owner)}.")
@@ -58,7 +56,7 @@ def rewind(options: argparse.Namespace, out: TextIO) -> None:
                 "Choose one:\n" + "\n".join(choices)
             )
         (mark,) = marks
-        _refuse_while_running([mark.owner])
+        inventory.refuse_while_running([mark.owner])
         now = (_fields(mark) or {}).get("watermark")
         mark.stored.set({"watermark": _lowered(now, options.to)})
     write_text(out, f"The watermark of {in_words(mark.owner)} was {now}, and is now {options.to}.")
@@ -84,17 +82,6 @@ def _check(options: argparse.Namespace) -> None:
         )
     if "watermark" in options.only and of_run:
         raise MCPConfigError("A watermark belongs to no run, index or pass. Choose among several with --id.")
-
-
-def _refuse_while_running(whose: Iterable[Owner]) -> None:
-    for dag_id, task_id, run_id in {inventory.task_of(owner) for owner in whose if owner.task_id}:
-        if row := owners.busy_instance(
-            dag_id=dag_id, task_id=task_id, **{"run_id": run_id} if run_id else {}
-        ):
-            raise MCPConfigError(
-                f"Task {task_id} of DAG {dag_id} is {row.state} in run {row.run_id}, so nothing was changed. "
-                "Wait for it, or stop it."
-            )
 
 
 def _ask_about_unknown_writes(ledgers: list[StoredLedger]) -> bool:

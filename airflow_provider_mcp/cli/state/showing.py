@@ -16,7 +16,7 @@ from airflow_provider_mcp.state.inventory import Listed
 from airflow_provider_mcp.state.ledgers import StoredLedger
 from airflow_provider_mcp.state.store import PRIVATE, Owner
 from airflow_provider_mcp.state.upkeep import MISSING_DAYS
-from airflow_provider_mcp.writes.entries import Entries
+from airflow_provider_mcp.writes.entries import Entries, Word
 
 NOTHING = "Nothing is stored that matches. 'airflow-mcp state list' with no option shows all that is."
 _NAMES = {
@@ -84,19 +84,27 @@ def writes_in(ledger: StoredLedger) -> list[dict[str, Any]] | None:
     writes = []
     for key, entry in entries.by_key.items():
         if entry.is_write:
-            # A converted ledger has no arguments.
-            tool, arguments = entries.about.get(key, (entry.answer and entry.answer.listed.tool.name, None))
             fate = {"outcome": entry.outcome.value, "try": entry.try_number}
-            writes.append({"tool": tool or key.removeprefix("tool "), "arguments": arguments} | fate)
+            word = {"settled": word_in_words(entry.word)} if entry.word else {}
+            writes.append(entries.describe(key) | fate | word)
     return writes
 
 
 def write_writes(out: TextIO, writes: list[dict[str, Any]]) -> None:
     def row(write: dict[str, Any]) -> tuple[str, ...]:
-        arguments = "" if write["arguments"] is None else json.dumps(write["arguments"], ensure_ascii=False)
-        return write["tool"], arguments, write["outcome"].replace("_", " "), str(write["try"])
+        outcome = write.get("settled") or write["outcome"].replace("_", " ")
+        return write["tool"], arguments_of(write), outcome, str(write["try"])
 
     write_table(out, ("Tool", "Arguments", "Outcome", "Try"), map(row, writes))
+
+
+def arguments_of(write: dict[str, Any]) -> str:
+    return "" if write["arguments"] is None else json.dumps(write["arguments"], ensure_ascii=False)
+
+
+def word_in_words(word: Word) -> str:
+    said = f"it ran{'' if word.value else ', with no value'}" if word.has_run else "send it again"
+    return f"{said} ({word.by}, {word.at})"
 
 
 def _of_ledger(ledger: StoredLedger) -> dict[str, Any]:
@@ -119,7 +127,7 @@ def _details(one: Listed, text: str | None) -> dict[str, Any]:
             case "changes":
                 return {"count": len(json.loads(fields[PRIVATE])), "try": fields["try_number"]}
             case "tries":
-                return {"count": len(read_tries(fields)[0])}
+                return {"count": len(read_tries(fields).failed)}
         times = {"last_good_look": _time(fields["good_look_at"]), "last_wake_up": _time(fields["woken_at"])}
         return times | {"error": fields["error"]}
     except (MCPConfigError, LookupError, TypeError, ValueError):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-from collections import Counter
 from collections.abc import Callable, Generator, Iterable
 from datetime import datetime
 from functools import cache
@@ -13,16 +12,12 @@ from typing import Any
 
 import msgspec
 
-from airflow_provider_mcp.client.call import Outcome
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.records.record import RECORD_KEY
 from airflow_provider_mcp.records.summary import Figures, Summary, summary_of
 from airflow_provider_mcp.records.tries import read_tries
 from airflow_provider_mcp.state.inventory import tries_without_xcom
-from airflow_provider_mcp.state.ledgers import lines_of
 from airflow_provider_mcp.state.store import Stored
-from airflow_provider_mcp.writes.advice import on_clear_after_kill
-from airflow_provider_mcp.writes.entries import Entries
 
 log = logging.getLogger(__name__)
 
@@ -88,21 +83,8 @@ def _of_kill(row: Row, earlier: list[Figures]) -> Summary:
 
 
 def _of_tries(stored: Stored, text: str, killed: Row | None) -> Summary:
-    _, counted = read_tries(stored.decoded(text))
+    counted = read_tries(stored.decoded(text)).figures
     figures = msgspec.convert([one for each in counted.values() for one in each], list[Figures])
     if killed:
         return _of_kill(killed, figures)
     return Summary("", "cleared", figures[-1].at if figures else "", None, None, figures)
-
-
-def noted_writes(instance: Any) -> dict[str, Any] | None:
-    entries = Entries()
-    entries.read(lines_of(instance.id), outlasts_success=True)
-    if not entries.ran:
-        return None
-    counts = Counter(entry.outcome for entry in entries.ran.values())
-    is_by_hook = any(key.startswith("tool ") for key in entries.ran)
-    return {
-        "writes": {outcome.value: counts[outcome] for outcome in Outcome} | {"not_run": "any others"},
-        "on_clear": on_clear_after_kill(counts, keeps_results=not is_by_hook),
-    }

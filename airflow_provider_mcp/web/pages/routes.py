@@ -7,20 +7,16 @@ from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
-from uuid import UUID
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import FileResponse
 
-from airflow_provider_mcp.compat import database
-from airflow_provider_mcp.operators.link import instance_page
-from airflow_provider_mcp.records.record import PROGRESS_KEY, RECORD_KEY
 from airflow_provider_mcp.state.upkeep import TRIES_DAYS
-from airflow_provider_mcp.web.access import TO_READ, TO_RUN, CurrentVisitor, Visitor
-from airflow_provider_mcp.web.pages import connections
+from airflow_provider_mcp.web.access import TO_RUN, CurrentVisitor, Visitor
+from airflow_provider_mcp.web.pages import connections, task
 from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.recent import Filters, matching
-from airflow_provider_mcp.web.pages.records import noted_writes, shown_status, summaries, summary_in
+from airflow_provider_mcp.web.pages.records import summaries
 from airflow_provider_mcp.web.pages.watches import watches_for
 from airflow_provider_mcp.web.serving.registry import offers_to
 from airflow_provider_mcp.web.settings import SDK_MISSING, has_sdk
@@ -48,41 +44,7 @@ def _guard(visitor: CurrentVisitor, response: Response) -> None:
 
 router = APIRouter(prefix="/ui", dependencies=[Depends(_guard)])
 router.include_router(connections.router)
-
-
-@router.get("/api/task")
-def task(
-    visitor: CurrentVisitor,
-    dag_id: str,
-    run_id: str,
-    task_id: str,
-    map_index: int = -1,
-    region_id: UUID | None = None,
-    region_index: int = -1,
-) -> Any:
-    if refusal := visitor.refusal(dag_id, TO_READ):
-        raise HTTPException(403, refusal)
-    region = (region_id, region_index) if region_id else None
-    if (ti := database.task_instance(dag_id, run_id, task_id, map_index, region)) is None:
-        return {}
-    shown = {"state": ti.state, "try": ti.try_number, "is_ours": ti.is_ours, "page": instance_page(ti)}
-    shown["questions_page"] = instance_page(ti, "/required_actions")
-    row = database.xcom_row(ti, RECORD_KEY)
-    try:
-        if ti.state == "running" and (progress := database.xcom_row(ti, PROGRESS_KEY)) is not None:
-            shown["progress"] = database.xcom_value(progress)
-        if row is None:
-            return shown | {"ledger": noted_writes(ti) if ti.state in ("failed", "up_for_retry") else None}
-        record = database.xcom_value(row)
-        return shown | {"record": record, "status": shown_status(summary_in(record).status, ti.state)}
-    except Exception as error:  # Each backend has its own errors.
-        what = "XCom mcp_call" if row else "ledger"
-        raise HTTPException(422, f"The task's {what} cannot be read ({type(error).__name__}).") from None
-
-
-@router.get("/api/call")
-def call(shown: Annotated[Any, Depends(task)]) -> Any:
-    return shown.get("record")
+router.include_router(task.router)
 
 
 @router.get("/api/health")

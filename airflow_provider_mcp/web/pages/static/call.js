@@ -1,7 +1,8 @@
 // The task's tab.
 
-import { airflowLink, badge, duration, failure, h, load, moment, notice, section, show, table } from "./dom.js";
-import { brief, valueView } from "./value.js";
+import { airflowLink, badge, button, duration, failure, h, load, moment, notice, section, show, table } from "./dom.js";
+import { brief, facts, valueView } from "./value.js";
+import { settledPart, syncUnknownPart, unknownPart, writesPart } from "./writes.js";
 
 const WAYS_OUT = {
   MCPArgumentError: "Correct the arguments in the DAG or in the run's Params.",
@@ -11,7 +12,14 @@ const WAYS_OUT = {
   MCPDriftError: "Adapt the DAG to the server's change.",
   MCPOutputError: "Mend what the error names.",
   MCPProtocolError: "Look at the server's own log.",
+  MCPToolError: "The tool itself refused, and may well refuse the same call again. Correct the arguments, or mend at the server what the error names.",
 };
+const INTERRUPTIONS = {
+  stop: ["The task was stopped", "A person has marked or cleared it, or its worker was shut down. The server is not at fault."],
+  timeout: ["The task ran out of time", "Raise its execution_timeout, or find out why the server took so long."],
+};
+const NOT_DELIVERED = "Nothing was delivered, and no watermark has moved.";
+const NOT_ENDED = "An extract delivers its rows only after the last page, and moves its watermark only when the task succeeds.";
 
 function wayOut({ type, message }) {
   const view = message.match(/\/plugin\/mcp#view=connections&\S+(?= or with: airflow-mcp login )/);
@@ -21,43 +29,40 @@ function wayOut({ type, message }) {
 const ENDED = ["success", "failed", "skipped", "upstream_failed", "removed"];
 const ACTIONS = { accept: "Accepted", decline: "Declined", cancel: "Cancelled", unfit: "The answer did not fit" };
 
-/** What clearing the task will do. It is the ledger's word, and never follows the error's class. */
-function clearing({ on_clear, may_have_run, idempotent, error }) {
-  if (on_clear) return error?.message.includes(on_clear) ? null : on_clear;
-  // A record from before the ledger lacks the field.
-  if (on_clear === undefined && may_have_run && !idempotent) return "The tool may have run. Look at the server before you clear the task.";
-  return "No write has run, so it is safe to clear the task.";
-}
-
 function failurePart(title, cause, ...advice) {
   const next = advice.filter(Boolean).flatMap((part, index) => (index ? [" ", part] : [part]));
   return failure(h("strong", {}, title), h("p", {}, cause), next.length > 0 && h("p", {}, h("strong", {}, "Next: "), next));
 }
 
-/** Why the task is not plainly green. The record may be older than the task's state. */
-function endingPart({ record, status, state, page, try: number }) {
+/** Why the task is not plainly green. The record may be older than the task's state, and the outlook is not. */
+function endingPart({ record, cause, outlook, status, state, page, try: number }) {
   const log = airflowLink(page, "The task's log");
+  const undelivered = record.extract && !("uri" in record.extract) && NOT_DELIVERED;
+  if (state === "up_for_retry") return retryPart(record.error ? cause : [log, " says why."], undelivered, outlook);
   // Airflow 3.4 counts a try while it still waits for it.
-  if (status === "cleared" || (number > record.try_number && state !== "up_for_retry")) return notice("The task runs again", "This is the record of its last try.");
-  if (record.error) return failurePart(record.error.type, record.error.message, wayOut(record.error), clearing(record));
+  if (status === "cleared" || number > record.try_number) return notice("The task runs again", ["This is the record of its last try. ", outlook]);
+  if (record.error) {
+    const [title, advice] = INTERRUPTIONS[record.ended_by] ?? [record.error.type, wayOut(record.error)];
+    return failurePart(title, [cause, undelivered && ` ${undelivered}`], advice, outlook);
+  }
   if (status === "failed" && record.status === "waiting") {
-    return failurePart("The task failed while it waited", ["It timed out, or was stopped. ", log, " says which."], clearing(record));
+    return failurePart("The task failed while it waited", ["It timed out, or was stopped. ", log, " says which."], outlook);
   }
-  if (status === "failed") {
-    // The record's own advice is for a task that succeeded.
-    const advice = record.writes ? "Look at the writes below before you clear the task." : clearing(record);
-    return failurePart("The task failed after its calls had ended", [log, " says why, unless a person marked it as failed."], advice);
-  }
-  return record.status === "success" && record.on_clear && h("p", { class: "muted" }, record.on_clear);
+  if (status === "failed") return failurePart("The task failed after its calls had ended", [log, " says why, unless a person marked it as failed."], outlook);
+  return Boolean(record.writes || record.sync || record.sent?.length) && h("p", { class: "muted" }, outlook);
 }
 
-function withoutRecord({ state, is_ours, ledger, page, progress }) {
+const retryPart = (cause, ...more) => notice("This try failed, and Airflow will try again", [cause, ...more.filter(Boolean).map((part) => `\n${part}`)]);
+
+function withoutRecord({ state, is_ours, ledger, outlook, page, progress }) {
   const log = airflowLink(page, "Its log");
-  const ended = (advice) => failurePart("The task ended without a record", ["It was killed or stopped, or it failed before its call. ", log, " says which."], advice);
-  if (ledger) return [ended(ledger.on_clear), writesPart(ledger.writes)];
-  if (state === "failed" && is_ours) return ended("Airflow's database has no note of a write by this task.");
-  if (state === "running") return [notice("The task is running", ["Its MCP calls appear here when it ends or waits. ", log, " shows them as they go."]), progressPart(progress)];
-  if (state !== "success" && state !== "failed") return notice(ENDED.includes(state) ? "The task did not run" : "The task has yet to run", "Its MCP calls will appear here.");
+  const cause = ["It was killed or stopped, or it failed before its call. ", log, " says which.", isOfExtract(progress) && ` ${NOT_ENDED}`];
+  const hasBegun = is_ours || ledger;
+  if (state === "up_for_retry" && hasBegun) return retryPart(cause, outlook);
+  if (state === "failed" && hasBegun) return failurePart("The task ended without a record", cause, outlook);
+  if (state === "running") return notice("The task is running", ["Its MCP calls appear here when it ends or waits. ", log, " shows them as they go."]);
+  if (state === "success" && hasBegun) return notice("The task succeeded without a record", ["A person may have marked it so. ", outlook]);
+  if (state !== "success" && state !== "failed") return notice(ENDED.includes(state) ? "The task did not run" : "The task has yet to run", ["Its MCP calls will appear here. ", ledger && outlook]);
   return notice("No MCP call here", "A task has one if it is an MCP operator, or if it uses MCPHook.");
 }
 
@@ -77,42 +82,44 @@ function questionsPart(task) {
   return section("Questions", table(["Question", "Reply", "Answer", "By"], record.questions.map(row)));
 }
 
-const writesPart = ({ finished, failed, unknown, not_run }) =>
-  section("Writes", facts(Object.entries({ Finished: finished, Failed: failed, Unknown: unknown, "Not sent": not_run })));
-
 function argumentsTitle({ kind, may_have_run, attempts }) {
   if (kind === "batch") return "Items as given";
   if (!["tool", "sensor", "resource"].includes(kind)) return "Arguments";
   return may_have_run && attempts.length ? "Arguments as sent" : may_have_run ? "Arguments" : "Arguments, not sent";
 }
 
-const facts = (entries) =>
-  h("dl", {}, entries.filter(([, value]) => value != null).map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, [value]))));
-
 function part(record, name, title) {
   const note = record.truncated.includes(name) && h("p", { class: "muted" }, "Shortened here.", name === "result" && " The XCom return_value has all of it.");
   return record[name] != null && section(title, valueView(record[name], name), note);
 }
 
-const failuresPart = (failed, failures, noun) =>
-  failed > 0 &&
-  section(
-    failed > failures.length ? `First ${failures.length} ${noun}` : noun[0].toUpperCase() + noun.slice(1),
-    table(["Index", "Arguments", "Error"], failures.map((item) => [item.index ?? "left the source", brief(item.arguments), h("p", {}, item.message)])),
-  );
+/** The record has the first ones, and an XCom of its own has the first thousand. */
+function failuresPart(failed, failures, noun, query) {
+  const draw = (listed, more) => [
+    table(["Index", "Arguments", "Error"], listed.map((item) => [item.index ?? "left the source", brief(item.arguments), h("p", {}, item.message)])),
+    failed > listed.length && h("p", { class: "muted" }, `The first ${count(listed.length)} of ${count(failed)}. `, more ?? "The file at rejects_path has all of them, if the task sets it."),
+  ];
+  const all = async () => {
+    const listed = await load("task/failures", query());
+    return draw(listed.map((item, index) => failures[index] ?? item).concat(failures.slice(listed.length)));
+  };
+  const body = h("div", {}, draw(failures, button("Show more", () => show(body, all))));
+  return failed > 0 && section(noun, body);
+}
 
-function batchPart({ total, succeeded, failed, unfinished, resumed, reused, rejects, failures }) {
+function batchPart({ total, succeeded, failed, unfinished, resumed, reused, rejects, failures }, query) {
   const counts = { Items: total, Succeeded: succeeded, Failed: failed, Unfinished: unfinished, "From earlier tries": resumed, Reused: reused, Rejects: rejects };
-  return [section("Batch", facts(Object.entries(counts))), failuresPart(failed, failures, "failed items")];
+  return [section("Batch", facts(Object.entries(counts))), failuresPart(failed, failures, "Failed items", query)];
 }
 
 const PLANNED = { created: "To create", updated: "To update", deleted: "To delete" };
 
 const countsOf = (counts, titles = {}) => Object.entries(counts).map(([name, number]) => [titles[name] ?? name[0].toUpperCase() + name.slice(1), count(number)]);
 
-const syncPart = ({ state, rejects, failures, ...counts }) => [
+const syncPart = ({ state, rejects, failures, unknown, ...counts }, query) => [
+  syncUnknownPart({ state, unknown }),
   section("Sync", facts([...countsOf(counts), ["State", state], ["Rejects", rejects]])),
-  failuresPart(counts.rejected, failures, "rejected rows"),
+  failuresPart(counts.rejected, failures, "Rejected rows", query),
 ];
 
 const planPart = ({ counts, uri, sample, is_all, approved_by, declined_by }) =>
@@ -122,21 +129,27 @@ const planPart = ({ counts, uri, sample, is_all, approved_by, declined_by }) =>
     sample?.length > 0 && table(["Tool", "Arguments"], sample.map((call) => [call.tool, brief(call.arguments)])),
   );
 
-const progressPart = (progress) =>
-  progress &&
-  section(
-    "Progress",
-    h("progress", { max: progress.total, value: progress.ended, "aria-label": "Calls that have ended" }),
-    facts([["Ended", `${count(progress.ended)} of ${count(progress.total)}`], ["Failed", count(progress.failed)]]),
+const isOfExtract = (progress) => progress?.pages != null;
+
+function progressPart(progress) {
+  if (isOfExtract(progress)) return extractPart(progress, "Extract, as last noted");
+  return (
+    progress &&
+    section(
+      "Progress",
+      h("progress", { max: progress.total, value: progress.ended, "aria-label": "Calls that have ended" }),
+      facts([["Ended", `${count(progress.ended)} of ${count(progress.total)}`], ["Failed", count(progress.failed)]]),
+    )
   );
+}
 
 const count = (number) => number?.toLocaleString("en-US");
 
-const extractPart = ({ rows, pages, rate, uri, dropped, since, watermark, variable }) =>
+const extractPart = ({ rows, pages, rate, uri, dropped, since, watermark, variable }, title = "Extract") =>
   section(
-    "Extract",
+    title,
     facts([
-      ["Rows", count(rows)],
+      [uri === undefined ? "Rows read" : "Rows", count(rows)],
       ["Pages", count(pages)],
       ["Rows a second", count(Math.round(rate))],
       ["File", uri],
@@ -156,51 +169,73 @@ const stepsPart = (steps) =>
     ),
   );
 
-function attemptsPart(record) {
-  const row = (number, entry, error) => [number, badge(error ? "failed" : "success"), moment(entry.started_at), duration(entry.duration), h("p", {}, error ?? "The server answered.")];
-  const rows = [
-    ...(record.earlier_tries ?? []).map((earlier) => row(`Try ${earlier.try_number}`, earlier, earlier.error.message)),
-    ...record.attempts.map((attempt, index) => {
-      const cells = row(`Try ${record.try_number}, request ${index + 1}`, attempt, attempt.error);
-      const hasFailed = record.error && !attempt.error && index === record.attempts.length - 1;
-      return hasFailed ? cells.with(1, badge("failed")).with(4, "The server answered; see the error above.") : cells;
-    }),
-  ];
-  // A try that never reached the server made no request.
-  if (record.error && !record.attempts.length) rows.push(row(`Try ${record.try_number}`, record, record.error.message));
+function attemptsPart({ record, cause, tries = [] }) {
+  const row = (name, entry, status, outcome) => [name, badge(status), entry.started_at && moment(entry.started_at), duration(entry.duration), h("p", {}, outcome)];
+  const whole = (one) => {
+    if (one.error) return row(`Try ${one.try_number}`, one, "failed", one.error);
+    const status = one.state === "success" || one.state === "skipped" ? one.state : "failed";
+    return row(`Try ${one.try_number}`, one, status, status === "failed" ? "It was killed, stopped or marked as failed, or it failed apart from its calls." : `It ended as ${status}.`);
+  };
+  const page = record?.extract ? `, page ${record.extract.failed_page ?? 1}` : "";
+  const request = (attempt, index) => {
+    const hasFailed = record.error && !record.ended_by && index === record.attempts.length - 1 && (!record.extract || record.extract.failed_page);
+    // An extract that has read on keeps its first request, and each later one that failed.
+    const name = `Try ${record.try_number}${index && !record.extract?.failed_page ? "" : page}, request ${index + 1}`;
+    return row(name, attempt, attempt.error || hasFailed ? "failed" : "success", attempt.error ?? (hasFailed ? "The server answered; see the error above." : "The server answered."));
+  };
+  const rows = tries.flatMap((one) => {
+    if (one.try_number !== record?.try_number) return [whole(one)];
+    const requests = record.attempts.map(request);
+    const isTold = requests.length > 0 && !record.ended_by && (!record.extract || record.extract.failed_page);
+    return record.error && !isTold ? [...requests, whole({ ...one, error: cause })] : requests.length || tries.length === 1 || record.status === "waiting" ? requests : [whole({ ...one, state: "success" })];
+  });
   return rows.length > 0 && section("Attempts", table(["Attempt", "Status", "Started", "Duration", "Outcome"], rows));
 }
 
 export function followCall(main, { dag_id, run_id, task_id, map_index }) {
-  const query = { dag_id, run_id, task_id, map_index: Number.parseInt(map_index, 10) >= 0 ? map_index : -1 };
-  let drawn;
-  async function look() {
-    // Only Airflow's own address says which pass of a loop is open.
-    const region = [...new URLSearchParams(parent.location.search)].filter(([name]) => name === "region_id" || name === "region_index");
-    const reply = load("task", { ...query, ...Object.fromEntries(region) });
+  const names = { dag_id, run_id, task_id, map_index: Number.parseInt(map_index, 10) >= 0 ? map_index : -1 };
+  // Only Airflow's own address says which pass of a loop is open.
+  const region = () => [...new URLSearchParams(parent.location.search)].filter(([name]) => name === "region_id" || name === "region_index");
+  const query = () => ({ ...names, ...Object.fromEntries(region()) });
+  let drawn, latest;
+  async function look(isForced) {
+    const reply = (latest = load("task", query()));
+    if (isForced) drawn = undefined;
     const text = await reply.then(JSON.stringify, () => drawn ?? null);
-    if (text !== drawn) await show(main, async () => callView(await reply));
+    // An answer from before a person's word must not be drawn over one from after it.
+    if (reply !== latest || text === drawn) return;
     drawn = text;
-    // Also after the end, since the buttons that clear or mark the task are on this very page.
-    setTimeout(look, 3000);
+    await show(main, async () => callView(await reply, query, () => look(true)));
   }
-  look();
+  // Also after the end, since the buttons that clear or mark the task are on this very page.
+  async function follow() {
+    const began = performance.now();
+    await look();
+    // A large ledger takes the API server a while to read.
+    setTimeout(follow, Math.min(30_000, Math.max(3000, 5 * (performance.now() - began))));
+  }
+  follow();
 }
 
-function callView(task) {
+function callView(task, query, refresh) {
   const { record } = task;
-  if (!record) return withoutRecord(task);
+  const unknown = unknownPart(task, query, refresh);
+  if (!record) {
+    const isOurs = task.is_ours || task.ledger;
+    return [withoutRecord(task), unknown, progressPart(task.progress), isOurs && [writesPart(task), settledPart(task), attemptsPart(task)]];
+  }
   const title = record.kind === "hook" ? [...new Set(record.steps.map((step) => step.tool))].join(", ") : record.tool;
   return [
     h("header", {}, h("h1", {}, title), badge(hasResumed(task) ? "running" : task.status)),
     endingPart(task),
+    unknown,
     facts([
       ["Connection", record.conn_id],
       ["Server", record.server],
       ["Protocol", record.protocol],
       ["Safe to repeat", record.idempotent == null ? null : record.idempotent ? "yes" : "no"],
       ["Job", record.job],
-      ["Result", record.kept_from_try == null ? null : `kept from try ${record.kept_from_try}; nothing was sent`],
+      ["Result", record.kept_from_try == null ? null : record.settled?.at(-1)?.has_run ? "from a person's word; nothing was sent" : `kept from try ${record.kept_from_try}; nothing was sent`],
       ["Started", moment(record.started_at)],
       ["Duration", duration(record.duration)],
       ["Of that, waiting for a person", record.waited ? duration(record.waited) : null],
@@ -208,9 +243,10 @@ function callView(task) {
     record.masked?.length > 0 && h("p", { role: "note" }, `The result was changed: *** stands for the value of ${record.masked.join(", ")}.`),
     (record.warnings ?? []).map((warning) => h("p", { role: "note" }, warning)),
     progressPart(task.progress),
-    record.sync && syncPart(record.sync),
+    record.sync && syncPart(record.sync, query),
     record.questions?.length > 0 && questionsPart(task),
-    record.writes && writesPart(record.writes),
+    writesPart(task),
+    settledPart(task),
     record.extract && extractPart(record.extract),
     record.watch &&
       section(
@@ -223,11 +259,11 @@ function callView(task) {
         ]),
       ),
     record.plan && planPart(record.plan),
-    record.batch && batchPart(record.batch),
+    record.batch && batchPart(record.batch, query),
     record.steps?.length > 0 && stepsPart(record.steps),
     record.more_steps?.length > 0 &&
       section("Further calls", table(["Tool", "Calls", "Failures"], record.more_steps.map((more) => [more.tool, more.calls, more.failures]))),
     h("div", { class: "columns" }, part(record, "arguments", argumentsTitle(record)), part(record, "result", "Result")),
-    attemptsPart(record),
+    attemptsPart(task),
   ];
 }
