@@ -46,14 +46,12 @@ def test_enrichment_gives_the_rows_that_the_page_shows(shell):
     assert json.loads(shell("cat data/rejects.jsonl"))["row"] == {"id": 2, "town": "Atlantis"}
 
 
-def test_sync_plans_creates_updates_and_deletes(shell):
-    first, second = map(shell, steps_in(recipe("Sync a table")))
-    assert "'created': 2" in first
-    assert "'updated': 1, 'deleted': 1" in second
-    stations = shell(
-        "airflow-mcp call http://127.0.0.1:8000/mcp find_stations --select 'stations[].[name, lat]'"
-    )
-    assert json.loads(stations) == [["Madrid", 40.5]]
+def test_sync_creates_and_then_updates_and_deletes(shell):
+    printed = map(shell, steps_in(recipe("Sync a table")))
+    first, second = (json.loads(out[out.rindex('{\n  "stations"') :])["stations"] for out in printed)
+    ids = {station["name"]: station["id"] for station in first}
+    assert (len(first), ids.keys()) == (2, {"Madrid", "Toledo"})
+    assert second == [{"id": ids["Madrid"], "name": "Madrid", "lat": 40.5, "lon": -3.7}]
 
 
 def test_safe_connection_refuses_the_delete_and_records_the_write(shell):
