@@ -191,7 +191,7 @@ class Entries(Struct):
     def read(self, lines: Iterable[Line], *, outlasts_success: bool) -> None:
         for try_number, series, (kind, *rest) in lines:
             if kind == "call":
-                key, outcome, fields = _current(rest[0]), *rest[1:]
+                key, outcome, fields = _current(rest[0]), rest[1], dict(rest[2])
                 if kept := fields.get("answer"):
                     fields["answer"] = Answer(self.tools[kept[0]], *kept[1:])
                 if "handle" in fields:

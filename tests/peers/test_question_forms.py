@@ -69,6 +69,7 @@ def test_decline_needs_no_field(sign_in, live, ask):
     page.get_by_role("button", name="Decline").click()
     assert (run.wait(), run.value("call")) == ("success", {"q": {"action": "decline"}})
     expect(task_tab(page, live, run, "call").locator("header .badge")).to_contain_text("declined")
+    expect(page.frame_locator("iframe").locator("dt:text-is('Declined') + dd")).to_have_text("1")
 
 
 def test_answer_that_does_not_fit_is_asked_for_again(sign_in, live, ask):
