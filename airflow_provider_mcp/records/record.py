@@ -169,7 +169,7 @@ class CallRecord:
     def _error(self, error: BaseException) -> dict[str, Any]:
         message = str(error) if isinstance(error, MCPError) else self._masked(str(error), MAX_MESSAGE)
         # Airflow's own words, if the time ran out between two calls.
-        is_bare = isinstance(error, AirflowTaskTimeout) and "PID" in message
+        is_bare = isinstance(error, AirflowTaskTimeout) and ", PID: " in message
         return {
             "type": type(error).__name__,
             "message": "The task ran past its execution_timeout." if is_bare else message,

@@ -191,7 +191,8 @@ class Entries(Struct):
     def read(self, lines: Iterable[Line], *, outlasts_success: bool) -> None:
         for try_number, series, (kind, *rest) in lines:
             if kind == "call":
-                key, outcome, fields = _current(rest[0]), rest[1], dict(rest[2])
+                key, outcome = _current(rest[0]), rest[1]
+                fields: dict[str, Any] = {"try_number": try_number, "series": series} | rest[2]
                 if kept := fields.get("answer"):
                     fields["answer"] = Answer(self.tools[kept[0]], *kept[1:])
                 if "handle" in fields:
@@ -204,9 +205,7 @@ class Entries(Struct):
                 elif key in self.by_try.get(try_number, ()):
                     self.by_try[try_number][key] = Outcome(outcome)
                 self._remember(key, try_number)
-                self.by_key[key] = Entry(
-                    Outcome(outcome), **{"try_number": try_number, "series": series} | fields
-                )
+                self.by_key[key] = Entry(Outcome(outcome), **fields)
             elif kind == "tool":
                 self.tools[rest[0]["name"]] = ListedTool(Tool.from_wire(rest[0]))
             elif kind == "input":

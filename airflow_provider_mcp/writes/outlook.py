@@ -30,8 +30,12 @@ def verdict_on(entry: Entry, entries: Entries, series: int | None) -> Verdict:
 
 
 def fates_in(entries: Entries, series: int | None) -> Fates:
-    written = (entry for entry in entries.by_key.values() if entry.may_have_written)
-    return Counter((verdict_on(entry, entries, series), entry.outcome) for entry in written)
+    fates: Fates = Counter()
+    for key, entry in entries.by_key.items():
+        # One that was turned away after a clear has run before it all the same.
+        if last := entry if entry.may_have_written else entries.ran.get(key):
+            fates[verdict_on(entry, entries, series), last.outcome] += 1
+    return fates
 
 
 def fates_of(

@@ -2,6 +2,8 @@
 
 import threading
 from collections import Counter
+from contextlib import ExitStack
+from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
@@ -11,6 +13,7 @@ from tests.peers.screens import photograph, task_tab
 from tests.servers.faults import AFTER_RUNNING
 from tests.servers.scripted import ScriptedServer, structured, text
 
+LOST = AFTER_RUNNING["dropped socket"]
 REFUSAL = text("no such thing") | {"isError": True}
 
 
@@ -18,10 +21,26 @@ def figure(tab, name):
     return tab.locator(f"dt:text-is('{name}') + dd").first
 
 
-def test_each_unknown_write_is_settled_with_a_click(sign_in, live, server):
+@pytest.fixture
+def alone(browser, live):
+    """Open the tab without Airflow's own page around it, which takes seconds to load."""
+
+    def tab_of(run, task, user="admin"):
+        headers = {"authorization": f"Bearer {live.airflow.token(user)}"}
+        page = stack.enter_context(browser.new_context(extra_http_headers=headers)).new_page()
+        page.set_default_timeout(60_000)
+        names = {"dag_id": run.dag_id, "run_id": run.run_id, "task_id": task}
+        page.goto(f"{live.url}/mcp-provider/ui/?{urlencode(names)}")
+        return page
+
+    with ExitStack() as stack:
+        yield tab_of
+
+
+def test_each_unknown_write_is_settled_with_a_click(sign_in, alone, live, server):
     def lose_reply(request):
         is_lost = request.method == "tools/call" and request.params["arguments"]["name"] != "ann"
-        return is_lost and not AFTER_RUNNING["dropped socket"](request)
+        return is_lost and not LOST(request)
 
     def row(name):
         return (
@@ -31,13 +50,12 @@ def test_each_unknown_write_is_settled_with_a_click(sign_in, live, server):
     server.add_tool("charge", lambda arguments: text(arguments["name"]))
     server.gate = lose_reply
     run = live.trigger("tab_settled", conn=live.add_connection("tab_settled", server.url))
-    viewer, page = sign_in("viewer"), sign_in()
     assert run.wait() == "failed"
-    tab = task_tab(viewer, live, run, "charge")
+    tab = alone(run, "charge", "viewer")
     expect(row("bob")).to_contain_text("Not settled")
     expect(tab.get_by_role("button", name="It ran")).to_have_count(0)
-    viewer.close()
 
+    page = sign_in()
     tab = task_tab(page, live, run, "charge")
     alert = tab.get_by_role("alert").first
     expect(alert).to_contain_text("sends the unknown writes (2) again")
@@ -64,7 +82,7 @@ def test_each_unknown_write_is_settled_with_a_click(sign_in, live, server):
 
 
 @pytest.fixture(scope="module")
-def endings(live):
+def endings(live, tmp_path_factory):
     released = threading.Event()
 
     def pages(then):
@@ -78,7 +96,10 @@ def endings(live):
         server.add_tool("failed", pages(lambda: REFUSAL), **reads)
         for name in ("stopped", "killed"):
             server.add_tool(name, pages(lambda: released.wait() and REFUSAL), **reads)
-        run = live.trigger("tab_endings", conn=live.add_connection("tab_endings", server.url))
+        server.add_tool("synced")
+        server.gate = lambda request: request.params.get("name") == "synced" and not LOST(request)
+        conn, folder = live.add_connection("tab_endings", server.url), tmp_path_factory.mktemp("sync")
+        run = live.trigger("tab_endings", conn=conn, folder=str(folder))
         try:
             wait_for(
                 lambda: server.executions["stopped"] == server.executions["killed"] == 2, "second pages", 180
@@ -90,46 +111,57 @@ def endings(live):
             )
             run.kill("killed")
             run.set_state("stopped", "failed")
+            ended = {"written": "success", "many": "success", "retried": "up_for_retry"}
+            wait_for(
+                lambda: all(state == ended.get(name, "failed") for name, state in run.states().items()),
+                "the others to end",
+                180,
+            )
             yield run, server
         finally:
             released.set()
             live.api.patch(run.path, json={"state": "failed"})
 
 
-def test_tab_tells_each_ending(sign_in, live, endings):
-    (run, _), page = endings, sign_in()
-    tab = task_tab(page, live, run, "retried")
+def test_tab_tells_each_ending(alone, endings):
+    run, _ = endings
+    tab = alone(run, "retried")
     expect(tab.locator("header .badge")).to_contain_text("up for retry")
     expect(tab.get_by_text("The next try sends again the calls of try 1")).to_be_visible()
-    photograph(page, "up-for-retry")
+    photograph(tab, "up-for-retry")
 
-    tab = task_tab(page, live, run, "many")
+    tab = alone(run, "many")
     expect(tab.get_by_text("[ 200 items ]").first).to_be_visible()
     failures = tab.locator("section", has_text="Failed items")
     failures.get_by_role("button", name="Show more").click()
     expect(failures.locator("tbody tr").last).to_contain_text('{"n":199}')
 
-    tab = task_tab(page, live, run, "failed")
+    tab = alone(run, "synced")
+    unknown = tab.locator("section", has_text="Unknown writes").first
+    expect(unknown.locator("tbody tr")).to_contain_text(["ann@example.com"])
+    expect(unknown).to_contain_text("airflow-mcp state settle '/")
+    photograph(tab, "sync-unknown")
+
+    tab = alone(run, "failed")
     expect(tab.get_by_role("alert")).to_contain_text("Nothing was delivered")
     expect(tab.locator("tbody tr")).to_contain_text(["Try 1, page 2, request 1"])
-    photograph(page, "extract-failed")
+    photograph(tab, "extract-failed")
 
-    tab = task_tab(page, live, run, "killed")
+    tab = alone(run, "killed")
     expect(tab.get_by_role("alert")).to_contain_text("ended without a record")
     for name, value in {"Rows read": "2", "Pages": "1", "Asked from": "5"}.items():
         expect(figure(tab, name)).to_have_text(value)
-    photograph(page, "extract-killed")
+    photograph(tab, "extract-killed")
 
-    tab = task_tab(page, live, run, "stopped")
+    tab = alone(run, "stopped")
     expect(tab.get_by_role("alert")).to_contain_text("The task was stopped")
     expect(tab.get_by_role("alert")).not_to_contain_text("server is back")
-    photograph(page, "extract-stopped")
+    photograph(tab, "extract-stopped")
 
 
-def test_finished_write_is_told_after_a_mark_and_after_a_clear(sign_in, live, endings):
-    (run, server), page = endings, sign_in()
-    run.wait_for_task("written", "success")
-    tab = task_tab(page, live, run, "written")
+def test_finished_write_is_told_after_a_mark_and_after_a_clear(alone, live, endings):
+    run, server = endings
+    tab = alone(run, "written")
     run.set_state("written", "failed")
     expect(tab.get_by_role("alert")).to_contain_text("Clearing the task sends the finished write again.")
     server.gate = lambda request: not request.reply(429, retry_after=999)
@@ -140,4 +172,4 @@ def test_finished_write_is_told_after_a_mark_and_after_a_clear(sign_in, live, en
     expect(tab.get_by_role("alert")).to_contain_text("sends again what try 1 has written")
     expect(tab.get_by_text("Try 1 sent 1 call of written.")).to_be_visible()
     expect(tab.locator("tbody tr td:first-child")).to_have_text(["Try 1", "Try 2"])
-    photograph(page, "written-before")
+    photograph(tab, "written-before")

@@ -27,7 +27,8 @@ def tries_of(instance: Any, record: dict[str, Any] | None, entries: Entries) -> 
 
     def add_record(one: dict[str, Any]) -> None:
         times = {name: one[name] for name in ("started_at", "duration")}
-        add(one["try_number"], **times, sent=_sent_in(one), error=one["error"] and cause_in(one))
+        ending = {"status": one["status"], "error": one["error"] and cause_in(one)}
+        add(one["try_number"], **times, **ending, sent=_sent_in(one))
 
     past = [row for row in database.past_tries(instance, RECORD_KEY) if row.try_number and row.start_date]
     for row in past:

@@ -20,6 +20,7 @@ MAX_LISTED = 1000
 UNREADABLE = (
     "The task's ledger cannot be read, so nothing can be said of its writes. See 'airflow-mcp state'."
 )
+_OF_A_KILLED_SYNC = "'airflow-mcp state settle' with its state_path lists the writes that are unknown."
 _NEVER_BEGUN = ("upstream_failed", "removed")
 
 
@@ -54,14 +55,14 @@ class StoredWrites:
         """What the try that is due will do, or else the one that a clear would start."""
         subject = CLEARING if self._series is None else "The next try"
         if self._is_sync:
-            return GOES_ON
+            return GOES_ON if self._record else f"{GOES_ON} {_OF_A_KILLED_SYNC}"
         if any(map(is_by_hook, self._written)):
             if self._instance.state == "up_for_retry":
                 return f"{subject} fails if it calls a tool that an earlier one has written with."
             return FROM_THE_START + CHECK_FIRST * bool(self._counts()[Outcome.UNKNOWN])
         recorded = Counter({one: (self._record.get("writes") or {}).get(one.value, 0) for one in Outcome})
         fates = fates_in(self.entries, self._series)
-        if self._record.get("status") == "success" or not self._written:
+        if self._record.get("status") == "success" or not fates:
             # Those that the ledger has let go, at the task's success or by 'state forget'.
             fates += fates_of(self._gone(recorded), Rerun.CLEAR_OF_SUCCESS)
         if not fates:

@@ -4,7 +4,15 @@ from datetime import timedelta
 
 from airflow.sdk import DAG
 
-from airflow_provider_mcp import Incremental, MCPBatchOperator, MCPExtractOperator, MCPToolOperator, paging
+from airflow_provider_mcp import (
+    Incremental,
+    MCPBatchOperator,
+    MCPExtractOperator,
+    MCPSyncOperator,
+    MCPToolOperator,
+    paging,
+    sync,
+)
 
 OWN_SERVER = {"mcp_conn_id": "{{ dag_run.conf.conn }}", "tool": "{{ task.task_id }}"}
 PAGES = {"paging": paging.PageNumber("page"), "rows": "rows"}
@@ -18,6 +26,13 @@ with DAG("tab_endings", default_args=OWN_SERVER):
     MCPToolOperator(task_id="written")
     MCPToolOperator(task_id="retried", retries=1, retry_delay=timedelta(days=1))
     MCPBatchOperator(task_id="many", arguments=[{"n": n} for n in range(200)], max_failures=200)
+    MCPSyncOperator(
+        task_id="synced",
+        for_each=[{"email": "ann@example.com"}],
+        key="email",
+        create=sync.Call("synced"),
+        state_path="{{ dag_run.conf.folder }}",
+    )
     MCPExtractOperator(task_id="failed", **PAGES)
     MCPExtractOperator(task_id="stopped", **PAGES)
     MCPExtractOperator(task_id="killed", incremental=SINCE, **PAGES)

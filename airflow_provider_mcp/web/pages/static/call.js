@@ -169,26 +169,32 @@ const stepsPart = (steps) =>
     ),
   );
 
-function attemptsPart({ record, cause, tries = [] }) {
-  const row = (name, entry, status, outcome) => [name, badge(status), entry.started_at && moment(entry.started_at), duration(entry.duration), h("p", {}, outcome)];
-  const whole = (one) => {
-    if (one.error) return row(`Try ${one.try_number}`, one, "failed", one.error);
-    const status = one.state === "success" || one.state === "skipped" ? one.state : "failed";
-    return row(`Try ${one.try_number}`, one, status, status === "failed" ? "It was killed, stopped or marked as failed, or it failed apart from its calls." : `It ended as ${status}.`);
-  };
-  const page = record?.extract ? `, page ${record.extract.failed_page ?? 1}` : "";
-  const request = (attempt, index) => {
-    const hasFailed = record.error && !record.ended_by && index === record.attempts.length - 1 && (!record.extract || record.extract.failed_page);
-    // An extract that has read on keeps its first request, and each later one that failed.
-    const name = `Try ${record.try_number}${index && !record.extract?.failed_page ? "" : page}, request ${index + 1}`;
-    return row(name, attempt, attempt.error || hasFailed ? "failed" : "success", attempt.error ?? (hasFailed ? "The server answered; see the error above." : "The server answered."));
-  };
-  const rows = tries.flatMap((one) => {
-    if (one.try_number !== record?.try_number) return [whole(one)];
-    const requests = record.attempts.map(request);
-    const isTold = requests.length > 0 && !record.ended_by && (!record.extract || record.extract.failed_page);
-    return record.error && !isTold ? [...requests, whole({ ...one, error: cause })] : requests.length || tries.length === 1 || record.status === "waiting" ? requests : [whole({ ...one, state: "success" })];
+const attemptRow = (name, { started_at, duration: seconds }, status, outcome) => [name, badge(status), started_at && moment(started_at), duration(seconds), h("p", {}, outcome)];
+
+function tryRow(one) {
+  const row = (status, outcome) => attemptRow(`Try ${one.try_number}`, one, status, outcome);
+  if (one.error) return row("failed", one.error);
+  if (one.status === "success") return row("success", one.state === "failed" ? "Its calls ended. Then it failed, or was marked so." : "Its calls ended.");
+  if (one.state === "success" || one.state === "skipped") return row(one.state, `Airflow has it as ${one.state}.`);
+  return row("failed", "It was killed, stopped or marked as failed, or it failed apart from its calls.");
+}
+
+/** The try that the record is of. One row says how it failed, unless its last request does. */
+function requestRows({ attempts, error, ended_by, extract, status }, one, isOnlyTry) {
+  const isByLast = error && attempts.length > 0 && !ended_by && (!extract || extract.failed_page);
+  const rows = attempts.map((attempt, index) => {
+    // An extract has the requests for the page that failed, or else its first and those that were repeated.
+    const page = extract && (extract.failed_page ?? (index === 0 && 1));
+    const name = `Try ${one.try_number}${page ? `, page ${page}` : ""}, request ${index + 1}`;
+    const fault = attempt.error ?? (isByLast && index === attempts.length - 1 && "The server answered; see the error above.");
+    return attemptRow(name, attempt, fault ? "failed" : "success", fault || "The server answered.");
   });
+  const needsRow = error ? !isByLast : !rows.length && !isOnlyTry && status !== "waiting";
+  return needsRow ? [...rows, tryRow(one)] : rows;
+}
+
+function attemptsPart({ record, tries = [] }) {
+  const rows = tries.flatMap((one) => (one.try_number === record?.try_number ? requestRows(record, one, tries.length === 1) : [tryRow(one)]));
   return rows.length > 0 && section("Attempts", table(["Attempt", "Status", "Started", "Duration", "Outcome"], rows));
 }
 

@@ -43,6 +43,7 @@ function controls(write, query, refresh) {
 
 export function unknownPart({ ledger, obstacle }, query, refresh) {
   const said = refusal && failure(refusal);
+  refusal = null;
   if (!ledger?.unknown.length) return said;
   const maySettle = !obstacle && ledger.unknown.some((write) => write.can_settle);
   const row = (write) => [
