@@ -69,6 +69,7 @@ def test_decline_needs_no_field(sign_in, live, ask):
     page.get_by_role("button", name="Decline").click()
     assert (run.wait(), run.value("call")) == ("success", {"q": {"action": "decline"}})
     expect(task_tab(page, live, run, "call").locator("header .badge")).to_contain_text("declined")
+    expect(page.frame_locator("iframe").locator("dt:text-is('Declined') + dd")).to_have_text("1")
     page.goto(f"{live.url}/plugin/mcp")
     (health := page.frame_locator("iframe")).get_by_label("Status").select_option(label="Declined")
     recent = health.locator("section", has_text="Recent calls")
