@@ -14,5 +14,6 @@ export function fitted(box) {
   // An observer must not resize what it observes before the frame is drawn.
   const observer = new ResizeObserver(() => requestAnimationFrame(fit));
   [box, table].forEach((node) => observer.observe(node));
+  requestAnimationFrame(fit); // So the first frame is right, and no button jumps.
   return box;
 }
