@@ -26,7 +26,7 @@ from airflow_provider_mcp.hooks.pages import as_object
 from airflow_provider_mcp.hooks.running import fail_if_replaced, is_replaced
 from airflow_provider_mcp.operators.many import (
     ALL_FAILED,
-    LISTED_FAILURES,
+    MAX_LISTED_FAILURES,
     RECORDED_FAILURES,
     MCPManyCallsOperator,
     listed,
@@ -361,7 +361,7 @@ class MCPBatchOperator(MCPManyCallsOperator):
                 item.row if item.arguments is None else item.arguments,
                 record.secrets,
             )
-            for index, item, one in islice(batch.failures(), LISTED_FAILURES)
+            for index, item, one in islice(batch.failures(), MAX_LISTED_FAILURES)
         ]
         record.durations = batch.lanes.durations
         record.errors = [one for one in failures if one["index"] not in batch.inherited]

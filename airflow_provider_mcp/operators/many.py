@@ -25,7 +25,7 @@ MAX_CONCURRENCY = 1000
 # So many rows that all fail have one cause, which is none of theirs.
 ALL_FAILED = 20
 # The record has the first of those that the XCom of failures lists.
-RECORDED_FAILURES, LISTED_FAILURES = 50, 1000
+RECORDED_FAILURES, MAX_LISTED_FAILURES = 50, 1000
 
 
 def listed(index: int | None, kind: str, message: str, arguments: Any, secrets: Secrets) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from airflow_provider_mcp.hooks.lookup import Lookup
 from airflow_provider_mcp.hooks.running import is_replaced
 from airflow_provider_mcp.operators.many import (
     ALL_FAILED,
-    LISTED_FAILURES,
+    MAX_LISTED_FAILURES,
     RECORDED_FAILURES,
     MCPManyCallsOperator,
     listed,
@@ -330,7 +330,7 @@ class MCPSyncOperator(MCPManyCallsOperator):
         counts["unchanged"] += unchanged
         failures = [
             listed(one["index"], one["type"], one["message"], one["row"], record.secrets)
-            for one in islice(report.rejects_of(changes), LISTED_FAILURES)
+            for one in islice(report.rejects_of(changes), MAX_LISTED_FAILURES)
         ]
         record.errors = failures[:1] * len(changes.rejected)
         record.details["sync"] = counts | {

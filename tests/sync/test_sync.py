@@ -284,6 +284,21 @@ class TestUnknownWrites:
         nights.run(rows := [ANN | {"name": "x"}, BOB, CY])
         assert contacts.rows == rows
 
+    @pytest.mark.parametrize("ran", [True, False])
+    def test_person_settles_a_lost_delete(self, run_dag, nights, contacts, server, cli, ran):
+        nights.run(ABC)
+        lose(server, "delete", ran=ran, times=10)
+        with pytest.raises(MCPOutcomeUnknownError):
+            nights.run([BOB, CY], max_deletes=1)
+        lose(server, "delete", times=0)
+        assert (
+            cli("state", "settle", nights.folder, "--key", ANN["email"], "--ran" if ran else "--send-again")[
+                0
+            ]
+            == 0
+        )
+        assert (nights.run(ABC)["created"], len(contacts.rows)) == (ran, 3)
+
     @pytest.mark.parametrize(
         ("words", "said"),
         [(["--send-again"], "--key goes with"), (["--key", "x", "--send-again"], "no key 'x'")],
