@@ -30,7 +30,7 @@ with DAG("tab_endings", default_args=OWN_SERVER):
         task_id="synced",
         for_each=[{"email": "ann@example.com"}],
         key="email",
-        create=sync.Call("synced"),
+        create=sync.Call("synced", "@"),
         state_path="{{ dag_run.conf.folder }}",
     )
     MCPExtractOperator(task_id="failed", **PAGES)
