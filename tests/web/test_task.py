@@ -1,6 +1,8 @@
 """What the task's tab is told, against what a clear then does at the server."""
 
 import json
+import os
+import signal
 from datetime import timedelta
 
 import httpx
@@ -180,8 +182,9 @@ def test_every_failed_item_is_listed_with_its_short_arguments(tab_of):
 
 
 def test_timeout_names_the_tool_and_no_process(tab_of, server):
-    server.script("tools/call", lambda request: request.hang())
-    tab = tab_of(tool="read", execution_timeout=timedelta(seconds=2))
+    # The signal is Airflow's own for a time that is up.
+    server.script("tools/call", lambda request: (os.kill(os.getpid(), signal.SIGALRM), request.hang()))
+    tab = tab_of(tool="read", execution_timeout=timedelta(hours=1))
     assert (tab["record"]["ended_by"], "PID" in tab["cause"]) == ("timeout", False)
     assert "ran past its execution_timeout" in tab["cause"]
 
