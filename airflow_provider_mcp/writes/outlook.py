@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from airflow_provider_mcp.client.call import Outcome
-from airflow_provider_mcp.writes.entries import Entries, Entry
 from airflow_provider_mcp.writes.rules import Noted, Rerun, Tally, Verdict, decide
+
+if TYPE_CHECKING:  # It loads Airflow, which a command with a URL does without.
+    from airflow_provider_mcp.writes.entries import Entries, Entry
 
 # How many writes have each verdict and outcome.
 Fates = Counter[tuple[Verdict, Outcome]]
