@@ -112,8 +112,42 @@ def test_our_command_signs_in_and_the_page_revokes_it(page, live):
     expect(row).to_be_visible()
     photograph(page, "sign-ins")
     row.get_by_role("button", name="Revoke").click()
-    expect(row).to_have_count(0)
+    expect(row.get_by_role("button")).to_have_text("Revoked")
     assert "airflow-mcp login" in live.shell(f"! airflow-mcp tools {conn} 2>&1")
+
+
+def test_double_clicks_make_one_sign_in_and_revoke_one_and_the_list_follows(sign_in, live, callback):
+    page, theirs = sign_in(), SignIn(live.airflow, "viewer", client_name="Twice theirs")
+    theirs.tokens()
+    mine = SignIn(live.airflow, client_name="Twice mine", redirect_uris=[callback])
+    page.goto(mine.authorize(redirect_uri=callback).headers["location"])
+    # The first click reaches Airflow, and its reply is still on the way when the second comes.
+    arrived = []
+    page.route(
+        "**/oauth/consent",
+        lambda route: arrived.append(route.fetch(max_redirects=0)) or route.fulfill(status=204),
+        times=1,
+    )
+    with page.expect_response("**/oauth/consent"):
+        page.get_by_role("button", name="Allow").click(no_wait_after=True)
+    page.get_by_role("button", name="Allow").click()
+    page.wait_for_url("**/callback?*")
+    assert "code=" in arrived[0].headers["location"]
+    mine.exchange(dict(parse_qsl(urlsplit(page.url).query))["code"], redirect_uri=callback).raise_for_status()
+
+    page.goto(f"{live.url}/plugin/mcp#view=sign-ins")
+    rows = page.frame_locator("iframe").get_by_role("row").filter(has_text="Twice")
+    expect(rows).to_contain_text(["Twice mine", "Twice theirs"])
+    first = rows.first.get_by_role("button")
+    box = first.bounding_box()
+    first.click()
+    expect(first).to_have_text("Revoked")
+    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    SignIn(live.airflow, client_name="Twice later").tokens()
+    expect(rows.get_by_role("button")).to_have_text(["Revoked", "Revoke", "Revoke"])
+    (kept,) = (grant for grant in theirs.listed() if grant["client"] == "Twice theirs")
+    theirs.end(kept)
+    expect(rows.get_by_role("button")).to_have_text(["Revoked", "Ended", "Revoke"])
 
 
 def test_conformance_suites_scenarios_for_an_authorization_server(page, live, tmp_path):

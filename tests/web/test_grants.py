@@ -24,6 +24,7 @@ from airflow_provider_mcp.web.sign_in.addresses import may_get_codes
 from airflow_provider_mcp.web.sign_in.discovery import DiscoveryMiddleware
 from airflow_provider_mcp.web.sign_in.provider import Provider, airflow_token_for
 from airflow_provider_mcp.web.sign_in.seals import seal, unseal
+from tests.live.signing_in import SignIn, query_of
 
 
 @pytest.fixture(autouse=True)
@@ -163,3 +164,21 @@ def test_it_does_not_start_without_a_safe_address(monkeypatch, base_url):
     monkeypatch.setenv("AIRFLOW__API__BASE_URL", base_url)
     with pytest.raises(MCPConfigError, match="with https or on loopback"):
         routes.create_app()
+
+
+def test_consent_makes_one_grant_and_never_revives_it(api_server):
+    client = SignIn(api_server, client_name="Clicked twice")
+    page = client.page()
+
+    def listed():
+        return [grant for grant in client.listed() if grant["client"] == "Clicked twice"]
+
+    with ThreadPoolExecutor(4) as pool:
+        codes = [query_of(reply)["code"] for reply in pool.map(client.answer, [page] * 4)]
+    (grant,) = listed()
+    tokens = client.exchange(codes[-1]).raise_for_status().json()
+    assert "already allowed" in client.answer(page).text
+    assert client.call(tokens["access_token"]).status_code == 200
+    client.end(grant)
+    assert "already allowed" in client.answer(page).text
+    assert (listed(), client.call(tokens["access_token"]).status_code) == ([], 401)

@@ -10,9 +10,12 @@ from __future__ import annotations
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 
 from airflow.configuration import conf
+from sqlalchemy.exc import IntegrityError
 
 from airflow_provider_mcp.compat import auth, database
 from airflow_provider_mcp.formats import Format
@@ -20,6 +23,7 @@ from airflow_provider_mcp.provider_info import CONFIG_SECTION
 from airflow_provider_mcp.state import client_sign_ins
 from airflow_provider_mcp.web.sign_in.seals import CODE_SECONDS, seal, unseal
 
+_SIGNED_IN = "mcp_signed_in"
 _MAX_PER_USER = 50
 _GRACE_SECONDS = 30
 _DAYS, _DAYS_UNCHECKED = 30, 1
@@ -54,13 +58,20 @@ def max_age() -> int:
 
 
 def add(grant: Grant) -> None:
-    """It also clears away the grants that are too old, and the user's oldest beyond the limit."""
-    own = [other for other in _stored() if other.user_id == grant.user_id and other.ends_at > time.time()]
+    """
+    Store it, unless its id has been used: the tokens of a grant that has ended must not come back to life.
+
+    It also clears away the grants that are too old, and the user's oldest beyond the limit.
+    """
+    if database.find_event(_SIGNED_IN, _extra(grant), datetime.now(UTC) - timedelta(days=1)):
+        return
+    own = [other for other in current() if other.user_id == grant.user_id and other.id != grant.id]
     for other in own[_MAX_PER_USER - 1 :]:
         end(other, "too many")
     client_sign_ins.delete([other.id for other in _stored() if other.ends_at <= time.time()])
-    client_sign_ins.add(grant.id, _sealed(grant), grant.user_name)
-    _audit("mcp_signed_in", grant, grant.user_name)
+    with suppress(IntegrityError):  # A request at the same moment has stored it.
+        client_sign_ins.add(grant.id, _sealed(grant), grant.user_name)
+        _audit(_SIGNED_IN, grant, grant.user_name)
 
 
 def find(grant_id: str) -> Grant | None:
@@ -117,5 +128,8 @@ def _opened(grant_id: str, stored: str) -> Grant | None:
 
 
 def _audit(event: str, grant: Grant, owner: str, **more: str) -> None:
-    extra = {"grant": grant.id, "user": grant.user_name, "client": grant.client_name, **more}
-    database.add_event(event, None, None, owner=owner, extra=json.dumps(extra))
+    database.add_event(event, None, None, owner=owner, extra=_extra(grant, **more))
+
+
+def _extra(grant: Grant, **more: str) -> str:
+    return json.dumps({"grant": grant.id, "user": grant.user_name, "client": grant.client_name, **more})

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-import uuid
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlencode, urlsplit
@@ -46,6 +45,7 @@ _HEADERS = {
 _MAX_BODY = 16_384
 _PAGE = jinja2.Template(Path(__file__).with_name("consent.html").read_text(), autoescape=True)
 _START_AGAIN = "This request is too old, or is not yours. Start again from your client."
+_USED = "You have already allowed this request. If your client is not signed in, start again from there."
 
 
 def create_app() -> FastAPI:
@@ -140,14 +140,17 @@ async def _answer(
         return _page(400, problem=_START_AGAIN)
     reply = {"error": "access_denied"}
     if choice == "allow":
-        reply = {"code": await asyncio.to_thread(_grant, visitor, asked)}
+        if (code := await asyncio.to_thread(_grant, visitor, asked, consent)) is None:
+            return _page(400, problem=_USED)
+        reply = {"code": code}
     uri = construct_redirect_uri(asked["redirect_uri"], **reply, state=asked["state"], iss=public_url(ISSUER))
     return RedirectResponse(uri, 303, _HEADERS)
 
 
-def _grant(visitor: Visitor, asked: dict[str, Any]) -> str:
+def _grant(visitor: Visitor, asked: dict[str, Any], consent: str) -> str | None:
     grant = grants.Grant(
-        id=uuid.uuid4().hex,
+        # One page makes one grant, however often Allow is clicked.
+        id=digest(f"grant {consent}")[:16].hex(),
         user_id=visitor.id,
         user_name=visitor.name,
         airflow_token=token_for(visitor.user, grants.max_age()),
@@ -157,6 +160,9 @@ def _grant(visitor: Visitor, asked: dict[str, Any]) -> str:
         renewed_at=time.time(),
     )
     grants.add(grant)
+    # A second code for a grant that is in use would end it.
+    if (stored := grants.find(grant.id)) is None or stored.generation:
+        return None
     bound = {name: value for name, value in asked.items() if name not in ("name", "state", "described_at")}
     return seal("code", grant=grant.id, generation=0, **bound)
 
