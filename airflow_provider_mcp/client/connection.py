@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from msgspec.structs import replace
 
 from airflow_provider_mcp.client.auth.options import read_oauth
-from airflow_provider_mcp.client.extras import Extras, read_entry
+from airflow_provider_mcp.client.extras import STARS, Extras, read_entry
 from airflow_provider_mcp.client.policy import POLICIES, read_policy
 from airflow_provider_mcp.client.settings import DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, Settings
 from airflow_provider_mcp.client.wire import HANDSHAKE_VERSIONS, STATELESS_VERSIONS
@@ -109,7 +109,13 @@ def _with_command(settings: Settings, extras: Extras) -> Settings:
 
 def _with_hidden(extras: Extras, name: str) -> dict[str, str]:
     """The form stores its entries under a name whose values Airflow's UI and API hide."""
-    return extras.mapping(name) | extras.mapping(f"secret_{name}")
+    hidden = extras.mapping(f"secret_{name}")
+    if lost := [key for key, value in hidden.items() if value == STARS]:
+        raise MCPConfigError(
+            f"{lost[0]!r} in the extra 'secret_{name}' is {STARS}, which Airflow shows in place of a secret. "
+            f"Edit the connection and type the value again. If the stars are meant, put them in {name!r}."
+        )
+    return extras.mapping(name) | hidden
 
 
 def named_arguments(args: tuple[str, ...]) -> Iterator[tuple[str, str]]:

@@ -20,6 +20,19 @@ _URLS = ("url", "serverurl", "httpurl")
 _TYPES = {"stdio": "stdio", "local": "stdio", "sse": "sse"}
 _SWITCHES |= {"false": False, "no": False, "off": False, "0": False}
 
+# What Airflow's UI and API show in place of a secret.
+STARS = "***"
+
+
+class Number(float):
+    """It keeps its spelling, since ``1.10`` is not ``1.1`` to a program that gets it as text."""
+
+    def __init__(self, spelling: str) -> None:
+        self._spelling = spelling
+
+    def __str__(self) -> str:
+        return str(self._spelling)
+
 
 class Extras:
     """Typed access to the extras. No error shows a value, since any of them may be a secret."""
@@ -67,7 +80,8 @@ class Extras:
         value = self.raw(name)
         if isinstance(value, str):
             try:
-                value = json.loads(value) if value.lstrip().startswith("[") else shlex.split(value)
+                is_json = value.lstrip().startswith("[")
+                value = json.loads(value, parse_float=Number) if is_json else shlex.split(value)
             except ValueError as error:
                 raise self._fault(name, f"is neither a JSON list nor words: {error}") from None
         items = value if isinstance(value, list) else [] if value is None else [value]
@@ -80,7 +94,7 @@ class Extras:
     def _scalar(self, name: str, value: Any) -> str:
         if isinstance(value, (dict, list)) or value is None:
             raise self._fault(name, "may hold only text, numbers and booleans")
-        return value if isinstance(value, str) else json.dumps(value)
+        return str(value) if isinstance(value, str | Number) else json.dumps(value)
 
     def _fault(self, name: str, cause: str) -> MCPConfigError:
         return MCPConfigError(f"the {self._label} {name!r} {cause}.")
@@ -93,7 +107,7 @@ def _plain(name: str) -> str:
 def _object(value: Any, what: str) -> dict[str, Any]:
     if isinstance(value, str):
         try:
-            value = json.loads(value.strip() or "{}")
+            value = json.loads(value.strip() or "{}", parse_float=Number)
         except ValueError as error:
             raise MCPConfigError(f"{what} is not valid JSON: {error}.") from None
     if not isinstance(value, dict):

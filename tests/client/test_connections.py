@@ -28,6 +28,12 @@ def test_url_is_read_whole_or_in_parts(fields, url):
     assert read_settings(ConnectionFields(conn_id="c", **fields)).url == url
 
 
+def test_numbers_reach_a_program_as_they_were_spelt():
+    extra = '{"command": "x", "args": "[1e3]", "env": {"V": 1.10}, "secret_env": "{\\"W\\": 2.50}"}'
+    settings = read_settings(ConnectionFields(conn_id="c", extra=extra))
+    assert (settings.args, settings.env) == (("1e3",), {"V": "1.10", "W": "2.50"})
+
+
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
@@ -35,6 +41,7 @@ def test_url_is_read_whole_or_in_parts(fields, url):
         ({"host": "ftp://example.com"}, "must be an http"),
         ({"host": "http://example.com:0/mcp"}, "Check the port"),
         ({"host": "h", "extra": "{'a': 1}"}, "not valid JSON"),
+        ({"host": "h", "extra": '{"secret_headers": {"X-New": "***"}}'}, "'X-New' .* type the value again"),
         ({"host": "h", "extra": '{"timeout": "soon"}'}, "'timeout' must be a number"),
         ({"host": "h", "extra": '{"transport": "stido"}'}, "Did you mean 'stdio'"),
         ({"host": "h", "extra": json.dumps({"headers": {"A": "1\r\nB: 2"}})}, "holds a line break"),
