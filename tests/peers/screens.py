@@ -15,6 +15,12 @@ def photograph(page, name):
         page.screenshot(path=f"{folder}/{name}.png")
 
 
+def retype(field, keys):
+    field.press("ControlOrMeta+a")
+    field.press("Delete")
+    field.press_sequentially(keys)
+
+
 def task_tab(page, live, run, task):
     page.goto(f"{live.url}/dags/{run.dag_id}/runs/{quote(run.run_id)}/tasks/{task}")
     page.locator(TAB).first.click()

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from demo.processes import wait_for
-from tests.peers.screens import photograph
+from tests.peers.screens import photograph, retype
 
 
 def console(page, live, name):
@@ -36,14 +36,14 @@ def test_geojson_is_uploaded_drawn_and_run(sign_in, live):
         {"name": "p.geojson", "mimeType": "text/plain", "buffer": upload}
     )
     expect(frame.locator(".map circle")).to_have_count(3)
-    frame.get_by_label("limit").fill("")
+    retype(frame.get_by_label("limit"), "50")
     frame.get_by_label("limit").press("Enter")
     expect(frame.locator(".total")).to_contain_text("2 rows in")
     expect(frame.locator(".steps strong")).to_contain_text(["Started", "Submitted", "Fetching", "Result"])
     photograph(page, "console")
     frame.get_by_role("button", name="Copy result").click()
     assert json.loads(page.evaluate("navigator.clipboard.readText()"))["features"] == points[:2]
-    assert live.runs_of("points_in_area")[-1]["conf"]["limit"] == 100
+    assert live.runs_of("points_in_area")[-1]["conf"]["limit"] == 50
     frame.get_by_role("button", name="Reset").click()
     expect(frame.get_by_label("limit")).to_have_value("100")
 
@@ -88,6 +88,8 @@ def test_double_click_starts_one_run_that_outlives_a_cut_and_a_reload(sign_in, l
     page.reload()
     expect(frame.get_by_label("Published DAG").locator("option:checked")).to_have_text("echo_sync")
     expect(frame.locator(".json").first).to_contain_text("once")
+    expect(frame.get_by_label("text")).to_have_value("once")
+    expect(frame.get_by_label("seconds")).to_have_value("12")
     assert [run["state"] for run in live.runs_of("echo_sync")[before:]] == ["success"]
 
 
@@ -114,6 +116,41 @@ def test_reused_run_says_so(sign_in, live):
     expect(frame.locator(".total")).to_be_visible()
     frame.get_by_role("button", name="Run", exact=True).click()
     expect(frame.locator(".steps")).to_contain_text("Reused run")
+
+
+def test_cancel_stops_a_run_that_only_oneself_has_reused(sign_in, live):
+    page = sign_in()
+    frame = console(page, live, "echo_reused")
+    press_run(frame, "mine twice", "100")
+    expect(frame.locator(".steps")).to_contain_text("Started run")
+    frame = console(page.context.new_page(), live, "echo_reused")
+    press_run(frame, "mine twice", "100")
+    expect(frame.locator(".steps")).to_contain_text("Reused run")
+    wait_for(lambda: live.runs_of("echo_reused")[-1]["state"] == "running", "the run to start")
+    frame.get_by_role("button", name="Cancel", exact=True).click()
+    expect(frame.locator(".history .badge")).to_have_text("⊘ told to stop")
+    wait_for(lambda: live.runs_of("echo_reused")[-1]["state"] == "failed", "the run to stop")
+
+
+def test_emptied_field_gets_no_default_and_a_time_must_be_one(sign_in, live):
+    live.wait_for_dag("reminder")
+    frame = console(sign_in(), live, "reminder")
+    run, count = frame.get_by_role("button", name="Run", exact=True), frame.get_by_label("count")
+    for name in ("note", "limit", "count"):
+        retype(frame.get_by_label(name), "")
+    frame.get_by_label("when").press_sequentially("tomorrow")
+    run.click()
+    expect(count).to_be_focused()
+    assert "cannot be empty" in count.evaluate("input => input.validationMessage")
+    count.press_sequentially("3")
+    run.click()
+    expect(frame.get_by_role("alert")).to_contain_text("'when' must be a date and time")
+    assert live.runs_of("reminder") == []
+    retype(frame.get_by_label("when"), "2026-01-31T09:30:00Z")
+    run.click()
+    expect(frame.locator(".steps")).to_contain_text("Submitted")
+    sent = {"when": "2026-01-31T09:30:00Z", "note": "", "limit": None, "count": 3}
+    assert [started["conf"] for started in live.runs_of("reminder")] == [sent]
 
 
 def test_failure_links_to_its_task(sign_in, live):

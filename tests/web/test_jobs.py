@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import json
 import re
 import uuid
 from datetime import UTC, date, datetime, timedelta
@@ -174,3 +175,26 @@ def test_entry_of_the_list_is_one_that_strict_clients_take():
         dag.conf_of({listed: [1], "the ids": [2], "odd": 1})
     for name in (listed, "the ids"):
         assert dag.conf_of({name: [1], "odd": 1}) == {"the ids": [1], "nested": {}, "odd": 1}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ({"at": "tomorrow"}, "'at' must be a date and time"),
+        ({"days": ["2026-01-31", "2026-02-31"]}, r"'days\[1\]' must be a date"),
+    ],
+)
+def test_time_that_is_none_starts_no_run(arguments, problem):
+    days = Param([], type="array", items={"type": "string", "format": "date"})
+    _, dag = publish(params={"at": Param(None, type=["string", "null"], format="date-time"), "days": days})
+    with pytest.raises(MCPArgumentError, match=problem):
+        dag.conf_of(arguments)
+    assert dag.conf_of({"at": "2026-01-31 09:30"})["at"] == "2026-01-31 09:30"
+
+
+def test_caller_who_has_withdrawn_can_come_back():
+    dag_id = uuid.uuid4().hex
+    for what, ticket in [(jobs.CALLED, "a"), (jobs.CALLED, "b"), (jobs.CANCELLED, "a"), (jobs.CALLED, "a")]:
+        database.add_event(what, dag_id, "run", owner="ada", extra=json.dumps({"ticket": ticket}))
+    database.add_event(jobs.CANCELLED, dag_id, "run", owner="bo", extra=json.dumps({"ticket": "b"}))
+    assert jobs.callers_of(dag_id, "run") == jobs.Callers({"a", "b"}, {"b"}, have_stopped_it=False)

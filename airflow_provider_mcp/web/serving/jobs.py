@@ -110,7 +110,10 @@ async def cancel(visitor: Visitor, claim: RunClaim) -> None:
 def callers_of(dag_id: str, run_id: str) -> Callers:
     callers = Callers()
     for event, extra in database.events_of(dag_id, run_id, (CALLED, CANCELLED)):
-        (callers.called if event == CALLED else callers.cancelled).add(json.loads(extra)["ticket"])
+        ticket = json.loads(extra)["ticket"]
+        (callers.called if event == CALLED else callers.cancelled).add(ticket)
+        if event == CALLED:  # Whoever has withdrawn may come back.
+            callers.cancelled.discard(ticket)
         callers.have_stopped_it |= event == CANCELLED and callers.called <= callers.cancelled
     return callers
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date, datetime, time
 from functools import cached_property
 from typing import Any
 
 from airflow_provider_mcp.authoring.publishing import SETTINGS_KEY, PublishedSettings, schema_flaw
+from airflow_provider_mcp.client.wire import as_object
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutputError
 from airflow_provider_mcp.results.storable import make_storable
@@ -23,6 +26,11 @@ _FORM_KEYWORDS = ("section", "values_display", "description_md")
 _REQUIRED: Any = object()
 _SAFE_TOOL = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _SAFE_ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_TIMES: dict[str, tuple[Callable[[str], object], str]] = {
+    "date-time": (datetime.fromisoformat, "a date and time, such as 2026-01-31T09:30:00Z"),
+    "date": (date.fromisoformat, "a date, such as 2026-01-31"),
+    "time": (time.fromisoformat, "a time, such as 09:30:00"),
+}
 _DATA = ("default", "enum", "const", "examples")
 _SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 
@@ -94,6 +102,8 @@ class PublishedDag:
             if self.properties.get(name, {}).get("contentMediaType") == MEDIA_TYPE and value is not None
         }
         conf = self.defaults | self._preparer.prepare(arguments | dict.fromkeys(shapes, "{}")) | shapes
+        for name in arguments.keys() & conf.keys():
+            _check_times(name, conf[name], self.properties.get(name))
         storable, changes = make_storable(conf)
         if changes:
             raise MCPArgumentError(f"Airflow cannot store the arguments as they are: {changes[0]}")
@@ -121,6 +131,24 @@ class PublishedDag:
     @cached_property
     def _checker(self) -> SchemaChecker:
         return SchemaChecker(self.output_schema, label=f"output_schema of DAG {self.dag_id!r}")
+
+
+def _check_times(name: str, value: Any, schema: Any) -> None:
+    """Airflow checks a Param's ``date-time`` only if a package is installed that it does not require."""
+    if not isinstance(schema, dict):
+        return
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            _check_times(f"{name}[{index}]", item, schema.get("items"))
+    elif isinstance(value, dict):
+        for key, member in value.items():
+            _check_times(f"{name}.{key}", member, as_object(schema.get("properties")).get(key))
+    elif isinstance(value, str) and value != schema.get("default") and str(schema.get("format")) in _TIMES:
+        read, kind = _TIMES[schema["format"]]
+        try:
+            read(value.upper())
+        except ValueError:
+            raise MCPArgumentError(f"argument {name!r} must be {kind}, got {value[:80]!r}.") from None
 
 
 def _property_of(given: dict[str, Any], default: Any, description: str | None) -> tuple[dict[str, Any], Any]:

@@ -72,6 +72,8 @@ class _AnyResult(types.Result):
 
 def ticket_of(visitor: Visitor, request_id: object) -> str:
     """In a session the ticket follows from the request's id, so that any replica can cancel the call."""
+    if visitor.console_dag_id:  # A person is one caller, however often they run it, and from whichever page.
+        return hashlib.sha256(f"console {visitor.id!r}".encode()).hexdigest()[:32]
     if session_id := visitor.request.headers.get("mcp-session-id"):
         return hashlib.sha256(f"{visitor.name!r} {session_id} {request_id!r}".encode()).hexdigest()[:32]
     return uuid.uuid4().hex

@@ -43,6 +43,15 @@ PLAIN = {"id": 1234567890123456789, "note": "one\ntwo"}
 with DAG("totals", description="Says it back.", params=PLAIN):
     publish_as_tool(task(lambda params: {**params, "warnings": []}, task_id="totals")())
 
+REMINDER = {
+    "when": Param(type="string", format="date-time"),
+    "note": "urgent",
+    "limit": Param(5, type=["integer", "null"]),
+    "count": 1,
+}
+with DAG("reminder", description="Says it back.", params=REMINDER):
+    publish_as_tool(task(lambda params: dict(params), task_id="remind")())
+
 with DAG("calls_published"):
     MCPToolOperator(
         task_id="call",

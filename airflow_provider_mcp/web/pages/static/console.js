@@ -1,7 +1,7 @@
 // The test console. Its history lasts as long as the page, and the address keeps the run that is shown.
 
 import { address, follow, go } from "./address.js";
-import { airflowLink, badge, button, copyButton, duration, failure, fill, h, load, moment, notice, plural, section, select } from "./dom.js";
+import { airflowLink, badge, button, copyButton, duration, failure, fill, h, load, loadFromAirflow, moment, notice, plural, section, select } from "./dom.js";
 import { argumentForm } from "./form.js";
 import { ToolRun } from "./tool_run.js";
 import { valueView } from "./value.js";
@@ -93,6 +93,20 @@ export async function consoleView() {
     draw(run);
   }
 
+  /** The fields stay blank until the run has said what it was given. Their defaults would pass for its input. */
+  async function resume(job) {
+    const { textsOf } = form;
+    const run = addRun(textsOf({}));
+    open(run);
+    run.follow(job, "Following a run that was started before.");
+    const path = `/dags/${encodeURIComponent(tool.dag_id)}/dagRuns/${encodeURIComponent(job.split("/")[1])}`;
+    const blank = String(run.texts);
+    // If it cannot be read, the run's own outcome says why.
+    const { conf } = await loadFromAirflow(path).catch(() => ({}));
+    run.texts = textsOf(conf ?? {});
+    if (run === shown && String(form.texts()) === blank) form.restore(run.texts);
+  }
+
   function onsubmit(event) {
     event.preventDefault();
     const args = form.arguments();
@@ -107,7 +121,7 @@ export async function consoleView() {
     if (known) return open(known);
     choose(wanted);
     draw(null);
-    if (job?.startsWith(`${wanted.dag_id}/`)) addRun(form.texts()).follow(job, "Following a run that was started before.");
+    if (job?.startsWith(`${wanted.dag_id}/`)) resume(job);
   });
   const actions = h("div", { class: "bar" }, start, cancel, button("Reset", () => form.reset()));
   return h(

@@ -88,6 +88,9 @@ export function airflowLink(path, ...label) {
 
 export const load = (route, query = {}, method = "GET") => fetch(`api/${route}?${new URLSearchParams(query)}`, { method }).then(answerIn);
 
+/** From Airflow's own REST API. */
+export const loadFromAirflow = (path) => fetch(`../../api/v2${path}`).then(answerIn);
+
 export function post(route, fields) {
   const headers = { "content-type": "application/json", "x-mcp-page": "1" };
   return fetch(`api/${route}`, { method: "POST", headers, body: JSON.stringify(fields) }).then(answerIn);

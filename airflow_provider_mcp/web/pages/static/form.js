@@ -1,4 +1,4 @@
-// A tool's arguments as controls. Each control holds text, and an empty one is not sent.
+// A tool's arguments as controls. Each control holds text, and a default is sent only while its control shows it.
 
 import { fill, h, parseJson } from "./dom.js";
 import { preview } from "./geojson.js";
@@ -10,7 +10,7 @@ function controlFor(schema) {
   const asJson = { write: JSON.stringify, read: parseJson };
   if (choices) {
     const options = choices.map((choice) => h("option", { value: JSON.stringify(choice) }, typeof choice === "string" ? choice : JSON.stringify(choice)));
-    return { input: h("select", {}, h("option", { value: "" }, "(default)"), options), ...asJson };
+    return { input: h("select", {}, schema.default == null && h("option", { value: "" }, "(not set)"), options), ...asJson };
   }
   if (type === "integer" || type === "number") {
     const bounds = { min: JSON.stringify(schema.minimum), max: JSON.stringify(schema.maximum), step: "any" };
@@ -20,7 +20,18 @@ function controlFor(schema) {
   if (type !== "string") return { input: h("textarea", { rows: 3, class: "code", placeholder: "JSON" }), ...asJson };
   const isLong = schema.format === "multiline" || schema.contentMediaType || /[\r\n]/.test(schema.default);
   const kind = { date: "date", password: "password" }[schema.format] ?? "text";
-  return { input: isLong ? h("textarea", { rows: 3, class: "code" }) : h("input", { type: kind }), write: String, read: String };
+  const placeholder = { "date-time": "2026-01-31T09:30:00Z", time: "09:30:00" }[schema.format];
+  const input = isLong ? h("textarea", { rows: 3, class: "code" }) : h("input", { type: kind, placeholder });
+  // A run holds its GeoJSON as an object.
+  return { input, write: (value) => (typeof value === "string" ? value : JSON.stringify(value)), read: String };
+}
+
+/** What an emptied control sends in place of its default. Undefined means that it has to be filled. */
+function emptyValue(schema) {
+  const types = [schema.type ?? "null"].flat();
+  if (types.includes("null")) return null;
+  const isFreeText = types.includes("string") && !schema.contentMediaType && ["multiline", "password", undefined].includes(schema.format);
+  return isFreeText ? "" : undefined;
 }
 
 function geojsonParts(name, input) {
@@ -36,6 +47,12 @@ function geojsonParts(name, input) {
 function put(input, text) {
   input.value = text;
   input.dispatchEvent(new Event("input"));
+}
+
+function refuse(input, why) {
+  input.setCustomValidity(why);
+  input.reportValidity();
+  return null;
 }
 
 export function argumentForm({ fields, required }) {
@@ -55,7 +72,8 @@ export function argumentForm({ fields, required }) {
     // A control may change the text that it is given, such as its line ends. Unedited, it stands for the default.
     input.value = schema.default == null ? "" : write(schema.default);
     const initial = input.value;
-    return { name, input, node, initial, read: (text) => (text === initial ? schema.default : read(text)) };
+    const readText = (text) => (text === initial ? schema.default : text === "" ? emptyValue(schema) : read(text));
+    return { name, input, node, initial, write, read: readText };
   });
 
   const form = {
@@ -63,17 +81,19 @@ export function argumentForm({ fields, required }) {
     texts: () => controls.map(({ input }) => input.value),
     restore: (texts) => controls.forEach(({ input }, index) => put(input, texts[index])),
     reset: () => form.restore(controls.map(({ initial }) => initial)),
+    textsOf: (conf) => controls.map(({ name, write }) => (conf[name] == null ? "" : write(conf[name]))),
     /** Returns null after it has pointed at a control that cannot be read. */
     arguments() {
       const given = [];
-      for (const { name, input, read } of controls.filter(({ input }) => input.value !== "")) {
+      for (const { name, input, read } of controls.filter(({ input, initial }) => input.value || initial)) {
+        let value;
         try {
-          given.push([name, read(input.value)]);
+          value = read(input.value);
         } catch {
-          input.setCustomValidity('This must be JSON, such as [1, 2] or "text".');
-          input.reportValidity();
-          return null;
+          return refuse(input, 'This must be JSON, such as [1, 2] or "text".');
         }
+        if (value === undefined) return refuse(input, "This cannot be empty. Reset brings its default back.");
+        given.push([name, value]);
       }
       return Object.fromEntries(given);
     },
