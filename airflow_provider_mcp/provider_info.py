@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from airflow_provider_mcp import __version__
@@ -73,12 +74,26 @@ _FORM_TYPES = {
     "mask": ["array"],
     "allowed_tools": ["array"],
 }
+# Where it can, the form keeps these as they were typed, and web/forms reads that text when it is saved.
+TYPED_AS_JSON = ("secret_headers", "secret_env", "args")
 
 FORM_BEHAVIOUR: dict[str, Any] = {
     "hidden_fields": ["schema", "port"],
     "relabeling": {"host": "Server URL", "login": "Login (basic auth only)", "password": "Token or password"},
     "placeholders": {"host": "https://example.com/mcp"},
 }
+
+
+def _form_types(name: str) -> list[str]:
+    # Only Airflow draws the form, and whoever else asks must not pay for loading it.
+    if name in TYPED_AS_JSON and "airflow" in sys.modules:
+        from airflow_provider_mcp.compat.plugins import FORM_SHOWS_JSON_AS_TEXT
+
+        if FORM_SHOWS_JSON_AS_TEXT:
+            # With "object" the browser would parse the text at each key, and round its numbers. Any second
+            # type gets the field that shows a stored object.
+            return ["string", "boolean", "null"]
+    return [*_FORM_TYPES.get(name, ()), "string", "null"]
 
 
 def get_provider_info() -> dict[str, Any]:
@@ -141,7 +156,7 @@ def get_provider_info() -> dict[str, Any]:
                     name: {
                         "label": label,
                         "description": description,
-                        "schema": {"type": [*_FORM_TYPES.get(name, ()), "string", "null"]},
+                        "schema": {"type": _form_types(name)},
                     }
                     for name, (label, description) in FORM_FIELDS.items()
                 },

@@ -26,6 +26,7 @@ ON_OLDEST = (
     "live/test_main_job.py",
     "live/test_monitoring.py",
     "live/test_published.py",
+    "live/test_questions.py",
     "live/test_watch.py",
     "operators/test_extract.py::TestIncrements",
     "state/test_task.py",

@@ -15,6 +15,7 @@ from airflow_provider_mcp.authoring.operators import FormToolOperator
 from airflow_provider_mcp.authoring.tool_docs import docs_of, effect_of, summary_of
 from airflow_provider_mcp.authoring.tool_task import expectation_of
 from airflow_provider_mcp.authoring.tools import MCPTools
+from airflow_provider_mcp.authoring.trigger_form import FORM_KEY, TAG, TriggerForm
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.operators.form import UNSET, is_bare_switch, param_of
 from airflow_provider_mcp.results.excerpts import plain_text
@@ -101,19 +102,16 @@ def _build(tools: MCPTools, tool: Tool, of_dag: dict[str, Any], of_task: dict[st
     params, shown = _form(tool, fields, presets)
     if of_dag.get("schedule") is not None:
         _check_schedule(tool, fields, params, presets)
-    of_dag["tags"] = ["mcp", tools._conn_id[:_MAX_TAG], effect_of(tool), *of_dag.get("tags", ())]
+    of_dag["tags"] = [TAG, tools._conn_id[:_MAX_TAG], effect_of(tool), *of_dag.get("tags", ())]
     of_dag.setdefault("description", summary_of(tool) or None)
     of_dag.setdefault("doc_md", docs_of(tools._conn_id, tool, fields))
     of_task = {"task_id": valid_id(tool.name), "mcp_conn_id": tools._conn_id} | of_task
+    unseen = {name: value for name, value in presets.items() if name not in shown}
     with DAG(**of_dag) as dag:
-        task = FormToolOperator(
-            **of_task,
-            tool=tool.name,
-            arguments={name: value for name, value in presets.items() if name not in shown},
-        )
+        task = FormToolOperator(**of_task, tool=tool.name, arguments=unseen)
         task.expectation = expectation_of(tool, of_task)
-        if shown:
-            task.presets = shown
+        task.form = TriggerForm(tool.input_schema, shown, list(unseen))
+    dag.default_args = {**dag.default_args, FORM_KEY: task.form.to_text()}
     # Only now: an operator's constructor copies the DAG's Params once for each of its base classes.
     dag.params.update(params)
     return dag

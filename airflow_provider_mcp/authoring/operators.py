@@ -8,32 +8,29 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_mcp.exceptions import MCPArgumentError
 from airflow_provider_mcp.operators.batch import MCPBatchOperator
 from airflow_provider_mcp.operators.extract import MCPExtractOperator
-from airflow_provider_mcp.operators.form import is_bare_switch, without_blank_end
 from airflow_provider_mcp.operators.tool import MCPToolOperator
 from airflow_provider_mcp.schema.drift import Expectation
-from airflow_provider_mcp.schema.outline import outline
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
+
+    from airflow_provider_mcp.authoring.trigger_form import TriggerForm
+    from airflow_provider_mcp.operators.base import MCPCallOperator
 
 # Airflow passes what a task is mapped over as keywords, where it would meet the operator's own.
 MAPPED_PREFIX = "argument:"
 
 
+def _templates_but_tool(base: type[MCPCallOperator]) -> tuple[str, ...]:
+    """In a catalog, a tool's name is the server's text, so it is no template."""
+    return tuple(name for name in base.template_fields if name != "tool")
+
+
 class CatalogToolOperator(MCPToolOperator):
-    """A call of a tool from a catalog. The name is the server's text, so it is no template."""
+    """A call of a tool from a catalog."""
 
     custom_operator_name = "MCPToolOperator"
-    template_fields: Sequence[str] = (
-        "mcp_conn_id",
-        "arguments",
-        "mapped_arguments",
-        "files_path",
-        "output_path",
-        "answers",
-        "plan_only",
-        "plan_path",
-    )
+    template_fields: Sequence[str] = (*_templates_but_tool(MCPToolOperator), "mapped_arguments")
 
     def __init__(self, *, expectation: Expectation, mapped_arguments: Any = None, **kwargs: Any) -> None:
         mapped = [key for key in kwargs if key.startswith(MAPPED_PREFIX)]
@@ -57,10 +54,7 @@ class CatalogBatchOperator(MCPBatchOperator):
     """A batch for a tool from a catalog. ``mapped_arguments`` holds what its items share."""
 
     custom_operator_name = "MCPBatchOperator"
-    template_fields: Sequence[str] = (
-        *(name for name in MCPBatchOperator.template_fields if name != "tool"),
-        "mapped_arguments",
-    )
+    template_fields: Sequence[str] = (*_templates_but_tool(MCPBatchOperator), "mapped_arguments")
 
     def __init__(self, *, expectation: Expectation, mapped_arguments: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -82,7 +76,7 @@ class CatalogExtractOperator(MCPExtractOperator):
     """An extract from a tool of a catalog."""
 
     custom_operator_name = "MCPExtractOperator"
-    template_fields: Sequence[str] = ("mcp_conn_id", "arguments", "output_path", "for_each")
+    template_fields: Sequence[str] = _templates_but_tool(MCPExtractOperator)
 
     def __init__(self, *, expectation: Expectation, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -99,28 +93,9 @@ class FormToolOperator(MCPToolOperator):
     """A call whose arguments are the run's params. They are read as they are, and never rendered."""
 
     custom_operator_name = "MCPToolOperator"
-    template_fields: Sequence[str] = (
-        "mcp_conn_id",
-        "arguments",
-        "files_path",
-        "output_path",
-        "answers",
-        "plan_only",
-        "plan_path",
-    )
-    presets: Sequence[str] = ()
+    template_fields: Sequence[str] = _templates_but_tool(MCPToolOperator)
+    form: TriggerForm
 
     def _arguments(self, context: Context) -> Any:
-        assert self.expectation
-        arguments = dict(super()._arguments(context) or {})
-        params, conf = context["params"], context["dag_run"].conf or {}
-        for field in outline(self.expectation.tool.input_schema):
-            value = without_blank_end(params.get(field.name))
-            is_given = field.name in conf or field.name in self.presets
-            if value is None or (value == [] and params[field.name] and not field.required):
-                if field.required and "null" in (field.types or ["null"]):
-                    arguments.setdefault(field.name, None)
-            # Otherwise the value is the schema's default, which the server applies itself.
-            elif is_given or (field.required and not is_bare_switch(field)):
-                arguments[field.name] = value
-        return arguments
+        filled = self.form.arguments(context["params"], context["dag_run"].conf or {})
+        return {**(super()._arguments(context) or {}), **filled}

@@ -72,11 +72,9 @@ class Questions:
         if self.answers is None:
             lack = "cannot wait for a person in an open request" if self.asks_person else "has no answer"
             raise Unanswered(f"{asks}, and {lack}. Give answers={{...}}.")
-        given = {name: field["default"] for name, field in fields.items() if field.get("default") is not None}
-        given |= {name: value for name, value in self.answers.items() if name in fields and value is not None}
-        form = Tool("question", input_schema=as_object(question.get("requestedSchema")))
+        given = {name: value for name, value in self.answers.items() if name in fields and value is not None}
         try:
-            content = ArgumentPreparer(form).prepare(given)
+            content = content_of(question, defaults_of(question) | given)
         except MCPArgumentError as error:
             raise Unanswered(f"{asks}, and the answers do not fit: {error}") from error
         log.info("Answered the tool's question, with the fields %s.", list(content))
@@ -100,6 +98,17 @@ class Questions:
     def raise_if_open(self) -> None:
         if self.unanswered:
             raise self.unanswered
+
+
+def defaults_of(question: Message) -> Message:
+    fields = fields_of(question)
+    return {name: field["default"] for name, field in fields.items() if field.get("default") is not None}
+
+
+def content_of(question: Message, given: Message) -> Message:
+    """The answer, coerced. One that does not fit is an ``MCPArgumentError``."""
+    form = Tool("question", input_schema=as_object(question.get("requestedSchema")))
+    return ArgumentPreparer(form).prepare(given)
 
 
 def _asks(question: Message) -> str:

@@ -13,7 +13,7 @@ from airflow.api_fastapi.auth.managers.models.resource_details import (
     VariableDetails,
 )
 from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
-from airflow.api_fastapi.core_api.security import GetUserDep
+from airflow.api_fastapi.core_api.security import GetUserDep, bearer_scheme, get_user, oauth2_scheme
 from airflow.configuration import conf
 
 __all__ = [
@@ -34,6 +34,11 @@ def token_for(user: Any, seconds: int) -> str:
     return str(
         getattr(manager, "generate_api_jwt", manager.generate_jwt)(user, expiration_time_in_seconds=seconds)
     )
+
+
+async def user_in(request: Any) -> Any:
+    """What ``GetUserDep`` gives a route, for a middleware. It raises as that does."""
+    return await get_user(request, await oauth2_scheme(request), await bearer_scheme(request))
 
 
 async def user_of(token: str) -> Any:

@@ -14,6 +14,7 @@ from typing import Any
 from uuid import UUID
 
 from airflow import settings
+from airflow._shared.secrets_masker import merge
 from airflow.models import Connection, DagModel, DagRun, DagTag, Log, Variable
 from airflow.models.asset import AssetModel, DagScheduleAssetReference
 from airflow.models.dag_version import DagVersion
@@ -24,7 +25,7 @@ from airflow.serialization.serialized_objects import BaseSerialization
 from airflow.utils.retries import run_with_db_retries
 from airflow.utils.session import create_session
 from airflow.utils.state import State
-from sqlalchemy import Text, cast, delete, func, insert, select, update
+from sqlalchemy import JSON, Text, cast, delete, func, insert, select, type_coerce, update
 
 from airflow_provider_mcp.compat import tables
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_4_PLUS, AirflowNotFoundException
@@ -51,11 +52,12 @@ def is_paused(dag_id: str) -> bool:
     return bool(_scalar(select(DagModel.is_paused).filter_by(dag_id=dag_id)))
 
 
-def tagged_dags(tag: str) -> Sequence[Any]:
+def tagged_dags(tag: str, dag_id: str | None = None) -> Sequence[Any]:
     """Return a row for the newest version of each DAG with the tag. Its ``id`` is for ``serialized_dag``."""
     newest = (
         select(DagVersion.dag_id, func.max(DagVersion.version_number).label("number"))
         .join(DagTag, (DagTag.dag_id == DagVersion.dag_id) & (DagTag.name == tag))
+        .where(*([DagVersion.dag_id == dag_id] if dag_id else []))
         .group_by(DagVersion.dag_id)
         .subquery()
     )
@@ -161,6 +163,25 @@ def connection_type(conn_id: str) -> str | None:
     return kind
 
 
+def stored_secrets(conn_id: str) -> tuple[str | None, str | None]:
+    """The password and the extra in the database, whatever a secrets backend has."""
+    with create_session() as session:
+        found = session.scalar(select(Connection).where(Connection.conn_id == conn_id))
+        return (found.password, found.extra) if found else (None, None)
+
+
+def with_stars_restored(edited: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """The extra that Airflow's API would store after this edit."""
+    return dict(merge(edited, stored))  # type: ignore[arg-type]
+
+
+def remove_password(conn_id: str) -> None:
+    """Airflow's setter passes over an empty one."""
+    table: Any = Connection.__table__
+    query = update(table).where(table.c.conn_id == conn_id).values(password=None)
+    _write(lambda session: session.execute(query))
+
+
 def put_connection(fields: dict[str, Any]) -> None:
     """A connection that is replaced keeps its description and its team."""
     with create_session() as session:
@@ -208,6 +229,12 @@ def task_instance(
     return _first(query.where(tables.map_index == map_index).order_by(tables.loop_pass.desc()).limit(1))
 
 
+def resumption_of(ti: Any) -> dict[str, Any]:
+    """The keywords with which a waiting task will go on. Only those that are plain JSON are decoded."""
+    stored = _scalar(select(type_coerce(_ti.c.next_kwargs, JSON)).where(_ti.c.id == ti.id))
+    return dict(stored.get("__var", stored)) if isinstance(stored, dict) else {}
+
+
 def task_states(dag_id: str, run_id: str) -> list[tuple[str, str | None, int]]:
     """By task: the state and the number of its instances that have it."""
     columns = (_ti.c.task_id, _ti.c.state)
@@ -234,7 +261,9 @@ def add_event(event: str, dag_id: str | None, run_id: str | None, *, owner: str,
 
 
 def delete_event(event: str, dag_id: str, run_id: str, extra: str) -> None:
-    query = delete(Log).filter_by(dag_id=dag_id, task_id=None, run_id=run_id, event=event, extra=extra)
+    """Only the last, if there are several."""
+    last = select(func.max(Log.id)).filter_by(dag_id=dag_id, task_id=None, run_id=run_id)
+    query = delete(Log).filter_by(id=_scalar(last.filter_by(event=event, extra=extra)))
     _write(lambda session: session.execute(query))
 
 

@@ -9,15 +9,17 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from itertools import dropwhile
 from typing import Any
 
 from airflow.sdk import Param
 
+from airflow_provider_mcp.client.extras import squeezed
 from airflow_provider_mcp.results.excerpts import plain_text
 from airflow_provider_mcp.results.storable import make_storable
 from airflow_provider_mcp.schema.json_values import is_type
-from airflow_provider_mcp.schema.outline import Field, field_of
+from airflow_provider_mcp.schema.outline import Field, field_of, outline
 from airflow_provider_mcp.schema.references import Schema
 
 UNSET: Any = object()
@@ -27,7 +29,7 @@ _ANY_TYPE = ["string", "number", "boolean", "array", "object"]
 _FORMATS = ("date", "date-time", "duration", "password")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength")
 _BOUND_WORDS = dict(zip(_BOUNDS, ("at least", "at most", "above", "below"), strict=False))
-# Airflow shows the pattern when it refuses a value.
+# For Airflow's command, which shows the pattern when it refuses a value. Forms are checked in web/forms.
 _NUMBER = r"(?#a number, such as -3.7)^\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*$"
 _EXACT_IN_BROWSERS = 2**53
 _CHECKED = frozenset((*_BOUNDS, "format", "items"))
@@ -78,6 +80,16 @@ def without_blank_end(value: Any) -> Any:
     if isinstance(value, list) and value[-1:] == [""]:
         return list(dropwhile(lambda item: item == "", reversed(value)))[::-1]
     return value
+
+
+def with_titles(problem: str, schema: Schema) -> str:
+    """An error has a field's name, and the form shows its title."""
+    for field in outline(schema):
+        title = field.schema.get("title")
+        is_other = isinstance(title, str) and title and squeezed(title) != squeezed(field.name)
+        if is_other and re.search(rf"'{re.escape(field.name)}['.\[]", problem):
+            problem += f" The form calls {field.name!r} {title!r}."
+    return problem
 
 
 def _is_exact_number(value: Any) -> bool:

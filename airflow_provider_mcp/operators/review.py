@@ -74,6 +74,8 @@ class Approval:
 
     def take_reply(self, reply: dict[str, Any]) -> None:
         if "error" in reply:
+            if self._kept.head:
+                self._record.call.questions.history.append(Asked(self._kept.head["about"]["question"]))
             raise Unanswered(
                 "nobody approved the plan within the task's execution_timeout, so nothing was sent."
             )

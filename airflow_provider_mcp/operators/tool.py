@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from airflow_provider_mcp.client.call import CallState, Stage
 from airflow_provider_mcp.client.jobs.handle import Handle, Suspended
 from airflow_provider_mcp.client.jobs.polling import JobPolling
-from airflow_provider_mcp.client.questions import Asked, Questions, Unanswered
+from airflow_provider_mcp.client.questions import Questions, Unanswered
 from airflow_provider_mcp.compat.version import TELLS_TRIGGER_OF_KILL, AirflowFailException, conf
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.files.finish import Finished, Finisher
@@ -221,6 +221,7 @@ class MCPToolOperator(MCPWritingOperator):
     def _take_reply(self, call: CallState, handle: Handle, reply: dict[str, Any]) -> None:
         with self._cancelling_on_error(call, handle):
             if "error" in reply:
+                call.questions.history += human.unanswered(handle.asked)
                 raise Unanswered("nobody answered the tool's question within the task's execution_timeout.")
         responses = human.responses_in(reply, handle.asked, call.questions.history)
         last = call.questions.history[-1]
@@ -243,7 +244,7 @@ class MCPToolOperator(MCPWritingOperator):
             # For lineage: a resumed call lists no tools.
             **({"only_reads": True} if record.call.only_reads else {}),
         )
-        record.call.questions.history += [Asked(str(one.get("message", ""))) for one in handle.asked.values()]
+        record.call.questions.history += human.unanswered(handle.asked)
         push_record(context, record, is_waiting=True)
         if not handle.asked:
             if not TELLS_TRIGGER_OF_KILL:

@@ -18,6 +18,7 @@ from airflow_provider_mcp.compat.auth import (
     VariableDetails,
     get_auth_manager,
     has_stale_inner_token,
+    user_in,
 )
 from airflow_provider_mcp.compat.version import ROUTES_NEED_SERVERS_LOOP
 from airflow_provider_mcp.web import ROOT_APP
@@ -30,7 +31,9 @@ PAGE_HEADER = "x-mcp-page"
 # What Airflow's own routes ask for the same actions.
 Rights = dict[str, tuple[Any, DagAccessEntity]]
 TO_READ: Rights = {"read runs": ("GET", DagAccessEntity.RUN), "read XComs": ("GET", DagAccessEntity.XCOM)}
-TO_RUN: Rights = {"create runs": ("POST", DagAccessEntity.RUN), **TO_READ}
+TO_TRIGGER: Rights = {"create runs": ("POST", DagAccessEntity.RUN)}
+TO_RUN: Rights = TO_TRIGGER | TO_READ
+TO_ANSWER: Rights = {"answer questions": ("PUT", DagAccessEntity.HITL_DETAIL)}
 TO_STOP: Rights = {"edit runs": ("PUT", DagAccessEntity.RUN)}
 
 # The loop holds its tasks only weakly.
@@ -101,6 +104,14 @@ class Visitor:
         if "://" not in base:
             base = str(self.request.base_url.replace(path=base))
         return base.rstrip("/") + path
+
+
+async def visitor_of(request: Request) -> Visitor | None:
+    """Outside a route. None is for somebody who is not logged in."""
+    try:
+        return Visitor(request, await user_in(request))
+    except HTTPException:
+        return None
 
 
 def require_own_page(request: Request) -> None:

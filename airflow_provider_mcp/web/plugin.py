@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
-from airflow_provider_mcp.compat.plugins import CAN_SCOPE_TABS, MERGES_TESTED_CONNECTION
+from airflow_provider_mcp.compat.plugins import CAN_SCOPE_TABS
 from airflow_provider_mcp.provider_info import CALL_TAB_ROUTE, URL_PREFIX
 from airflow_provider_mcp.web import ROOT_APP
-from airflow_provider_mcp.web.connection_test import MissingPortMiddleware
+from airflow_provider_mcp.web.forms.middleware import FormsMiddleware
 from airflow_provider_mcp.web.sign_in.discovery import DiscoveryMiddleware
 
 if TYPE_CHECKING:
@@ -42,9 +42,8 @@ class MCPPlugin(AirflowPlugin):
     fastapi_root_middlewares = [  # noqa: RUF012
         {"name": "MCP", "middleware": RootAppMiddleware},
         {"name": "MCP sign-in", "middleware": DiscoveryMiddleware},
+        {"name": "MCP forms", "middleware": FormsMiddleware},
     ]
-    if MERGES_TESTED_CONNECTION:
-        fastapi_root_middlewares.append({"name": "MCP connection test", "middleware": MissingPortMiddleware})
 
     @cached_property
     def external_views(self) -> list[Any]:  # type: ignore[override]

@@ -25,7 +25,8 @@ class Replying(BaseTrigger):
         return f"{__name__}.Replying", {"option": self.option}
 
     async def run(self):
-        yield TriggerEvent({"chosen_options": [self.option], "responded_by_user": {"name": "ann"}})
+        reply = {"chosen_options": [self.option], "responded_by_user": {"name": "ann"}}
+        yield TriggerEvent(reply if self.option else {"error": "timed out"})
 
 
 @pytest.fixture
@@ -130,3 +131,13 @@ def test_refusal_sends_nothing_and_an_empty_plan_asks_nobody(run_dag, server, co
     run = run_dag(dag)
     assert (run.instances["refused", -1].state, run.value("empty")) == ("skipped", [])
     assert (len(person.forms), server.calls) == (1, [])
+
+
+def test_plan_that_nobody_approved_stays_in_the_record(run_dag, server, conn, person):
+    person.option = None
+    with new_dag() as dag:
+        MCPToolOperator(task_id="call", mcp_conn_id=conn, tool="write", approve=True)
+    run = run_dag(dag)
+    (question,) = run.record("call")["questions"]
+    assert (question["message"][:17], question["action"]) == ("Send these writes", None)
+    assert ("nobody approved" in run.error("call"), server.calls) == (True, [])

@@ -1,13 +1,16 @@
 """Tasks of real servers, under a real scheduler and triggerer."""
 
 import itertools
+import re
 
 import pytest
+from playwright.sync_api import expect
 
 from airflow_provider_mcp import MCPHook
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
 from demo.processes import wait_for
 from tests.peers.programs import NODE_ENV, node_program
+from tests.peers.screens import task_tab
 from tests.servers.jobs import QUESTION, Jobs
 from tests.servers.scripted import ScriptedServer, structured
 
@@ -188,10 +191,12 @@ def test_reply_that_comes_after_the_task_has_stopped_asking_fails(airflow, optio
             assert (run.wait(), run.value("call"), server.executions["long"]) == ("success", {"a": 1}, 1)
 
 
-def test_question_that_nobody_answers_fails_in_time(airflow):
+def test_question_that_nobody_answers_fails_in_time_and_stays_on_the_tab(airflow, sign_in):
     run = airflow.trigger("asking_briefly", conn="fastmcp", tool="approve", arguments={})
     assert run.wait() == "failed"
     assert "nobody answered" in run.error("call")
+    cells = task_tab(sign_in(), airflow, run, "call").get_by_role("cell")
+    expect(cells.filter(has_text=re.compile("^Nobody answered$"))).to_be_visible()
 
 
 def test_question_in_an_open_request_cannot_wait_and_is_shown(airflow):

@@ -3,8 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from demo.processes import wait_for
-from tests.peers.screens import photograph, task_tab
+from tests.peers.screens import photograph, retype, task_tab
 from tests.servers.scripted import ScriptedServer, structured
 
 FIELDS = {"confirm": {"type": "boolean"}, "ticket": {"type": "string", "pattern": "^T-\\d+$"}}
@@ -12,8 +11,8 @@ FIELDS = {"confirm": {"type": "boolean"}, "ticket": {"type": "string", "pattern"
 
 @pytest.fixture
 def ask(live):
-    def start(fields, message="Ship it?"):
-        schema = {"type": "object", "properties": fields, "required": list(fields)}
+    def start(fields, message="Ship it?", optional=None):
+        schema = {"type": "object", "properties": fields | (optional or {}), "required": list(fields)}
         question = {
             "method": "elicitation/create",
             "params": {"message": message, "requestedSchema": schema},
@@ -63,26 +62,29 @@ def test_required_switch_can_be_accepted_and_the_tab_says_by_whom(sign_in, live,
     assert record["waited"] >= 3
 
 
-def test_decline_needs_no_field(sign_in, live, ask):
-    run, page = ask(FIELDS), sign_in()
+def test_decline_needs_no_field_to_fit(sign_in, live, ask):
+    run, page = ask(FIELDS, optional={"copies": {"type": "integer"}}), sign_in()
     open_form(page, live, run)
+    page.locator("#element_copies").press_sequentially("abc")
     page.get_by_role("button", name="Decline").click()
     assert (run.wait(), run.value("call")) == ("success", {"q": {"action": "decline"}})
     expect(task_tab(page, live, run, "call").locator("header .badge")).to_contain_text("declined")
 
 
-def test_answer_that_does_not_fit_is_asked_for_again(sign_in, live, ask):
-    run, page = ask(FIELDS), sign_in()
+def test_answer_that_does_not_fit_leaves_the_form_open_and_an_emptied_field_stays_empty(sign_in, live, ask):
+    optional = {"note": {"type": "string", "default": "urgent"}, "copies": {"type": "integer", "default": 2}}
+    run, page = ask({"ticket": FIELDS["ticket"] | {"default": "T-1"}}, optional=optional), sign_in()
     open_form(page, live, run)
-    page.locator("#element_ticket").press_sequentially("seven")
-    page.get_by_role("button", name="Accept").click()
-    wait_for(lambda: "does not fit" in run.log("call"), "the refusal")
-    open_form(page, live, run)
-    assert run.value("call", "mcp_call")["writes"]["unknown"] == 1
-    page.locator("#element_ticket").clear()
-    page.locator("#element_ticket").press_sequentially("T-7")
-    page.get_by_role("button", name="Accept").click()
-    assert (run.wait(), run.value("call")["q"]["content"]["ticket"]) == ("success", "T-7")
+    retype(page.locator("#element_note"), "")
+    retype(page.locator("#element_copies"), "")
+    for keys, problem in [("", "'ticket' is required"), ("seven", "'ticket' must match")]:
+        retype(page.locator("#element_ticket"), keys)
+        page.get_by_role("button", name="Accept").click()
+        expect(page.get_by_text(f"The answer was not sent: argument {problem}")).to_be_visible()
+    assert not run.get("/taskInstances/call/-1/hitlDetails")["response_received"]
+    retype(page.locator("#element_ticket"), "T-7")
+    page.get_by_role("button", name="Accept").press("Enter")  # The refusals may cover it.
+    assert (run.wait(), run.value("call")["q"]["content"]) == ("success", {"ticket": "T-7", "note": ""})
 
 
 def test_choices_are_shown_by_their_titles(sign_in, live, ask):

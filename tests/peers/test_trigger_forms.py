@@ -4,8 +4,10 @@ import json
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from demo.processes import wait_for
+from tests.peers.screens import retype
 
 DEFINITION = json.loads((Path(__file__).parents[1] / "live/dags/forms.mcp.json").read_text())
 
@@ -59,6 +61,28 @@ def test_cleared_optionals_are_not_sent(page, live):
     choose(page, "unit", "(not set)")
     page.locator("#element_ids").fill("")
     assert submit(page, live) == {"query": "007 {{ 7 * 7 }}"}
+
+
+def test_field_that_does_not_fit_is_named_and_no_run_starts(page, live):
+    before = len(live.runs_of("scripted__search"))
+    page.get_by_role("button", name="Trigger").first.click()
+    dialog = page.get_by_role("dialog")
+    page.locator("#element_query").press_sequentially("q")
+    for name, keys, problem in [
+        ("limit", "1.5", "'limit' must be an integer"),
+        ("limit", "99", "'limit' must be at most 10"),
+        ("limit", "abc", "'limit' must be an integer, got 'abc'"),
+        ("filter", "{a:1}", "'filter' must be an object"),
+        ("ids", "1, 2", "'ids' must be a list"),
+    ]:
+        retype(page.locator(f"#element_{name}"), keys)
+        dialog.get_by_role("button", name="Trigger").click()
+        expect(dialog).to_contain_text(f"No run was started: argument {problem}")
+        expect(page.locator(f"#element_{name}")).to_have_value(keys)
+        retype(page.locator(f"#element_{name}"), "")
+    assert len(live.runs_of("scripted__search")) == before
+    retype(page.locator("#element_filter"), '{"a": 1}')
+    assert submit(page, live) == {"query": "q", "filter": {"a": 1}}
 
 
 def test_keys_typed_one_by_one_arrive_whole(live, sign_in):

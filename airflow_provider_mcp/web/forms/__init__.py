@@ -1,0 +1,1 @@
+"""What Airflow's own forms submit about our connections, DAGs and questions, checked before Airflow acts."""
