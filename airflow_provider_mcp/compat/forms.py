@@ -7,11 +7,17 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn
 
 from airflow_provider_mcp.compat.private import ask_supervisor
-from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS
+from airflow_provider_mcp.compat.version import AIRFLOW_V_3_3_PLUS, AIRFLOW_V_3_4_PLUS
 
 
 def post_form(**fields: Any) -> Any:
     """Return the form that the task then has. Before Airflow 3.4 that is its first."""
+    if not AIRFLOW_V_3_4_PLUS:
+        # In place of a null, the forms of 3.1 and 3.2 show the whole Param, and send it as the answer.
+        blank = {
+            name: param | {"value": ""} for name, param in fields["params"].items() if param["value"] is None
+        }
+        fields["params"] = fields["params"] | blank
     return ask_supervisor("CreateHITLDetailPayload", fields)
 
 

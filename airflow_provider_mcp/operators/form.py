@@ -30,7 +30,7 @@ _FORMATS = ("date", "date-time", "duration", "password")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength")
 _BOUND_WORDS = dict(zip(_BOUNDS, ("at least", "at most", "above", "below"), strict=False))
 # For Airflow's command, which shows the pattern when it refuses a value. Forms are checked in web/forms.
-_NUMBER = r"(?#a number, such as -3.7)^\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*$"
+_NUMBER = r"(?#a number, such as -3.7)^\s*([-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|null|[Nn]one)?\s*$"
 _EXACT_IN_BROWSERS = 2**53
 _CHECKED = frozenset((*_BOUNDS, "format", "items"))
 

@@ -1,8 +1,8 @@
 """
 Stands between Airflow's forms and its REST API, since a provider has no say in what those forms do.
 
-A refusal is a 400, which each form shows while it keeps what was typed. Whatever is not ours, and whoever
-lacks the right, goes on to Airflow untouched. Every Airflow process loads this, so it imports little.
+Each form shows a refusal, and keeps what was typed. Whatever is not ours, and whoever lacks the right,
+goes on to Airflow untouched. Every Airflow process loads this, so it imports little.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import re
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_mcp.compat.plugins import MERGES_TESTED_CONNECTION
+from airflow_provider_mcp.compat.plugins import ANSWER_REFUSED, MERGES_TESTED_CONNECTION
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.provider_info import CONN_TYPE
 from airflow_provider_mcp.web.forms.submission import Submission
@@ -57,7 +57,8 @@ class FormsMiddleware:
             query = request.query_params
             submission = Submission(fields, {**query, **place}, query.getlist("update_mask") or None)
             if refusal := await _refusal(form, request, submission):
-                await JSONResponse({"detail": refusal}, 400)(scope, receive, send)
+                status = ANSWER_REFUSED if form == "answer" and _is_browsers(request) else 400
+                await JSONResponse({"detail": refusal}, status)(scope, receive, send)
                 return
             afterwards = submission.afterwards
             if fields != _fields_in(message):
@@ -102,10 +103,14 @@ def _fields_in(message: Message) -> dict[str, Any] | None:
     return fields if isinstance(fields, dict) else None
 
 
+def _is_browsers(request: Request) -> bool:
+    return "origin" in request.headers
+
+
 async def _refusal(form: str, request: Request, submission: Submission) -> str | None:
-    # Only a browser sends an origin. A program's connection is stored as the program wrote it.
+    # A program's connection is stored as the program wrote it.
     is_saving = form == "connection"
-    if is_saving and not ("origin" in request.headers and submission.fields.get("conn_type") == CONN_TYPE):
+    if is_saving and not (_is_browsers(request) and submission.fields.get("conn_type") == CONN_TYPE):
         return None
     try:
         from airflow_provider_mcp.web.access import visitor_of

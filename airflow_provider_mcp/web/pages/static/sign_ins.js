@@ -43,7 +43,7 @@ export async function signInsView() {
     hint = is_on ? "Give a client the endpoint's address, and it asks you to sign in." : "Signing in needs [mcp_provider] oauth = True.";
     for (const row of rows.values()) if (!row.ending && !sign_ins.some(({ id }) => id === row.id)) mark(row, "Ended");
     for (const found of sign_ins) {
-      const row = rows.get(found.id) ?? { button: button("Revoke", () => revoke(row)) };
+      const row = rows.get(found.id) ?? { button: button("Revoke", ({ detail }) => detail > 1 || revoke(row)) };
       rows.set(found.id, Object.assign(row, found));
     }
     draw();
