@@ -64,8 +64,8 @@ def test_stored_objects_open_as_json_and_survive_a_save(sign_in, live):
 
 
 def test_edit_loses_no_key_and_no_digit_and_can_remove_the_token(sign_in, live):
-    headers = {"X-Old": "key-123", "X-Other": "other-456"}
-    live.add_connection("a_renamed", live.server.url, password="token-789", secret_headers=headers)
+    extra = {"secret_headers": {"X-Old": "key-123", "X-Other": "other-456"}, "secret_env": {"ID": "1"}}
+    live.add_connection("a_renamed", live.server.url, password="token-789", **extra)
     page = sign_in()
     row_of(page, live, "a_renamed").get_by_role("button", name="Edit").click()
     dialog = page.get_by_role("dialog")
@@ -75,7 +75,7 @@ def test_edit_loses_no_key_and_no_digit_and_can_remove_the_token(sign_in, live):
     retype(field, '{"X-New": "***", "X-Other": "***"}')
     save.click()
     expect(dialog).to_contain_text("Headers: 'X-New' holds ***")
-    assert stored(live, "a_renamed") == ("token-789", {"secret_headers": headers})
+    assert stored(live, "a_renamed") == ("token-789", extra)
     retype(field, '{"X-New": "key-123", "X-Other": "***"}')
     retype(dialog.locator("#element_secret_env"), '{"ID": 1234567890123456789, "V": 1.10}')
     save.click()
