@@ -201,6 +201,7 @@ def test_no_record_is_dropped_silently(dag, run_dag, monkeypatch):
         ("waiting", "success", "marked success"),
         ("success", "failed", "failed"),
         ("failed", None, "cleared"),
+        ("failed", "up_for_retry", "up for retry"),
         ("declined", "success", "declined"),
     ],
 )

@@ -61,12 +61,13 @@ def _matching(row: Row, found: Summary | None, filters: Filters) -> dict[str, An
         return None
     status = shown_status(summary.status, state) if found else summary.status
     failed = [one for one in figures if one.failures]
-    if filters.status not in ("", status) and not (failed and filters.status == "failed"):
+    has_try_failed = status in ("failed", "up for retry")
+    if filters.status not in ("", status) and not ((failed or has_try_failed) and filters.status == "failed"):
         return None
     last, message = failed[-1] if failed else None, summary.error
     if last and not message:
         message = "An earlier try: " * (last.at < summary.started_at) + str(last.error)
-    if status == "failed" and not message:
+    if has_try_failed and not message:
         message = "The task timed out, was stopped, or failed outside its calls."
     return {
         "dag_id": dag_id,

@@ -56,8 +56,10 @@ def summary_in(record: Any) -> Summary:
 
 def shown_status(status: str, state: str | None) -> str:
     """A timeout, a mark or a clear leaves the record as it was, so Airflow's state wins."""
-    if state in ("failed", "upstream_failed", "up_for_retry"):
+    if state in ("failed", "upstream_failed"):
         return "failed"
+    if state == "up_for_retry":
+        return "up for retry"
     if state == "success":
         return "marked success" if status in ("failed", "waiting", "cleared") else status
     if state in ("skipped", "removed") or (state == "running" and status != "waiting"):

@@ -62,8 +62,7 @@ def task(visitor: CurrentVisitor, ti: Instance) -> Any:
         shown["progress"] = _xcom(ti, PROGRESS_KEY)
     try:
         if record is not None:
-            status = shown_status(summary_in(record).status, ti.state)
-            shown |= {"record": record, "status": "up for retry" if ti.state == "up_for_retry" else status}
+            shown |= {"record": record, "status": shown_status(summary_in(record).status, ti.state)}
             shown["cause"] = record["error"] and cause_in(record)
         shown |= standing_of(ti, record)
     except (AttributeError, LookupError, TypeError, ValueError) as error:  # Any task can push under our key.

@@ -7,7 +7,7 @@ const PERIODS = [["", "Last 24 hours"], [1, "Last hour"], [168, "Last 7 days"], 
 const STATUSES = [
   ["", "Any status"],
   ["failed", "With a failure"],
-  ...["success", "partly failed", "declined", "waiting", "running", "cleared", "skipped", "marked success", "removed", "unreadable"].map(
+  ...["success", "partly failed", "declined", "up for retry", "waiting", "running", "cleared", "skipped", "marked success", "removed", "unreadable"].map(
     (status) => [status, status[0].toUpperCase() + status.slice(1)],
   ),
 ];
