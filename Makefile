@@ -47,7 +47,7 @@ test-faults: $(INSTALLED)
 
 test-peers: $(INSTALLED)
 	tests/peers/install $(BIN)/uv
-	$(BIN)/python -m pytest -m peers $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadgroup -m peers $(ARGS)
 
 test-installed: $(INSTALLED)
 	$(BIN)/python -m pytest -m installed $(ARGS)
