@@ -228,7 +228,9 @@ def task_instance(
     )
     if region and AIRFLOW_V_3_4_PLUS:
         return _first(query.where(_ti.c.region_id == region[0], _ti.c.region_index == region[1]))
-    return _first(query.where(tables.map_index == map_index).order_by(tables.loop_pass.desc()).limit(1))
+    # Before 3.4 the pass is a constant, which Postgres would take for the position of a column.
+    order = [tables.loop_pass.desc()] if AIRFLOW_V_3_4_PLUS else []
+    return _first(query.where(tables.map_index == map_index).order_by(*order).limit(1))
 
 
 def past_tries(instance: Any, key: str) -> list[Any]:
