@@ -65,6 +65,14 @@ def tab_of(api_server, run_dag, conn):
     return run
 
 
+def test_task_is_not_taken_for_a_sync_by_its_name(tab_of, server):
+    class SyncContactsOperator(MCPToolOperator):
+        pass
+
+    server.script("tools/call", LOST)
+    assert "sends the unknown write again" in tab_of(SyncContactsOperator)["outlook"]
+
+
 def test_success_before_a_clear_is_listed_and_not_denied(tab_of, server):
     tab = tab_of()
     server.gate = lambda request: not turn_away(request)

@@ -29,7 +29,7 @@ class StoredWrites:
 
     def __init__(self, instance: Any, operator: str | None, record: dict[str, Any] | None) -> None:
         self._instance, self._record = instance, record or {}
-        self._is_sync = self._record.get("kind") == "sync" or "Sync" in (operator or "")
+        self._is_sync = record["kind"] == "sync" if record else operator == "MCPSyncOperator"
         ledger = ledger_of(instance)
         self._ledger = ledger
         self.entries = entries_in(ledger) if ledger else Entries()
