@@ -130,6 +130,7 @@ def _add_state_commands(state: argparse.ArgumentParser) -> None:
     found = settle.add_mutually_exclusive_group()
     found.add_argument("--ran", nargs="?", const="", metavar="VALUE", help="with its value, or a record's id")
     found.add_argument("--send-again", action="store_true", help="the next try may send it")
+    found.add_argument("--gone", action="store_true", help="a sync's record was deleted at the server")
     for one in (listing, show, forget, rewind, settle):
         one.add_argument("--dag", metavar="DAG_ID", required=one is rewind)
         one.add_argument("--task", metavar="TASK_ID", required=one is rewind)

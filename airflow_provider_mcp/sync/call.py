@@ -89,6 +89,6 @@ class Call:
         if (found := self._id.search(result)) in (None, "", [], {}):
             raise UnreadableReply(
                 f"the record was made, but {self._id} finds no id in {show(result)}. Mend id. A lookup then "
-                "finds this record, or 'airflow-mcp state settle --exists' takes its id."
+                "finds this record, or 'airflow-mcp state settle --ran' takes its id."
             )
         return found

@@ -166,7 +166,7 @@ class Page:
             if self._action is Action.DELETE and self._changes.lookup and before.id is not None:
                 outcome = Outcome.UNKNOWN  # Someone may have deleted it already, which the lookup shows.
             else:
-                hint = "If the record is gone, say so with 'airflow-mcp state settle --absent'. "
+                hint = "If the record is gone, say so with 'airflow-mcp state settle --gone'. "
                 ending = reworded(ending, hint)
         self.has_failed_together |= is_together
         self._close(index, Outcome.UNKNOWN if is_together or outcome is Outcome.FINISHED else outcome)

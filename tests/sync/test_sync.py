@@ -299,6 +299,18 @@ class TestUnknownWrites:
         )
         assert (nights.run(ABC)["created"], len(contacts.rows)) == (ran, 3)
 
+    def test_word_on_a_key_that_is_not_in_doubt_forgets_no_record(self, run_dag, nights, contacts, cli):
+        nights.run(ABC)
+        code, _, error = cli("state", "settle", nights.folder, "--key", ANN["email"], "--send-again")
+        assert (code != 0, "nothing was changed" in error) == (True, True)
+        assert nights.run(ABC) == counts(unchanged=3)
+
+    def test_record_that_a_person_calls_gone_is_created_anew(self, run_dag, nights, contacts, cli):
+        nights.run(ABC)
+        contacts.delete({"id": next(number for number, row in contacts.records.items() if row == CY)})
+        assert cli("state", "settle", nights.folder, "--key", CY["email"], "--gone")[0] == 0
+        assert (nights.run(ABC), contacts.rows) == (counts(created=1, unchanged=2), ABC)
+
     @pytest.mark.parametrize(
         ("words", "said"),
         [(["--send-again"], "--key goes with"), (["--key", "x", "--send-again"], "no key 'x'")],

@@ -29,8 +29,10 @@ _NONE_UNKNOWN = "No write is unknown."
 
 
 def settle(options: argparse.Namespace, out: TextIO) -> None:
-    if (options.send_again or options.ran is not None) != (options.key is not None):
-        raise MCPConfigError("--key goes with --ran or --send-again. With none of them, the keys are listed.")
+    if (options.send_again or options.gone or options.ran is not None) != (options.key is not None):
+        raise MCPConfigError("--key goes with --ran, --send-again or --gone. With none, the keys are listed.")
+    if options.gone and not options.state_path:
+        raise MCPConfigError("--gone is for a record of a sync.")
     names = options.dag, options.task, options.run_id
     if any(names) if options.state_path else not all(names):
         raise MCPConfigError("Name a task with --dag, --task and --run, or else a sync by its STATE_PATH.")
@@ -105,6 +107,12 @@ def _settle_sync(options: argparse.Namespace, out: TextIO) -> None:
 def _take_word(state: SyncState, options: argparse.Namespace, uri: str) -> None:
     if (record := state.table.get(options.key)) is None:
         raise MCPConfigError(f"The state has no key {options.key!r}.")
+    if options.gone:
+        settling.log_word(_who(), {"state": uri, "key": options.key, "is_gone": True})
+        state.put(options.key, None)
+        return
+    if not record.doubt:  # A command that is run twice, or copied from an old try's tab.
+        raise MCPConfigError(f"No write of key {options.key!r} is unknown, so nothing was changed.")
     has_run, (record_id,) = not options.send_again, settling.value_in(options.ran or "") or [record.id]
     settling.log_word(_who(), {"state": uri, "key": options.key, "has_run": has_run})
     exists = has_run != (record.doubt is Doubt.DELETE)
