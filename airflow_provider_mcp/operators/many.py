@@ -37,6 +37,11 @@ def listed(index: int | None, kind: str, message: str, arguments: Any, secrets: 
     return entry
 
 
+def check_count_or_share(name: str, most: Any) -> None:
+    if most is not None and not (type(most) in (int, float) and most >= 0 and (most < 1 or not most % 1 > 0)):
+        raise MCPConfigError(f"{name} must be a count, or a share below 1, got {most!r}.")
+
+
 class MCPManyCallsOperator(MCPWritingOperator):
     concurrency: int
     rate_limit: float | None
@@ -53,11 +58,7 @@ class MCPManyCallsOperator(MCPWritingOperator):
             raise MCPConfigError(f"concurrency must be from 1 to {MAX_CONCURRENCY}, got {concurrency!r}.")
         if options.get("rate_limit") is not None:
             positive("rate_limit", options["rate_limit"])
-        for name in ("max_failures", "max_deletes"):
-            if (most := options.get(name)) is not None and not (
-                type(most) in (int, float) and most >= 0 and (most < 1 or not most % 1 > 0)
-            ):
-                raise MCPConfigError(f"{name} must be a count, or a share below 1, got {most!r}.")
+        check_count_or_share("max_failures", options.get("max_failures"))
         if options.get("on_error") not in ("fail", "collect", None):
             raise MCPConfigError(f"on_error must be 'fail' or 'collect', got {options['on_error']!r}.")
 

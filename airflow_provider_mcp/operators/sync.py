@@ -26,6 +26,7 @@ from airflow_provider_mcp.operators.many import (
     MAX_LISTED_FAILURES,
     RECORDED_FAILURES,
     MCPManyCallsOperator,
+    check_count_or_share,
     listed,
 )
 from airflow_provider_mcp.operators.output import FAILURES_KEY
@@ -142,6 +143,7 @@ class MCPSyncOperator(MCPManyCallsOperator):
     @classmethod
     def check_options(cls, options: dict[str, Any]) -> None:
         super().check_options(options)
+        check_count_or_share("max_deletes", options.get("max_deletes"))
         Expression(options.get("key", "@"), option="key")
         calls = {name: options[name] for name in Action if name in options}
         for name, call in calls.items():
@@ -160,6 +162,10 @@ class MCPSyncOperator(MCPManyCallsOperator):
             raise MCPConfigError(
                 f"state_path has {found[1]}, so each run would find no state, and create every record again."
             )
+
+    @classmethod
+    def _tools_that_write(cls, options: dict[str, Any]) -> list[Any]:
+        return [getattr(options.get(action), "tool", None) for action in Action]
 
     @property
     def _calls(self) -> dict[Action, Call]:

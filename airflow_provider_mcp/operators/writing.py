@@ -45,11 +45,14 @@ class MCPWritingOperator(MCPCallOperator):
         super().check_options(options)
         if not isinstance(options.get("lookup"), Lookup | None):
             raise MCPConfigError(f"lookup must be a Lookup, got a {type(options['lookup']).__name__}.")
-        writers = [options.get(name) for name in ("create", "update", "delete")]
-        tools = [options.get("tool"), *(getattr(call, "tool", None) for call in writers)]
+        tools = cls._tools_that_write(options)
         # One tool may do both, as an SQL server's does. A literal in its arguments then says which.
         if (lookup := options.get("lookup")) and lookup.tool in tools and not {*"'`"} & {*lookup.arguments}:
             raise MCPConfigError(f"a lookup must only read, and {lookup.tool!r} is the tool that writes.")
+
+    @classmethod
+    def _tools_that_write(cls, options: dict[str, Any]) -> list[Any]:
+        return [options.get("tool")]
 
     def execute(self, context: Context) -> Any:
         return self._run(context, Resumption(self._deadline()))
