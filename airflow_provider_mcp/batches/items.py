@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from airflow_provider_mcp.batches.bulk import Bulk
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutcomeUnknownError, MCPOutputError
+from airflow_provider_mcp.files.columns import LONE_COLUMN, as_row
 from airflow_provider_mcp.files.finish import Finished
 from airflow_provider_mcp.files.sources import rows_from, with_columns_checked
 from airflow_provider_mcp.results.excerpts import show
@@ -42,7 +43,7 @@ def items_in(
     if "row" not in expression.fields_read():
         rows = (_fed_back(index, row) for index, row in enumerate(rows))
     for index, row in enumerate(with_columns_checked(rows, source, expression)):
-        if into in as_object(row):
+        if into in as_row(row):
             raise MCPArgumentError(
                 f"row {index:,} of for_each has a field {into!r}, which its result would replace. Name "
                 "another field with into."
@@ -69,24 +70,20 @@ def joined(fixed: Mapping[str, Any], varying: Mapping[str, Any]) -> dict[str, An
 
 def with_results(ends: Iterable[tuple[Item, Ending]], into: str) -> Iterator[dict[str, Any]]:
     for item, ending in ends:
-        yield as_object(item.row) | {into: ending.value if isinstance(ending, Finished) else None}
+        yield as_row(item.row) | {into: ending.value if isinstance(ending, Finished) else None}
 
 
 def indexed_results(endings: Iterable[Ending]) -> Iterator[dict[str, Any]]:
     for index, ending in enumerate(endings):
         for row in ending.value or () if isinstance(ending, Finished) else ():
-            if "_index" in (row := as_object(row)):  # Elasticsearch's hits have one.
-                row = {"value": row}
+            if "_index" in (row := as_row(row)):  # Elasticsearch's hits have one.
+                row = {LONE_COLUMN: row}
             yield row | {"_index": index}
 
 
 def reject(index: int | None, row: Any, failure: Failure) -> dict[str, Any]:
     kind = MCPOutcomeUnknownError.__name__ if failure.may_have_written else failure.type
     return {"row": row, "index": index, "type": kind, "message": failure.message}
-
-
-def as_object(row: Any) -> dict[str, Any]:
-    return row if isinstance(row, dict) else {"value": row}
 
 
 def _fed_back(index: int, row: Any) -> Any:

@@ -16,6 +16,7 @@ from airflow_provider_mcp.cli.output import inert, write_table, write_text
 from airflow_provider_mcp.cli.target import DirectConnector, connector_for
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.exceptions import MCPConfigError
+from airflow_provider_mcp.files.columns import as_row
 from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.hooks.connector import DEFAULT_CONN_ID
 from airflow_provider_mcp.hooks.failures import ErrorScope
@@ -70,7 +71,7 @@ def _write_rows(out: TextIO, guess: Guess, secrets: Secrets) -> None:
         )
         return
     shown = [Preview(row, secrets).value for row in guess.sample[:_SHOWN_ROWS]]
-    rows = [row if isinstance(row, dict) else {"value": row} for row in shown]
+    rows = list(map(as_row, shown))
     names = list(dict.fromkeys(name for row in rows for name in row))
     columns = names[:_SHOWN_COLUMNS]
     write_table(out, map(_cell, columns), ([_cell(row.get(name, "")) for name in columns] for row in rows))

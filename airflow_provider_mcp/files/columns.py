@@ -1,4 +1,4 @@
-"""The option ``columns``. It is checked when a DAG is parsed, so this module does without ``pyarrow``."""
+"""A row's columns, and the option ``columns``. Parsing a DAG loads this, so it does without ``pyarrow``."""
 
 from __future__ import annotations
 
@@ -10,6 +10,12 @@ from typing import Any
 from airflow_provider_mcp.exceptions import MCPConfigError
 
 TYPES = (bool, int, float, str, Decimal, date, datetime)
+# For rows that are no objects, and for a file with no rows, which readers refuse without a column.
+LONE_COLUMN = "value"
+
+
+def as_row(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {LONE_COLUMN: value}
 
 
 def check_columns(columns: Any, output_path: Any) -> None:

@@ -21,7 +21,8 @@ import pyarrow.parquet as pq
 
 from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.files.column_types import PLAIN, Column, array_of, converted
-from airflow_provider_mcp.files.series import LONE_COLUMN, Series
+from airflow_provider_mcp.files.columns import LONE_COLUMN
+from airflow_provider_mcp.files.series import Series
 
 MAX_COLUMNS = 5000
 _PIECE_ROWS = 5000

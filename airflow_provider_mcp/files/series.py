@@ -24,14 +24,13 @@ import pyarrow.parquet as pq
 
 from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.files.column_types import Column, array_of, converted, declared_as
+from airflow_provider_mcp.files.columns import LONE_COLUMN
 from airflow_provider_mcp.files.draft import Draft
 from airflow_provider_mcp.files.draft_folder import DraftFolder
 from airflow_provider_mcp.formats import Format
 
 log = logging.getLogger(__name__)
 
-# For rows that are no objects, and for a file with no rows, which readers refuse without a column.
-LONE_COLUMN = "value"
 _SERIES, _UNTYPED, _BLANK = b"mcp.series", b"mcp.untyped", b"mcp.blank"
 _VERSION = b"mcp.version"
 _MOST_FOOTERS = 16

@@ -15,6 +15,7 @@ from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPError, MCPOutputError
 from airflow_provider_mcp.files.checkpoint import Checkpoint
+from airflow_provider_mcp.files.columns import as_row
 from airflow_provider_mcp.files.row_file import RowFile
 from airflow_provider_mcp.hooks.failures import fault_class_of, reworded
 from airflow_provider_mcp.hooks.pages import Pages
@@ -171,4 +172,4 @@ def may_read_again(error: MCPError) -> bool:
 def _with_parent(row: Any, parent: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(row, dict) and "_parent" in row:
         raise MCPOutputError("a row has a field _parent of its own. Give it another name with rows.")
-    return (row if isinstance(row, dict) else {"value": row}) | {"_parent": parent}
+    return as_row(row) | {"_parent": parent}
