@@ -26,7 +26,7 @@ class SyncPlan:
             tool = self._run.changes.calls[change.action].tool
             line = {"action": change.action.value, "key": change.key, "tool": tool, "arguments": arguments}
             self.lines.append(line)
-            self.counts[name := f"{change.action}d"] += 1
+            self.counts[name := change.action.counted_as] += 1
             if self.counts[name] <= self._samples_of_each:
                 self.samples.append(line)
 

@@ -16,7 +16,8 @@ from airflow_provider_mcp.sync.table import Action
 
 
 def counts_of(changes: Changes, written: Counter[str]) -> dict[str, int]:
-    table, counts = changes.state.table, {f"{action}d": written[f"{action}d"] for action in Action}
+    table = changes.state.table
+    counts = {action.counted_as: written[action.counted_as] for action in Action}
     rejected_rows = sum(table.row(key) is not None for key in changes.rejected)
     unchanged = table.source_size() - counts["created"] - counts["updated"] - rejected_rows
     return counts | {"unchanged": max(0, unchanged), "rejected": len(changes.rejected)}

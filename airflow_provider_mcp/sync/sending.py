@@ -24,7 +24,6 @@ from airflow_provider_mcp.sync.call import Call
 from airflow_provider_mcp.sync.changes import Change, Changes
 from airflow_provider_mcp.sync.table import Action, Doubt, Record
 
-_COUNTED_AS = {Action.CREATE: "created", Action.UPDATE: "updated", Action.DELETE: "deleted"}
 _IS_GONE = re.compile(r"(?i)not[ _]found|does(?: not|n't) exist|no such|already (?:been )?deleted|\b404\b")
 
 SpecOf = Callable[[Call, Any], CallSpec]
@@ -186,7 +185,7 @@ class Page:
         self._writes[outcome] += 1
         key = self._page[index].key
         if outcome is Outcome.FINISHED:
-            self._changes.counts[_COUNTED_AS[self._action]] += 1
+            self._changes.counts[self._action.counted_as] += 1
             self._state.put(key, None if self._action is Action.DELETE else self._after[index])
         elif outcome is Outcome.UNKNOWN:
             record = self._in_doubt(index)

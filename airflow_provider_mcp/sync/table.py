@@ -35,6 +35,10 @@ class Action(StrEnum):
     UPDATE = "update"
     DELETE = "delete"
 
+    @property
+    def counted_as(self) -> str:
+        return f"{self}d"
+
 
 class Doubt(StrEnum):
     """Whether the record exists is unknown, since this write's outcome is."""
