@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from airflow_provider_mcp.writes.advice import is_refusal
+from airflow_provider_mcp.writes.advice import has_declined
 
 _MAX_DURATIONS = 100
 _MAX_MESSAGE = 300
@@ -51,7 +51,7 @@ def summary_of(
     status = record["status"]
     if status == "success" and any(one.failures for one in own):
         status = "partly failed"
-    elif status == "success" and is_refusal(one["action"] for one in record.get("questions", ())):
+    elif status == "success" and has_declined(one["action"] for one in record.get("questions", ())):
         status = "declined"
     error = record["error"] and record["error"]["message"][:_MAX_MESSAGE]
     before = [one for number in sorted(earlier, key=int) for one in earlier[number]]

@@ -30,7 +30,7 @@ def on_clear(ledger: Ledger, *, has_succeeded: bool = False) -> str | None:
     if not has_run(writes):
         return None
     finished, failed, unknown, not_run = (writes[outcome] for outcome in Outcome)
-    is_declined = len(ledger.calls) == 1 and is_refusal(
+    is_declined = len(ledger.calls) == 1 and has_declined(
         one.action for one in ledger.calls[0].questions.history
     )
     counts = f"Writes: {finished} {'declined' if is_declined else 'finished'}, {failed} failed, "
@@ -56,7 +56,7 @@ def on_clear(ledger: Ledger, *, has_succeeded: bool = False) -> str | None:
     return f"{said}{CHECK_FIRST} {_how_to_settle(ledger)}" if unknown and not has_lookup else said
 
 
-def is_refusal(actions: Iterable[str | None]) -> bool:
+def has_declined(actions: Iterable[str | None]) -> bool:
     """Whether a person has said no to one of a tool's questions."""
     return any(action in ("decline", "cancel") for action in actions)
 

@@ -10,7 +10,7 @@ from airflow_provider_mcp.client.call import Outcome
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.state.ledgers import ledger_of, old_lines_of
 from airflow_provider_mcp.web.pages.tries import Try
-from airflow_provider_mcp.writes.advice import CHECK_FIRST, FROM_THE_START, GOES_ON, is_refusal
+from airflow_provider_mcp.writes.advice import CHECK_FIRST, FROM_THE_START, GOES_ON, has_declined
 from airflow_provider_mcp.writes.entries import Entries, is_by_hook, is_needed_after_success
 from airflow_provider_mcp.writes.outlook import CLEARING, Fates, fates_in, fates_of, in_words, verdict_on
 from airflow_provider_mcp.writes.rules import Rerun, Tally, Verdict
@@ -79,7 +79,7 @@ class StoredWrites:
     @property
     def is_declined(self) -> bool:
         actions = (one["action"] for one in self._record.get("questions", ()))
-        return self._record.get("kind") == "tool" and is_refusal(actions)
+        return self._record.get("kind") == "tool" and has_declined(actions)
 
     def _caveat(self, fates: Fates) -> str:
         entries = self.entries
