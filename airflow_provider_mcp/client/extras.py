@@ -16,9 +16,9 @@ from airflow_provider_mcp.schema.suggestions import did_you_mean
 log = logging.getLogger(__name__)
 
 _SWITCHES = {"true": True, "yes": True, "on": True, "1": True}
+_SWITCHES |= {"false": False, "no": False, "off": False, "0": False}
 _URLS = ("url", "serverurl", "httpurl")
 _TYPES = {"stdio": "stdio", "local": "stdio", "sse": "sse"}
-_SWITCHES |= {"false": False, "no": False, "off": False, "0": False}
 
 # What Airflow's UI and API show in place of a secret.
 STARS = "***"
