@@ -67,7 +67,6 @@ def _from_database(options: argparse.Namespace) -> Any:
     from sqlalchemy.exc import SQLAlchemyError
 
     from airflow_provider_mcp.compat import database
-    from airflow_provider_mcp.records.record import RECORD_KEY
 
     try:
         if options.run_id:

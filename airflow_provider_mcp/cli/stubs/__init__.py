@@ -1,1 +1,1 @@
-"""The source of a catalog's stubs. No Airflow, and no I/O."""
+"""A catalog's stubs: their source, and their files. No Airflow."""
