@@ -11,7 +11,7 @@ import fsspec
 import pytest
 from airflow.sdk.io import attach
 
-from airflow_provider_mcp import MCPSyncOperator, sync, testing
+from airflow_provider_mcp import Lookup, MCPSyncOperator, sync, testing
 from airflow_provider_mcp.compat.version import AirflowSkipException, AirflowTaskTimeout
 from airflow_provider_mcp.exceptions import (
     MCPArgumentError,
@@ -512,6 +512,8 @@ class TestAuthoring:
             ({"create": sync.Call("create", "@")}, "create needs the option id"),
             ({"update": "update"}, "must be a sync.Call"),
             ({"max_deletes": None}, "cannot be None"),
+            ({"max_deletes": 1.5}, "max_deletes must be a count"),
+            ({"lookup": Lookup("delete", "{id: id}", found="id")}, "'delete' is the tool that writes"),
         ],
     )
     def test_wrong_option_fails_the_parse(self, nights, options, said):
