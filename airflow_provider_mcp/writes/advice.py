@@ -38,7 +38,8 @@ def on_clear(ledger: Ledger, *, has_succeeded: bool = False) -> str | None:
     if not planned and not hasattr(ledger.state.context["task"], "pushes_mcp_record"):
         return f"{counts}{FROM_THE_START}{CHECK_FIRST * bool(unknown)}"
     is_over = has_succeeded and not (planned and planned.has_failures)
-    is_lone = planned and len(planned.calls) == writes.total() == 1 and not planned.held
+    held = unknown if ledger.entries.is_being_settled else 0
+    is_lone = planned and len(planned.calls) == writes.total() == 1 and not held
     if planned and is_lone and not is_over and (advice := _on_one_write(ledger, planned)):
         return advice
     has_lookup = any(call.spec.has_lookup for call in ledger.calls[:1])
@@ -48,7 +49,7 @@ def on_clear(ledger: Ledger, *, has_succeeded: bool = False) -> str | None:
         once=ledger.now.once,
         has_lookup=has_lookup,
         unkept=len(planned.unkept) if planned else 0,
-        held=len(planned.held) if planned else 0,
+        held=held,
     )
     said = counts + in_words(fates, has_unsent=bool(not_run), is_declined=is_declined)
     if is_over and fates[Verdict.SEND, Outcome.FINISHED]:

@@ -57,8 +57,9 @@ class Entry(Struct, frozen=True):
     parsed: tuple[Any, list[dict[str, Any]]] | None = None
     reason: str | None = None
     place: tuple[int, int] | None = None
-    # Both follow from a person's words, and end when the write is noted anew.
+    # It ends when the write is noted anew.
     word: Word | None = None
+    # It is unknown, and waits for a word.
     is_held: bool = False
 
     @property
@@ -114,6 +115,8 @@ class Entries(Struct):
     # By try, how the writes ended that it noted.
     by_try: dict[int, dict[str, Outcome]] = field(default_factory=dict)
     words: list[Word] = field(default_factory=list)
+    # From a person's first word until the task's success, no unknown write is sent without one.
+    is_being_settled: bool = False
     options: Options = Options()
     # The digest of the arguments whose items have the keys "item <index>".
     indexed_input: str | None = None
@@ -205,7 +208,7 @@ class Entries(Struct):
                 elif key in self.by_try.get(try_number, ()):
                     self.by_try[try_number][key] = Outcome(outcome)
                 self._remember(key, try_number)
-                self.by_key[key] = Entry(Outcome(outcome), **fields)
+                self.by_key[key] = self._held(key, Entry(Outcome(outcome), **fields))
             elif kind == "tool":
                 self.tools[rest[0]["name"]] = ListedTool(Tool.from_wire(rest[0]))
             elif kind == "input":
@@ -245,13 +248,17 @@ class Entries(Struct):
         # A try that was still alive may have learnt the outcome after all.
         if not self.can_settle(word.key) or (entry := self.by_key[word.key]).try_number != word.try_number:
             return
-        for key, other in self.by_key.items():
-            if not (other.is_held or other.word) and other.is_unknown_write:
-                self.by_key[key] = replace(other, is_held=True)
+        if not self.is_being_settled:
+            self.is_being_settled = True
+            self.by_key = {key: self._held(key, other) for key, other in self.by_key.items()}
         outcome = Outcome.FINISHED if word.has_run else Outcome.UNKNOWN
         parsed: Any = (word.value[0], []) if word.value else None
         self.by_key[word.key] = Entry(outcome, entry.try_number, entry.series, parsed=parsed, word=word)
         self.words.append(word)
+
+    def _held(self, key: str, entry: Entry) -> Entry:
+        is_held = self.is_being_settled and entry.is_unknown_write and not is_by_hook(key)
+        return replace(entry, is_held=True) if is_held else entry
 
     def _pass_success(self, beside_failures: set[str], *, once: bool) -> None:
         """An unknown write is not forgotten, though it holds nothing back now."""
@@ -267,7 +274,7 @@ class Entries(Struct):
             for key, entry in self.by_key.items()
             if key in kept or entry.is_unknown_write
         }
-        self.ran = {}
+        self.ran, self.is_being_settled = {}, False
 
     def _remember(self, key: str, next_try: int | None) -> None:
         last = self.by_key.get(key)

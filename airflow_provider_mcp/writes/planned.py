@@ -50,8 +50,7 @@ class Planned:
         self.invalid: set[CallState] = set()
         # The finished writes whose results are not kept.
         self.unkept: set[str] = set()
-        # The unknown writes that wait for a person's word, and the calls that have had one.
-        self.held: set[str] = set()
+        # The calls on which a person has given a word.
         self.words: dict[CallState, Word] = {}
         # Whether the task succeeds though calls have failed.
         self.has_failures = False
@@ -160,7 +159,6 @@ class Planned:
         if about:
             self._entries.add_options(Options(call.spec.has_lookup, self.needs_results))
         is_whole = self._entries.add(key := self.keys[call], entry, about)
-        self.held.discard(key)
         is_withheld = entry.outcome is Outcome.FINISHED and not (
             entry.answer or entry.parsed or entry.is_accepted
         )
@@ -208,8 +206,8 @@ class Planned:
         noted = self._noted(entry, call)
         if (verdict := self._verdict(entry, noted, call)) is Verdict.SEND:
             return
-        if entry.is_held or noted is Noted.UNKEPT:
-            (self.held if entry.is_held else self.unkept).add(self.keys[call])
+        if noted is Noted.UNKEPT:
+            self.unkept.add(self.keys[call])
         call.recall(entry.outcome, entry.try_number)
         call.answer = None if noted is Noted.JOB_LOST else entry.answer
         call.handle, call.place = call.handle or entry.handle, entry.place

@@ -85,7 +85,7 @@ def decide(
     """
     What is safe to repeat is never refused, and what a retry could reuse of it ends with a clear.
 
-    :param is_held: A person has settled another write and not this one, so their clear is no word on it.
+    :param is_held: A person has begun to settle the writes, so their clear is no word on this one.
     """
     if has_lookup and is_write and noted is Noted.UNKNOWN:
         return LOOK_UP

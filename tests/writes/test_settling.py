@@ -112,6 +112,15 @@ def test_word_to_send_again_is_good_for_one_sending(doubted, server):
     call.say(0, "--send-again")
     assert (clear_and_run(call.dag).state, sent(server)) == ("failed", {0: 2})
     assert "not yet" in call.settle()[1]
+    assert "does not send the unknown write until settled" in clear_and_run(call.dag).error("call")
+    assert sent(server) == {0: 2}
+
+
+def test_write_that_is_lost_again_waits_for_a_new_word(batch, server):
+    batch.say(1, "--send-again")
+    server.script("tools/call", LOST)
+    assert "does not send the unknown writes (2) until settled" in clear_and_run(batch.dag).error("call")
+    assert (clear_and_run(batch.dag).state, sent(server)) == ("failed", {0: 1, 1: 2, 2: 1, 3: 1})
 
 
 def test_word_goes_before_a_lookup(doubted, server):
