@@ -65,10 +65,13 @@ def test_each_unknown_write_is_settled_with_a_click(sign_in, alone, live, server
     row("bob").get_by_label("Its value").fill('{"id": 7}')
     row("bob").get_by_role("button", name="It ran").dblclick()
     expect(row("bob")).to_contain_text("It ran, with a value, said admin")
+    expect(row("bob").locator("code", has_text="7")).to_be_visible()
+    expect(row("cy")).to_contain_text("The next try does not send it.")
     expect(alert).to_contain_text("does not send the unknown writes (1) until settled")
     photograph(page, "settling")
     row("cy").get_by_role("button", name="Send it again").click()
     expect(alert).to_contain_text("sends the unknown writes (1) again")
+    expect(row("cy")).to_contain_text("The next try sends it again.")
 
     server.gate = lambda request: False
     run.clear()

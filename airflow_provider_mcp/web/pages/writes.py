@@ -8,6 +8,7 @@ from typing import Any
 
 from airflow_provider_mcp.client.call import Outcome
 from airflow_provider_mcp.compat import database
+from airflow_provider_mcp.results.json_text import to_json
 from airflow_provider_mcp.state.ledgers import ledger_of, old_lines_of
 from airflow_provider_mcp.web.pages.tries import Try
 from airflow_provider_mcp.writes.advice import CHECK_FIRST, FROM_THE_START, GOES_ON, has_declined
@@ -113,6 +114,9 @@ class StoredWrites:
             "stamp": stamp_of(entry),
             "can_settle": self.entries.can_settle(key),
             "word": entry.word and self.entries.told(entry.word),
+            # As text, since a browser would round a long number.
+            "value": to_json(entry.word.value[0]) if entry.word and entry.word.value else None,
+            "verdict": verdict_on(entry, self.entries, self._series).name.lower(),
         }
 
 

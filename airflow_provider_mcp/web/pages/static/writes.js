@@ -24,11 +24,12 @@ export function writesPart({ record, ledger, tries = [] }) {
 }
 
 const wordIn = ({ has_run, has_value }) => (has_run ? `It ran, ${has_value ? "with a value" : "with no value"}` : "Send it again");
+const VERDICTS = { send: "sends it again", replay: "does not send it", refuse: "does not send it", attach: "attaches to its job", look_up: "searches for it first" };
 const argumentsOf = (write) => (write.arguments == null ? "not kept" : brief(write.arguments));
 
 function controls(write, query, refresh) {
   const oninput = ({ target }) => drafts.set(write.key, target.value);
-  const value = h("input", { id: `value-${write.key}`, "aria-label": "Its value", placeholder: "Its value", size: 14, value: drafts.get(write.key), oninput });
+  const value = h("input", { id: `value-${write.key}`, "aria-label": "Its value", placeholder: "Its value", size: 14, value: drafts.get(write.key) ?? write.value ?? undefined, oninput });
   const say = (has_run) => async ({ detail }) => {
     // The page may have moved under the second click of a double one.
     if (detail > 1) return;
@@ -51,12 +52,14 @@ export function unknownPart({ ledger, obstacle }, query, refresh) {
     [write.tool, argumentsOf(write)],
     [
       write.word ? h("p", {}, h("strong", {}, wordIn(write.word)), `, said ${write.word.by}`) : h("p", { class: "muted" }, "Not settled"),
+      write.value != null && h("p", {}, "Value: ", h("code", {}, write.value)),
+      write.can_settle && h("p", { class: "muted" }, `The next try ${VERDICTS[write.verdict]}.`),
       maySettle && write.can_settle && controls(write, query, refresh),
     ],
   ];
   const how =
-    "Look at the server, say what became of each, and clear the task. One that ran needs its value, as JSON, for the task to succeed; " +
-    "null will do if nothing reads it. Once you have settled one, a clear sends none that you have not.";
+    "Look at the server, say what became of each, and clear the task. One that ran needs its value, as JSON or plain text, for the task to succeed; " +
+    "null will do if nothing reads it. Once you have settled one, a clear sends none of these without your word. Each index of a mapped task has a list of its own.";
   return section(
     "Unknown writes",
     h("p", { class: "muted" }, maySettle ? how : (obstacle ?? "They went through the hook, so they cannot be settled one by one.")),
