@@ -321,7 +321,7 @@ class MCPBatchOperator(MCPManyCallsOperator):
             opening = f"{counts}. Item {first[0]}: "
         elif batch.first_unsettled:
             first = batch.first_unsettled
-            opening = f"{counts}, of which {batch.unsettled} never ran or may have written. Item {first[0]}: "
+            opening = f"{counts}, of which {batch.unsettled} may have written or never ran. Item {first[0]}: "
         elif self.max_failures is None and batch.failed >= ALL_FAILED and not batch.succeeded:
             opening = (
                 f"All {batch.failed} calls failed. To collect so many, set max_failures. Item {first[0]}: "

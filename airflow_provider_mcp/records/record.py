@@ -17,7 +17,7 @@ from airflow_provider_mcp.compat.version import AirflowFailException, AirflowTas
 from airflow_provider_mcp.exceptions import MCPError
 from airflow_provider_mcp.formats import Format
 from airflow_provider_mcp.records.sent import Sent
-from airflow_provider_mcp.records.summary import Figures, figures, figures_of, summary_of
+from airflow_provider_mcp.records.summary import Figures, errors_in, figures, figures_of, summary_of
 from airflow_provider_mcp.records.tries import note_try
 from airflow_provider_mcp.records.warnings import Warnings
 from airflow_provider_mcp.results.storable import make_storable
@@ -86,7 +86,7 @@ class CallRecord:
         """``fields`` is what ``to_json`` gave."""
         if self.durations is None:
             return figures_of(fields)
-        errors = self.errors or ([fields["error"]] if fields["error"] else [])
+        errors = self.errors or errors_in(fields)
         return [figures(fields["conn_id"], fields["tool"], fields["started_at"], self.durations, errors)]
 
     def to_json(

@@ -53,9 +53,19 @@ def summary_of(
         status = "partly failed"
     elif status == "success" and has_declined(one["action"] for one in record.get("questions", ())):
         status = "declined"
-    error = record["error"] and record["error"]["message"][:_MAX_MESSAGE]
+    error = record["error"] and cause_in(record)[:_MAX_MESSAGE]
     before = [one for number in sorted(earlier, key=int) for one in earlier[number]]
     return Summary(record["kind"], status, record["started_at"], record["duration"], error, [*before, *own])
+
+
+def cause_in(record: Mapping[str, Any]) -> str:
+    """The error's message without what it says of a clear, which holds only until something changes."""
+    message: str = record["error"]["message"]
+    return message.removesuffix(record.get("on_clear") or "").rstrip()
+
+
+def errors_in(record: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [record["error"] | {"message": cause_in(record)}] if record["error"] else []
 
 
 def figures(
@@ -71,11 +81,11 @@ def figures(
 
 def figures_of(record: Mapping[str, Any]) -> list[Figures]:
     """As far as the record tells them. A batch or an extract that is running knows better."""
-    names, error = (record["conn_id"], record["tool"], record["started_at"]), record["error"]
+    names, errors = (record["conn_id"], record["tool"], record["started_at"]), errors_in(record)
     if record["kind"] == "hook":  # Its own error is the task's, and no tool's.
         return list(_of_steps(record))
     if record["kind"] == "agent":
-        return [*_of_steps(record), *([figures(*names, [], [error])] if error else [])]
+        return [*_of_steps(record), *([figures(*names, [], errors)] if errors else [])]
     if (batch := record.get("batch")) and (calls := batch["succeeded"] + batch["failed"]):
         made = calls - batch["resumed"]
         return [
@@ -86,7 +96,7 @@ def figures_of(record: Mapping[str, Any]) -> list[Figures]:
     has_ended = record["status"] != "waiting" or record["kind"] == "sensor"
     has_called = has_ended and record["kind"] != "batch" and not record.get("kept_from_try")
     seconds = max(0, record["duration"] - record.get("waited", 0))
-    return [figures(*names, [seconds] * has_called, [error] if error else [])]
+    return [figures(*names, [seconds] * has_called, errors)]
 
 
 def _of_steps(record: Mapping[str, Any]) -> Iterator[Figures]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from airflow_provider_mcp.records.summary import Figures
+from airflow_provider_mcp.records.summary import Figures, cause_in
 from airflow_provider_mcp.state.earlier import convert_for
 from airflow_provider_mcp.state.store import PRIVATE
 from airflow_provider_mcp.state.task import TaskState
@@ -61,9 +61,3 @@ def _if_failed(record: dict[str, Any]) -> list[dict[str, Any]]:
         return []
     entry = {name: record[name] for name in ("try_number", "status", "started_at", "duration")}
     return [entry | {"error": {"type": error["type"], "message": cause_in(record)}}]
-
-
-def cause_in(record: dict[str, Any]) -> str:
-    """The error's message without what it says of a clear, which holds only until something changes."""
-    message: str = record["error"]["message"]
-    return message.removesuffix(record.get("on_clear") or "").rstrip()

@@ -81,7 +81,7 @@ def on_skipped(ledger: Ledger) -> list[str]:
 
 
 def _how_to_force(ledger: Ledger) -> str:
-    return f"To send a finished write again, run '{ledger.state.place.forgetting}' and clear the task."
+    return f"To make sure that it is sent again, run '{ledger.state.place.forgetting}' and clear the task."
 
 
 def _how_to_settle(ledger: Ledger) -> str:

@@ -25,6 +25,7 @@ from airflow_provider_mcp.web.pages.health import Health
 from airflow_provider_mcp.web.pages.recent import Filters
 from airflow_provider_mcp.web.pages.records import shown_status
 from tests.dag_runs import clear, clear_and_run, new_dag
+from tests.servers.faults import AFTER_RUNNING
 from tests.servers.scripted import structured, text
 from tests.stored_rows import change_instances, change_records
 
@@ -173,6 +174,15 @@ def test_recent_calls_are_in_order_of_their_start_across_pages(dag, run_dag, mon
     pages = [routes.calls(reader_of(dag), Filters(), page=page) for page in range(5)]
     assert [call["task_id"] for page in pages for call in page["calls"]] == list("bceda")
     assert [page["has_more"] for page in pages] == [True] * 4 + [False]
+
+
+def test_recent_calls_give_no_advice_on_a_clear_which_may_be_outdated(dag, run_dag, server):
+    server.script("tools/call", AFTER_RUNNING["dropped socket"])
+    MCPToolOperator(task_id="lost", tool="write")
+    assert "clear the task" in run_dag(dag).error("lost")
+    (call,) = routes.calls(reader_of(dag), Filters())["calls"]
+    assert call["error"]["message"].startswith("Tool 'write'")
+    assert "The tool may have run" not in call["error"]["message"]
 
 
 def test_no_record_is_dropped_silently(dag, run_dag, monkeypatch):

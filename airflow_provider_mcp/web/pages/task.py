@@ -12,7 +12,7 @@ from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.operators.link import instance_page
 from airflow_provider_mcp.operators.output import FAILURES_KEY
 from airflow_provider_mcp.records.record import PROGRESS_KEY, RECORD_KEY
-from airflow_provider_mcp.records.tries import cause_in
+from airflow_provider_mcp.records.summary import cause_in
 from airflow_provider_mcp.web.access import TO_CLEAR, TO_READ, CurrentVisitor, require_own_page
 from airflow_provider_mcp.web.pages.records import shown_status, summary_in
 from airflow_provider_mcp.web.pages.tries import tries_of

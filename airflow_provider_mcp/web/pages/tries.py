@@ -10,7 +10,8 @@ from airflow_provider_mcp.client.call import Outcome
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.records.record import RECORD_KEY
-from airflow_provider_mcp.records.tries import Tries, cause_in, read_tries
+from airflow_provider_mcp.records.summary import cause_in
+from airflow_provider_mcp.records.tries import Tries, read_tries
 from airflow_provider_mcp.state import inventory
 from airflow_provider_mcp.writes.entries import Entries
 
