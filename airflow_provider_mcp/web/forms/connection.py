@@ -33,7 +33,7 @@ def check(visitor: Visitor, submission: Submission) -> None:
     password, extra = database.stored_secrets(conn_id) if conn_id else (None, None)
     if submission.changes("password"):
         typed = fields.get("password") or ""
-        if STARS in typed and not (typed == STARS and password):
+        if (STARS in typed or _is_left_of_stars(typed, password)) and not (typed == STARS and password):
             raise MCPConfigError(f"Token or password: it holds {STARS}, which hides a value. {_RETYPE}.")
         if conn_id and password and not typed:
             submission.afterwards = partial(database.remove_password, conn_id)
@@ -57,12 +57,18 @@ def extras_to_save(given: dict[str, Any], stored: dict[str, Any]) -> dict[str, A
             texts[name] = value
     for name, value in (database.with_stars_restored(saved, stored) | texts).items():
         for key, part, before in _parts(value, stored.get(name)):
-            if isinstance(part, str) and STARS in part and part != before:
+            is_cut = name in TYPED_AS_JSON and _is_left_of_stars(part, before)
+            if (is_cut or (isinstance(part, str) and STARS in part)) and part != before:
                 raise MCPConfigError(
                     f"{_where(name, key)} holds {STARS}, and no stored value goes with these stars. "
                     f"{_RETYPE}, or give the entry its old name back."
                 )
     return saved
+
+
+def _is_left_of_stars(typed: Any, stored: Any) -> bool:
+    """One Backspace in a hidden value would replace it."""
+    return bool(stored) and typed in ("*", "**")
 
 
 def _object_in(text: str) -> dict[str, Any] | None:

@@ -50,6 +50,7 @@ def stored(conn_id):
         ({"secret_headers": '["key-123"]'}, "Headers must be like"),
         ({"oauth": {"secret": "***"}}, "OAuth: 'secret' holds ***"),
         ({"password": "***more"}, "Token or password: it holds ***"),
+        ({"password": "**"}, "Token or password: it holds ***"),
         ({"secret_env": {"V": 1.1}}, "Environment: 'V' is a number without quotes"),
         ({"args": ["--id", 1000]}, "Arguments: item 2 is a number without quotes"),
         ({"env": {"ID": 1234567890123456800, "PORT": 80}}, "env: 'ID' is a number without quotes"),
