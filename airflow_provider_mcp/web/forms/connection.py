@@ -57,7 +57,7 @@ def extras_to_save(given: dict[str, Any], stored: dict[str, Any]) -> dict[str, A
             texts[name] = value
     for name, value in (database.with_stars_restored(saved, stored) | texts).items():
         for key, part, before in _parts(value, stored.get(name)):
-            is_cut = name in TYPED_AS_JSON and _is_left_of_stars(part, before)
+            is_cut = name.startswith("secret_") and _is_left_of_stars(part, before)
             if (is_cut or (isinstance(part, str) and STARS in part)) and part != before:
                 raise MCPConfigError(
                     f"{_where(name, key)} holds {STARS}, and no stored value goes with these stars. "
