@@ -132,10 +132,10 @@ class Pages:
                 self.sent = None
             if self.walk.is_over and (arguments := self.walk.arguments_before):
                 await self._check_before(arguments)
-        except MCPError as error:
+        except (MCPError, asyncio.CancelledError) as error:
             # In place of the first page's request, which went well.
             self.failed_page, self.summary.attempts = number, self._call.attempts
-            if number == 1:
+            if number == 1 or not isinstance(error, MCPError):
                 raise
             raise reworded(error, f"Page {number:,}: ") from error.__cause__
         return rows

@@ -158,6 +158,7 @@ def test_tab_tells_each_ending(alone, endings):
 
     tab = alone(run, "stopped")
     expect(tab.get_by_role("alert")).to_contain_text("The task was stopped")
+    expect(tab.locator("tbody tr").first).to_contain_text("Try 1, page 2, request 1")
     expect(tab.get_by_role("alert")).not_to_contain_text("server is back")
     photograph(tab, "extract-stopped")
 

@@ -43,7 +43,7 @@ function endingPart({ record, cause, outlook, status, state, page, try: number }
   if (status === "cleared" || number > record.try_number) return notice("The task runs again", ["This is the record of its last try. ", outlook]);
   if (record.error) {
     const [title, advice] = INTERRUPTIONS[record.ended_by] ?? [record.error.type, wayOut(record.error)];
-    return failurePart(title, [cause, undelivered && ` ${undelivered}`], advice, outlook);
+    return failurePart(title, [cause, undelivered && `\n${undelivered}`], advice, outlook);
   }
   if (status === "failed" && record.status === "waiting") {
     return failurePart("The task failed while it waited", ["It timed out, or was stopped. ", log, " says which."], outlook);
