@@ -14,12 +14,12 @@ from airflow.utils.session import create_session
 from fastapi.testclient import TestClient
 
 from airflow_provider_mcp import Incremental, MCPBatchOperator, MCPExtractOperator, MCPToolOperator, MCPWatch
-from airflow_provider_mcp.compat import storage, stored_rows
+from airflow_provider_mcp.compat import database, storage, stored_rows
 from airflow_provider_mcp.compat.version import AIRFLOW_V_3_2_PLUS, AIRFLOW_V_3_3_PLUS, AIRFLOW_V_3_4_PLUS
 from airflow_provider_mcp.state import inventory, upkeep
 from airflow_provider_mcp.state.store import named
 from airflow_provider_mcp.web.app import create_app
-from airflow_provider_mcp.web.pages import routes
+from airflow_provider_mcp.web.pages import task as task_page
 from airflow_provider_mcp.writes.entries import is_needed_after_success
 from tests.contract.test_stored_formats import leave_as_earlier_releases_did, sample
 from tests.dag_runs import clear_and_run, new_dag, register
@@ -221,8 +221,8 @@ def test_old_ledger_is_shown_and_then_converted(run_dag, conn, prune, home):
     change_records(dag, key="gone")
 
     def shown():
-        visitor = SimpleNamespace(refusal=lambda *_: None)
-        return routes.task(visitor, dag.dag_id, run_id_of(run), "call")["ledger"]["writes"]
+        instance = database.task_instance(dag.dag_id, run_id_of(run), "call", -1)
+        return task_page.task(SimpleNamespace(refusal=lambda *_: None), instance)["ledger"]["writes"]
 
     def is_old_in(state):
         change_instances(dag, state=state)

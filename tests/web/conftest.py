@@ -1,6 +1,7 @@
 import socket
 import threading
 import time
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,12 @@ from airflow_provider_mcp.compat import auth
 from airflow_provider_mcp.web.app import create_app
 from airflow_provider_mcp.web.sign_in.discovery import DiscoveryMiddleware
 from demo.processes import wait_for
+
+
+@pytest.fixture(autouse=True)
+def no_upkeep(monkeypatch):
+    """In one process with dag.test(), its thread would take the task's channel to Airflow away."""
+    monkeypatch.setattr("airflow_provider_mcp.state.upkeep.in_background", lambda _: nullcontext())
 
 
 @pytest.fixture
