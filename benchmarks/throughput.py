@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from functools import partial
-from types import SimpleNamespace
 
 from airflow_provider_mcp import MCPBatchOperator
 from benchmarks.clients import CLIENTS, connect
@@ -32,8 +31,7 @@ def batch(url: str, calls: int = CALLS, tool: str = "echo") -> None:
     task = MCPBatchOperator(
         task_id="batch", mcp_conn_id=connect(url), tool=tool, arguments=items, concurrency=AT_ONCE
     )
-    ti = SimpleNamespace(map_index=0, try_number=1, xcom_push=lambda key, value: None)
-    assert MCPBatchOperator.execute.__wrapped__(task, {"ti": ti, "task_state_store": None}) == items
+    assert MCPBatchOperator.execute.__wrapped__(task, {}) == items
 
 
 def measure(url: str, tool: str) -> None:
