@@ -132,15 +132,13 @@ class Shaping:
         else:
             values = _readings(said.value) if isinstance(said.value, str) else [said.value]
             if self._parser or self._parse_from:
+                values.append(None)
                 with suppress(MCPError):  # A refusal seldom looks like the data.
-                    values.append(self._parsed(said))
-        for value in values:
-            # An expression that was written for the refusal need not fit the data.
-            with suppress(MCPOutputError):
-                if value is not None and self._retry_if.holds(value):
-                    cause = f"the tool refused, since {self._retry_if} is true of {show(value, 500)}."
-                    return Refusal(cause, self._wait_in(values))
-        return None
+                    values[-1] = self._parsed(said)
+        if (value := _reading_that_refuses(self._retry_if, values)) is None:
+            return None
+        cause = f"the tool refused, since {self._retry_if} is true of {show(value, 500)}."
+        return Refusal(cause, self._wait_in(values))
 
     def _wait_in(self, values: list[Any]) -> float | None:
         for value in values if self._retry_after else ():
@@ -187,6 +185,34 @@ def _unmarked(sign: str, value: Any) -> MCPToolError:
 def _readings(text: str) -> list[Any]:
     bare = re.sub(_SDK_PREFIX, "", text)
     return [text, *[bare] * (bare != text), container_or_text(bare)]
+
+
+def _reading_that_refuses(retry_if: Expression, values: list[Any]) -> Any:
+    """``values`` are readings of one answer, from the outermost to the data itself."""
+    verdicts = [(value, _verdict(retry_if, value)) for value in values if value is not None]
+    true_of = [value for value, verdict in verdicts if verdict]
+    # A test such as "!id" is true of every reading in which it finds nothing, so those prove nothing.
+    if true_of and (_verdict(retry_if, {}) or _verdict(retry_if, "")):
+        if any(verdict is False for _, verdict in verdicts):
+            return None
+        true_of = [value for value in true_of if _is_written_for(retry_if, value, value is values[-1])]
+    return true_of[0] if true_of else None
+
+
+def _verdict(expression: Expression, value: Any) -> bool | None:
+    # An expression that was written for the refusal need not fit the data.
+    with suppress(MCPOutputError):
+        return expression.holds(value)
+    return None
+
+
+def _is_written_for(expression: Expression, value: Any, is_the_data: bool) -> bool:
+    if isinstance(value, Mapping) and (fields := expression.fields_read() - {None}):
+        return is_the_data or not fields.isdisjoint(value)
+    with suppress(MCPOutputError):
+        expression.pick(value)
+        return True
+    return False
 
 
 def _expression(option: str, source: str | None) -> Expression | None:

@@ -115,3 +115,44 @@ def test_author_who_reads_the_error_gets_it():
 def test_refusal_is_seen_with_the_wait_that_it_states(refusal, options, seconds):
     shaping = Shaping(**{"retry_if": "error == 'rate_limited'"} | options)
     assert shaping.refusal_in(refusal).seconds == seconds
+
+
+def answer(said):
+    return ResultReader(None, tool_name="t").read({"content": [{"type": "text", "text": said}]})
+
+
+RPC_ERROR = {"code": -32603, "message": "Internal error", "data": None}
+
+
+@pytest.mark.parametrize(
+    ("retry_if", "options", "refusal", "others"),
+    [
+        (
+            "status != 'ok'",
+            {"parser": parsers.KeyValue()},
+            answer("status: busy"),
+            [answer("status: ok\nid: 7"), answer("Created"), "The disk is full", RPC_ERROR],
+        ),
+        (
+            "status != 'ok'",
+            {"parse_from": "value.body"},
+            answer(json.dumps({"body": '{"status": "busy"}'})),
+            [answer(json.dumps({"body": '{"status": "ok"}'})), answer('{"other": 1}')],
+        ),
+        ("!charged", {}, '{"charged": false}', ['{"charged": true}', RPC_ERROR | {"data": {"charged": 1}}]),
+        (
+            "id == `null`",
+            {},
+            answer('{"busy": true}'),
+            [answer('{"id": 7}'), answer("Created"), answer("[7]")],
+        ),
+        ("!starts_with(@, 'Sent')", {}, "Busy", ["Error executing tool t: Sent", answer('{"Sent": 1}')]),
+        ("@ != 'ok'", {"parser": parsers.Lines()}, answer("busy"), [answer("ok")]),
+        ("@ == 'busy' || !id", {}, answer("busy"), [answer("Created"), '{"id": 7}']),
+        ("contains(@, 'busy') || !id", {}, answer("{}"), [answer("Created"), answer('{"id": 7}')]),
+    ],
+)
+def test_negation_is_not_true_of_an_answer_that_it_cannot_read(retry_if, options, refusal, others):
+    shaping = Shaping(retry_if=retry_if, **options)
+    assert shaping.refusal_in(refusal)
+    assert [shaping.refusal_in(other) for other in others] == [None] * len(others)
