@@ -12,18 +12,20 @@ from typing import Any
 from airflow_provider_mcp import parsers
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutputError, MCPProtocolError, MCPToolError
 from airflow_provider_mcp.paging import Cursor, Offset, PageNumber
-from airflow_provider_mcp.paging.signs import (
-    COUNTER,
+from airflow_provider_mcp.paging.arguments import (
     arguments_of,
     cursors_in,
+    last_name,
+    paging_arguments,
+    required_arguments,
+)
+from airflow_provider_mcp.paging.signs import (
+    COUNTER,
     fields_of,
     full_page_sign,
     is_page_size,
-    last_name,
     missing_rows_sign,
     next_page_sign,
-    paging_arguments,
-    required_arguments,
 )
 from airflow_provider_mcp.paging.walk import PageWalk, Paging
 from airflow_provider_mcp.results.expressions import Expression
@@ -242,7 +244,7 @@ class Guess:
                 came, due = 0, 1 if isinstance(paging, Offset) else (total - 1) % size + 1
                 with suppress(*_REFUSALS):
                     came = len(self._page(with_argument(arguments, field.name, position(total - 1))))
-                if came < due and (missing_rows_sign(value) or "").startswith(f"{'.'.join(path)} is"):
+                if came < due and (sign := missing_rows_sign(value)) and sign.path == path:
                     self.doubts.append(f"the last of {total:,} rows did not come. Ask for a narrower range.")
                 elif came != due:
                     continue

@@ -13,7 +13,7 @@ from airflow_provider_mcp.client.call import CallState, Stage
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError, MCPToolError
 from airflow_provider_mcp.files.row_file import rows_in
 from airflow_provider_mcp.hooks.running import current_try, current_warnings
-from airflow_provider_mcp.paging.signs import selected_whole
+from airflow_provider_mcp.paging.partial import selected_whole
 from airflow_provider_mcp.results.attachments import attachments
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.storable import make_storable

@@ -28,14 +28,10 @@ from airflow_provider_mcp.exceptions import (
     MCPToolError,
 )
 from airflow_provider_mcp.hooks.failures import ErrorScope, fault_class_of, reworded
+from airflow_provider_mcp.paging.arguments import required_arguments
+from airflow_provider_mcp.paging.partial import around, unasked_cut
 from airflow_provider_mcp.paging.repeats import ReadAgain
-from airflow_provider_mcp.paging.signs import (
-    around,
-    full_page_sign,
-    missing_rows_sign,
-    required_arguments,
-    unasked_cut,
-)
+from airflow_provider_mcp.paging.signs import full_page_sign, missing_rows_sign
 from airflow_provider_mcp.paging.walk import PageWalk, Paging
 from airflow_provider_mcp.records.record import MAX_ATTEMPTS
 from airflow_provider_mcp.records.warnings import Warnings
@@ -266,8 +262,8 @@ class Pages:
                 "allow_partial=True if this page will do."
             )
         arguments = {**self.walk.defaults, **(call.arguments or {})}
-        if sign := missing_rows_sign(value) or full_page_sign(self.walk.rows * self._has_rows, arguments):
-            self._warn(f"One page was read, and more rows may follow: {sign}. Set paging to get them all.")
+        if hint := missing_rows_sign(value) or full_page_sign(self.walk.rows * self._has_rows, arguments):
+            self._warn(f"One page was read, and more rows may follow: {hint}. Set paging to get them all.")
 
 
 def as_object(arguments: Any) -> Mapping[str, Any]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.hooks.caller import BlockingCaller, Caller
-from airflow_provider_mcp.paging.signs import selected_whole
+from airflow_provider_mcp.paging.partial import selected_whole
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer

@@ -12,6 +12,7 @@ from operator import itemgetter
 from typing import IO, Any
 
 from airflow_provider_mcp.exceptions import MCPOutputError
+from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.json_text import to_json_lines
 
@@ -36,7 +37,7 @@ class Repeats:
     """A row is known by its key, its id, or all of it. What one page has twice tells no rows apart."""
 
     def __init__(self, key: Expression | None, *, is_counted: bool) -> None:
-        self._is_counted = is_counted
+        self._is_counted, self._untried = is_counted, key if key and key.fields_read() else None
         # The best first. An empty tuple of fields stands for the whole row.
         self._ways: list[Expression | tuple[str, ...]] | None = [key] if key else None
         self._before: set[int] = set()
@@ -49,6 +50,9 @@ class Repeats:
 
     def marks_of(self, rows: list[Any]) -> list[int]:
         """A number for each row, or none if nothing tells them apart."""
+        if self._untried and rows:
+            _check_picks(self._untried, rows)
+            self._untried = None
         if self._ways is None and rows:
             self._ways = [*self._id_fields(rows[0] if isinstance(rows[0], dict) else {}), ()]
         while self._ways:
@@ -122,10 +126,20 @@ class _Marks:
         self._count = 0
 
 
+def _check_picks(key: Expression, rows: list[Any]) -> None:
+    for found in map(key.search, rows):
+        parts = found.values() if isinstance(found, dict) else found if isinstance(found, list) else [found]
+        if any(part is not None for part in parts):
+            return
+    raise MCPOutputError(
+        f"{key} picks nothing from any row, such as {show(rows[0])}. Correct it, or write key='`null`' if "
+        "nothing tells the rows apart."
+    )
+
+
 def _marks_by(way: Expression | tuple[str, ...], rows: list[Any]) -> list[int] | None:
     if isinstance(way, Expression):
-        keys = list(map(way.search, rows))
-        return None if None in keys else list(map(hash, map(str, keys)))
+        return [hash(str(key)) for key in map(way.search, rows) if key is not None]
     if not way:
         # The same number on two pages is no sign of anything.
         is_numbers = rows and not isinstance(rows[0], dict | list | str)

@@ -7,13 +7,20 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
-from airflow_provider_mcp.paging.signs import fields_of, is_page_size, next_page_sign, other_cursor_sign
+from airflow_provider_mcp.paging.signs import (
+    fields_of,
+    is_page_size,
+    next_page_sign,
+    other_cursor_sign,
+    unread_pages_sign,
+)
 from airflow_provider_mcp.paging.walk import PageWalk, Paging, count_of
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument
 
 # With a step, so many empty pages in a row end a list that has no other sign of its end.
+_STARTS = (None, "", "0", 0, "*")
 EMPTY_STEPS = 3
 
 
@@ -66,7 +73,9 @@ class Cursor(Paging):
                 return cursor if walk.page else None
         # As with Redis, the cursor with which the list starts may mark its end.
         start = walk.defaults.get(self.argument) if walk.given is None else walk.given
-        if more is None and cursor == start and not self._is_of_last_row:
+        is_a_mark = walk.given in _STARTS or not walk.page  # Any other may be a scroll's.
+        is_back = more is None and cursor == start and is_a_mark and not self._is_of_last_row
+        if is_back and not unread_pages_sign(value, None):
             return None
         if walk.revisits(cursor):
             raise MCPOutputError(f"the cursor {show(cursor, 100)} comes again. {self._why_repeated()}")
@@ -99,7 +108,7 @@ class Cursor(Paging):
     def _rows_due(self, walk: PageWalk) -> int:
         # Rows that come or go during the read do not move a cursor. One that the caller gave has rows before
         # it.
-        return min(walk.totals, default=0) if walk.given in (None, "", "0", 0, "*") else 0
+        return min(walk.totals, default=0) if walk.given in _STARTS else 0
 
     def _why_repeated(self) -> str:
         advice = "If a certain cursor marks the end, say so, as with more='cursor != `0`'."

@@ -222,7 +222,7 @@ class PageWalk:
         elif not sent and self.rows and (name := error_sign(value, self._known_fields)):
             raise MCPOutputError(f"it has no rows, and its field {name!r} tells of a fault: {show(value)}")
         # "Truncated" often says no more than that another page follows.
-        if self._is_checked and (sign := cut_sign(value)) and "truncated" not in sign.lower():
+        if self._is_checked and (sign := cut_sign(value)) and "truncated" not in str(sign).lower():
             raise ReadAgain(f"it says that it lacks rows: {sign}.")
         if self._is_checked and has_met:
             raise self._moved("it has a row of the page before")

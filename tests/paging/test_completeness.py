@@ -169,3 +169,24 @@ def test_outage_does_not_end_a_list_and_is_never_an_unknown_write(read, server):
     with pytest.raises(MCPConnectionError) as caught:
         read(CURSOR, lambda given: pages[given.get("cursor")])
     assert not isinstance(caught.value, MCPOutcomeUnknownError)
+
+
+def test_scroll_that_the_caller_has_opened_is_read_to_its_end(read):
+    pages = [page("ab", next="abc"), page("cd", next="abc"), page("", next="abc")]
+    assert read(CURSOR, pages, {"cursor": "abc"}) == "abcd"
+    assert read(CURSOR, pages[2:], {"cursor": "abc"}) == ""
+
+
+def test_first_cursor_does_not_end_a_list_that_says_it_goes_on(read):
+    assert read(CURSOR, [page("a", next="0", has_more=True), page("b")], {"cursor": "0"}) == "ab"
+
+
+@pytest.mark.parametrize("key", ["idd", "[idd, kind]", "{a: idd}"])
+def test_misspelt_key_is_refused(read, key):
+    with pytest.raises(MCPOutputError, match="picks nothing from any row"):
+        read(Offset("at", key=key), [page("ab"), page("bc"), page("")])
+
+
+def test_row_without_a_key_does_not_hide_the_repeats_of_others(read):
+    with pytest.raises(MCPOutputError, match="a row of the page before"):
+        read(Offset("at", key="id"), [page(["a", None, "b"]), page("bc"), page("")])

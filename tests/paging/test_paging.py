@@ -212,7 +212,7 @@ def test_wrong_options_are_refused(build):
     ],
 )
 def test_only_a_plain_next_page_is_named(value, sign):
-    assert missing_rows_sign(value) == sign
+    assert str(missing_rows_sign(value)) == str(sign)
 
 
 def test_full_page_is_named():

@@ -4,7 +4,7 @@ import pytest
 
 from airflow_provider_mcp import Tool
 from airflow_provider_mcp.exceptions import MCPOutputError
-from airflow_provider_mcp.paging.signs import selected_whole
+from airflow_provider_mcp.paging.partial import selected_whole
 from airflow_provider_mcp.results.shaping import Shaping
 
 PAGE = {"title": "Bug", "comments": [{"id": 1}, {"id": 2}]}
@@ -74,3 +74,8 @@ def test_what_is_no_sign_or_is_not_dropped_passes(source, more, takes):
 def test_sign_is_found_wherever_the_list_lies(source, more):
     with pytest.raises(MCPOutputError, match="one page of several"):
         select(source, more, "offset")
+
+
+def test_rows_may_be_named_as_the_count_of_pages_is():
+    with pytest.raises(MCPOutputError, match=r"pagination\.pages is 3 and 1 came"):
+        select("pages", {"pages": [{"id": 1}], "pagination": {"page": 1, "pages": 3}})
