@@ -18,7 +18,8 @@ from airflow_provider_mcp.client.call import CallState, Keeper, Stage
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
-from airflow_provider_mcp.results.failure_signs import failure_field, plain
+from airflow_provider_mcp.results.failure_signs import failure_field
+from airflow_provider_mcp.results.names import bare_name
 from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument
 from airflow_provider_mcp.secrets.connection import Secrets
 
@@ -141,7 +142,7 @@ class _Carried:
 
 def _names_failures(value: Any) -> bool:
     for name, item in value.items() if isinstance(value, dict) else ():
-        if item and plain(name) in _LISTS_OF_FAILURES | _COUNTS_OF_FAILURES:
+        if item and bare_name(name) in _LISTS_OF_FAILURES | _COUNTS_OF_FAILURES:
             return True
         rows = item if isinstance(item, list) else ()
         if any(isinstance(row, dict) and (row.get("error") or failure_field(row)) for row in rows):

@@ -29,7 +29,7 @@ from airflow_provider_mcp.paging.signs import (
 )
 from airflow_provider_mcp.paging.walk import PageWalk, Paging
 from airflow_provider_mcp.results.expressions import Expression
-from airflow_provider_mcp.results.failure_signs import plain
+from airflow_provider_mcp.results.names import bare_name
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult, is_value_from_text
 from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument
@@ -109,7 +109,7 @@ class Guess:
         lengths = [len(item) for _, item in fields_of(self.value) if isinstance(item, list)]
         if self.sample and not isinstance(self.sample[0], dict) and lengths.count(len(self.sample)) > 1:
             self.doubts.append("the result seems to have a list for each column, and rows picks only one.")
-        if self.paging is None and _has_id(self.value) and not _ROWS.fullmatch(plain(self.rows)):
+        if self.paging is None and _has_id(self.value) and not _ROWS.fullmatch(bare_name(self.rows)):
             self.doubts.append("the result may itself be one row. If so, add --parser json --many.")
 
     def _find_paging(self) -> None:
@@ -155,12 +155,16 @@ class Guess:
         if not is_counter or not {"integer", "number"} & set(field.types):
             for path, item in cursors_in(value, field):
                 # Redis ends on the cursor with which it starts.
-                end = f"{_path(path)} != `0`" if type(item) is int and "next" not in plain(path[-1]) else None
+                end = (
+                    f"{_path(path)} != `0`"
+                    if type(item) is int and "next" not in bare_name(path[-1])
+                    else None
+                )
                 yield (cursor := Cursor(field.name, next=_path(path), more=more or end))
                 if any(not is_page_size(name) and name not in self._required for name in arguments):
                     yield replace(cursor, alone=True)
             for key, item in rows[-1].items() if rows and isinstance(rows[-1], dict) else ():
-                if item and (_ID.fullmatch(plain(key)) or plain(key) == "cursor") and not is_counter:
+                if item and (_ID.fullmatch(bare_name(key)) or bare_name(key) == "cursor") and not is_counter:
                     yield Cursor(field.name, next=f"{self.rows.lstrip('@')}[-1].{_path([key])}", more=more)
         given = argument_at(arguments, field.name)
         if not rows or type(given or 0) is not int or not (is_counter or last_name(field) == "cursor"):
@@ -240,7 +244,7 @@ class Guess:
         # A total counts from the list's start, and PageWalk from the first page that it reads.
         starts_later = isinstance(paging, PageNumber) and paging.first > 1
         for path, total in () if starts_later else fields_of(value):
-            if type(total) is int and total > size and _TOTAL.fullmatch(plain(path[-1])):
+            if type(total) is int and total > size and _TOTAL.fullmatch(bare_name(path[-1])):
                 came, due = 0, 1 if isinstance(paging, Offset) else (total - 1) % size + 1
                 with suppress(*_REFUSALS):
                     came = len(self._page(with_argument(arguments, field.name, position(total - 1))))
@@ -295,9 +299,13 @@ def _rows_in(value: Any) -> str | None:
     if isinstance(value, list):
         return "@"
     lists = {
-        path: (bool(item) and isinstance(item[0], dict), bool(_ROWS.fullmatch(plain(path[-1]))), len(item))
+        path: (
+            bool(item) and isinstance(item[0], dict),
+            bool(_ROWS.fullmatch(bare_name(path[-1]))),
+            len(item),
+        )
         for path, item in fields_of(value)
-        if isinstance(item, list) and not _NOT_ROWS.fullmatch(plain(path[-1]))
+        if isinstance(item, list) and not _NOT_ROWS.fullmatch(bare_name(path[-1]))
     }
     return _path(max(lists, key=lists.__getitem__)) if lists else None
 
@@ -310,11 +318,13 @@ def _more_flags(value: Any) -> Iterator[str]:
 
 def _ids(rows: list[Any]) -> list[str]:
     """By id where there is one: a score or an age would make the same row look new."""
-    return [repr([row[k] for k in row if _ID.fullmatch(plain(k))] if _has_id(row) else row) for row in rows]
+    return [
+        repr([row[k] for k in row if _ID.fullmatch(bare_name(k))] if _has_id(row) else row) for row in rows
+    ]
 
 
 def _has_id(row: Any) -> bool:
-    return isinstance(row, dict) and any(_ID.fullmatch(plain(key)) for key in row)
+    return isinstance(row, dict) and any(_ID.fullmatch(bare_name(key)) for key in row)
 
 
 def _path(keys: tuple[str, ...] | list[str]) -> str:

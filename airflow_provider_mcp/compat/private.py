@@ -188,11 +188,7 @@ def is_xcom_reference(text: str) -> bool:
         return False
     try:
         XCom._get_full_path(text)
-    except (
-        TypeError,
-        ValueError,
-        ImportError,
-    ):  # The last is for a scheme whose file system is not installed.
+    except (TypeError, ValueError, ImportError):  # The last, if the scheme's file system is not installed.
         return False
     return True
 

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_provider_mcp.results.json_text import text_of, to_json_lines
+from airflow_provider_mcp.results.times import from_iso
 
 _DECIMAL_DIGITS = 38
 # Of a declared decimal, so that a night with one more digit rewrites no file.
@@ -100,7 +101,7 @@ def converted(values: list[Any], declared: type | None) -> list[Any]:
 def _convert(value: Any, declared: Any) -> Any:
     with suppress(ValueError, ArithmeticError):
         if declared in (date, datetime):
-            return declared.fromisoformat(value) if type(value) is str else value
+            return from_iso(declared, value) if type(value) is str else value
         if type(value) in (int, float, str, Decimal):
             number = Decimal(str(value))
             if number.is_finite() and number.adjusted() < _DECIMAL_DIGITS:

@@ -23,7 +23,7 @@ from airflow_provider_mcp.hooks.caller import Caller
 from airflow_provider_mcp.parsers.base import stable_repr
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
-from airflow_provider_mcp.results.failure_signs import plain
+from airflow_provider_mcp.results.names import bare_name
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.schema.tool import Use
@@ -118,7 +118,7 @@ class Lookup:
             return found
         fields = value.items() if isinstance(value, dict) else ()
         if sign := next(
-            (name for name, said in fields if said and plain(name) in _OF_A_PARTIAL_SEARCH), None
+            (name for name, said in fields if said and bare_name(name) in _OF_A_PARTIAL_SEARCH), None
         ):
             raise MCPOutputError(
                 f"it found nothing, but {sign!r} says that it has not searched all: {show(value)}"

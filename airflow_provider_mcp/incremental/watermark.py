@@ -69,8 +69,7 @@ class Watermark:
             return Stored(version, named(f"mcp_{kind}", task, identity), owner, way_out)
 
         self._fresh_starts = stored("fresh", task)
-        # A watermark whose name took any argument such as "size" for the page's size. Mapped tasks shared
-        # one.
+        # The name of a watermark of version 1 leaves out every argument that is called as a page's size is.
         loosely = [*source[:3], {name: asked[name] for name in asked if not is_page_size(name)}, source[4]]
         self._loose = None if is_mapped or loosely == source else [stored(kind, loosely) for kind in _PAIR]
         self.has_own_output = False
@@ -172,7 +171,8 @@ class Watermark:
         stored, delivered_rows = self._watermark, self._delivered
         if (saved := stored.get()) is None and self._loose:
             stored, delivered_rows = self._loose
-            saved = stored.get()
+            # In today's format it belongs to the task without that argument, which is another source.
+            saved = None if "contents" in (delivered_rows.get() or {}) else stored.get()
         if saved is None:
             return Mark()
         try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import heapq
-import json
 import math
 import re
 import time
@@ -19,6 +18,7 @@ from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
 from airflow_provider_mcp.parsers.base import stable_repr
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
+from airflow_provider_mcp.results.json_text import canonical_text
 from airflow_provider_mcp.results.times import YEAR_FIRST, read_datetime, respelt
 from airflow_provider_mcp.schema.argument_paths import check_argument_name
 
@@ -376,5 +376,5 @@ def _digest(position: Position, *parts: Any) -> bytes:
         at = (position.astimezone(UTC) if position.tzinfo else position).isoformat()
     else:
         at = str(position.as_integer_ratio())
-    text = json.dumps([at, *parts], sort_keys=True, default=str)
+    text = canonical_text([at, *parts])
     return hashlib.sha256(text.encode()).digest()[:DIGEST_BYTES]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from airflow_provider_mcp.paging.signs import COUNTER, fields_of
-from airflow_provider_mcp.results.failure_signs import plain
+from airflow_provider_mcp.results.names import bare_name
 from airflow_provider_mcp.schema.outline import Field, outline
 from airflow_provider_mcp.schema.tool import Tool
 
@@ -32,7 +32,7 @@ def _leaves(schema: dict[str, Any], root: dict[str, Any], prefix: str = "") -> I
 
 
 def last_name(field: Field) -> str:
-    return plain(field.name.rpartition(".")[2])
+    return bare_name(field.name.rpartition(".")[2])
 
 
 def paging_arguments(arguments: list[Field]) -> list[Field]:
@@ -43,7 +43,7 @@ def paging_arguments(arguments: list[Field]) -> list[Field]:
 def cursors_in(value: Any, argument: Field) -> Iterator[tuple[tuple[str, ...], Any]]:
     """The fields of a page that may hold the argument's next value."""
     for path, item in fields_of(value):
-        name = plain(path[-1])
+        name = bare_name(path[-1])
         is_next = CURSOR.fullmatch(name) or name == last_name(argument) or name.startswith("next")
         if (
             is_next

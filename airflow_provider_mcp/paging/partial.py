@@ -23,7 +23,7 @@ from airflow_provider_mcp.paging.signs import (
     is_set,
     missing_rows_sign,
 )
-from airflow_provider_mcp.results.failure_signs import plain
+from airflow_provider_mcp.results.names import bare_name
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.schema.argument_paths import argument_at
 from airflow_provider_mcp.schema.tool import Tool
@@ -79,7 +79,7 @@ def unasked_cut(value: Any, tool: Tool | None, arguments: Mapping[str, Any] | No
     for argument in paging_arguments(arguments_of(tool)):
         given = argument_at(arguments or {}, argument.name)
         for path, item in () if _NO_CURSOR.fullmatch(last_name(argument)) else cursors_in(value, argument):
-            is_named = CURSOR.fullmatch(name := plain(path[-1])) and not _NO_CURSOR.fullmatch(name)
+            is_named = CURSOR.fullmatch(name := bare_name(path[-1])) and not _NO_CURSOR.fullmatch(name)
             is_token = name == last_name(argument) and isinstance(item, str) and not item.isdigit()
             if (is_named or is_token) and is_set(item) and item != given:
                 return Sign(path, "set")

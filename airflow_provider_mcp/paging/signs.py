@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
-from airflow_provider_mcp.results.failure_signs import plain
+from airflow_provider_mcp.results.names import bare_name
 
 _MORE = re.compile(r"has(next|more)(pages?|results|items)?|more(results|itemsremaining)?|istruncated")
 _LAST = re.compile(r"islast(page)?")
@@ -42,7 +42,7 @@ class Sign(NamedTuple):
 
 
 def is_page_size(name: object) -> bool:
-    return bool(_SIZE.fullmatch(plain(name)))
+    return bool(_SIZE.fullmatch(bare_name(name)))
 
 
 def fields_of(value: Any, depth: int = 6) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -60,10 +60,12 @@ def next_page_sign(value: Any) -> Sign | None:
         return None
     flags = {path: item for path, item in fields if isinstance(item, bool) and is_flag(path[-1])}
     for path, flag in flags.items():
-        if flag != bool(_LAST.fullmatch(plain(path[-1]))):
+        if flag != bool(_LAST.fullmatch(bare_name(path[-1]))):
             return Sign(path, str(flag).lower())
     for path, item in () if flags else fields:
-        if (is_set(item) and _NEXT.fullmatch(plain(path[-1]))) or (item and path[-1] == "LastEvaluatedKey"):
+        if (is_set(item) and _NEXT.fullmatch(bare_name(path[-1]))) or (
+            item and path[-1] == "LastEvaluatedKey"
+        ):
             return Sign(path, "set")
     return None
 
@@ -71,7 +73,7 @@ def next_page_sign(value: Any) -> Sign | None:
 def unread_pages_sign(value: Any, pages_read: int | None) -> Sign | None:
     """Name the field by which an empty page says that it is not the end."""
     for path, item in fields_of(value):
-        name = plain(path[-1])
+        name = bare_name(path[-1])
         if item is True and _MORE.fullmatch(name):
             return Sign(path, "true")
         # An empty list is often said to have one page.
@@ -90,7 +92,7 @@ def other_cursor_sign(value: Any, argument: str, next_source: str) -> Sign | Non
     fields = list(fields_of(value))
     if not any(path[-1] in re.findall(r"\w+", next_source)[-1:] for path, _ in fields):
         for path, item in fields:
-            if plain(path[-1]) in (plain(argument.rpartition(".")[2]), "cursor") and is_set(item):
+            if bare_name(path[-1]) in (bare_name(argument.rpartition(".")[2]), "cursor") and is_set(item):
                 return Sign(path, "set")
     return None
 
@@ -103,10 +105,10 @@ def missing_rows_sign(value: Any) -> Sign | None:
     """As ``next_page_sign``, or name a total that is above the number of rows."""
     fields = list(fields_of(value))
     lengths = [len(item) for _, item in fields if isinstance(item, list)]
-    is_paged = any(is_page_size(path[-1]) or COUNTER.fullmatch(plain(path[-1])) for path, _ in fields)
-    counts = {plain(path[-1]): item for path, item in fields if type(item) is int}
+    is_paged = any(is_page_size(path[-1]) or COUNTER.fullmatch(bare_name(path[-1])) for path, _ in fields)
+    counts = {bare_name(path[-1]): item for path, item in fields if type(item) is int}
     for path, total in fields if any(lengths) else ():
-        name = plain(path[-1])
+        name = bare_name(path[-1])
         # Elsewhere a bare "total" is a sum of money.
         is_total = _TOTAL.fullmatch(name) or (name == "total" and is_paged) or path[-3:] == _HITS
         page = counts.get("page", counts.get("currentpage"))
@@ -126,7 +128,7 @@ def cut_sign(value: Any) -> Sign | None:
     """Name the field by which a list says that the server has cut it short."""
     fields = list(fields_of(value))
     for path, item in fields if any(isinstance(item, list) for _, item in fields) else ():
-        name = plain(path[-1])
+        name = bare_name(path[-1])
         if (item is True and _CUT.fullmatch(name)) or (
             name == "status" and item in ("incomplete", "truncated")
         ):
@@ -139,18 +141,18 @@ def total_sign(value: Any, rows: list[Any]) -> tuple[str, int] | None:
     fields = list(fields_of(value))
     place = next((path for path, item in fields if item is rows), ("",))
     for path, total in fields:
-        name, around = plain(path[-1]), path[:-1]
+        name, around = bare_name(path[-1]), path[:-1]
         total = int(total) if type(total) is str and re.fullmatch(r"[0-9]{1,18}", total) else total
         if type(total) is not int:
             continue
-        beside = {plain(other[-1]) for other, _ in fields if other[:-1] == around}
+        beside = {bare_name(other[-1]) for other, _ in fields if other[:-1] == around}
         if (
             _TOTAL.fullmatch(name)
             or path[-3:] == _HITS
             or (name == "count" and {"next", "previous"} <= beside)
             or (name == "total" and beside.isdisjoint(_BESIDE_A_SUM) and not _is_sum(total, rows))
         ):
-            while around and (_ABOUT_PAGING.fullmatch(plain(around[-1])) or around[-1] == "total"):
+            while around and (_ABOUT_PAGING.fullmatch(bare_name(around[-1])) or around[-1] == "total"):
                 around = around[:-1]
             if around == place[: len(around)]:
                 return ".".join(path), total
@@ -159,7 +161,7 @@ def total_sign(value: Any, rows: list[Any]) -> tuple[str, int] | None:
 
 def _is_sum(total: int, rows: list[Any]) -> bool:
     for name in rows[0] if rows and isinstance(rows[0], dict) else ():
-        if _AMOUNT.search(plain(name)):
+        if _AMOUNT.search(bare_name(name)):
             with suppress(LookupError, TypeError):
                 if sum(row[name] for row in rows) == total:
                     return True
@@ -174,19 +176,19 @@ def error_sign(value: Any, known: Mapping[Any, Any]) -> str | None:
     for name, item in value.items():
         if not item or item == known.get(name):
             continue
-        is_message = plain(name) in ("message", "msg", "detail")
+        is_message = bare_name(name) in ("message", "msg", "detail")
         is_ending = isinstance(item, str) and item.lower().startswith(("no ", "end "))
         if (
             (is_message and _FAULT.search(str(item)))
-            or (not is_ending and (plain(name) in ("error", "errors") or (is_message and not is_a_page)))
-            or (plain(name) in ("code", "status", "statuscode") and re.fullmatch(r"[45]\d\d", str(item)))
+            or (not is_ending and (bare_name(name) in ("error", "errors") or (is_message and not is_a_page)))
+            or (bare_name(name) in ("code", "status", "statuscode") and re.fullmatch(r"[45]\d\d", str(item)))
         ):
             return str(name)
     return None
 
 
 def is_flag(name: str) -> bool:
-    return bool(_MORE.fullmatch(plain(name)) or _LAST.fullmatch(plain(name)))
+    return bool(_MORE.fullmatch(bare_name(name)) or _LAST.fullmatch(bare_name(name)))
 
 
 def full_page_sign(count: int, arguments: Mapping[str, Any]) -> str | None:

@@ -24,6 +24,15 @@ LEFT_OUT = re.compile(
     re.IGNORECASE,
 )
 
+# Above the data a word proves less, since a title may quote a query or warn of what could happen.
+_ANNOUNCED = re.compile(
+    r"showing (?:only )?(?:the )?first ([\d,]++)(?! (?:\w++ )?of \1(?![\d,]))"
+    r"|\d more (?:rows|results|records)\b"
+    r"|\b(?:results?|output|response|data|list|rows) (?:(?:is|are|was|were|has been|have been) )?truncated\b"
+    r"(?!\W*+(?:false|no)\b)|(?:^|[(\[])truncated(?:[)\]]| to \d|: true)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
 
 class Parser(ABC):
     """A ``callable(text)`` that is described in full by the options it was built with."""
@@ -167,6 +176,7 @@ def lines(text: str) -> Iterator[str]:
 def unfenced(text: str) -> str:
     """Return the body of a clean text's only code block, or else the text. An indented fence is data."""
     if text.startswith("```") + text.count("\n```") == 2 and len(blocks := fenced_blocks(text)) == 1:
+        check_not_announced_as_part(text.partition("```")[0])
         check_complete(text.rpartition("\n```")[2])
         return blocks[0][1]
     return text
@@ -195,8 +205,17 @@ def names(given: Sequence[str] | None, *, option: str) -> list[str]:
 
 def check_complete(below: str) -> None:
     """Refuse data if the text below it says that some is missing."""
-    if note := LEFT_OUT.search(below):
-        line = below[below.rfind("\n", 0, note.start()) + 1 :].partition("\n")[0]
+    _refuse(LEFT_OUT.search(below))
+
+
+def check_not_announced_as_part(beside: str) -> None:
+    """As ``check_complete``, for a text such as a title, in which only a plain statement counts."""
+    _refuse(_ANNOUNCED.search(beside))
+
+
+def _refuse(note: re.Match[str] | None) -> None:
+    if note:
+        line = note.string[note.string.rfind("\n", 0, note.start()) + 1 :].partition("\n")[0]
         raise MCPOutputError(
             f"the server left out part of the data: {show(line, 200)}. Ask the tool for less. To accept a "
             "part, pick the text with parse_from, or read it with Regex."

@@ -6,10 +6,18 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError
-from airflow_provider_mcp.parsers.base import AllowEmpty, Parser, clean, lines, names
+from airflow_provider_mcp.parsers.base import (
+    AllowEmpty,
+    Parser,
+    check_not_announced_as_part,
+    clean,
+    lines,
+    names,
+)
 from airflow_provider_mcp.parsers.field_types import FieldTypes, Types
 from airflow_provider_mcp.parsers.python_repr import USE_PYTHON, is_repr
 from airflow_provider_mcp.results.error_sentences import is_only_an_error
@@ -105,6 +113,8 @@ class KeyValue(Parser):
             raise unreadable("it is JSON. Use Json().", text)
 
         records = list(self._records(first, fields, text))
+        if self._many:
+            self._check_no_note(cleaned, first, records)
         if self._types.converters and not self._keys:
             found = {key: None for record in records for key in record}
             if fault := self._types.missing_from(found):
@@ -113,6 +123,14 @@ class KeyValue(Parser):
             values = dict.fromkeys(self._keys) | record if self._keys else record
             records[index] = self._types.apply(values, "record", index + 1)
         return records if self._many else records[0]
+
+    def _check_no_note(self, text: str, first: _Field, records: list[dict[str, Any]]) -> None:
+        """A note that records are missing would pass for a title, or for the end of the last record."""
+        beside = list(islice(lines(text), first.number - 1))
+        last = text.rstrip().rpartition("\n")[2]
+        if not (pair := self._split(last.strip())) or pair[0] not in records[0]:
+            beside.append(last)
+        check_not_announced_as_part("\n".join(beside))
 
     def _fields(self, text: str) -> Iterator[_Field]:
         above = None

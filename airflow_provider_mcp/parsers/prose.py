@@ -6,7 +6,7 @@ import io
 import re
 
 from airflow_provider_mcp.exceptions import MCPOutputError
-from airflow_provider_mcp.parsers.base import check_complete, lines
+from airflow_provider_mcp.parsers.base import check_complete, check_not_announced_as_part, lines
 from airflow_provider_mcp.results.error_sentences import has_error_line, is_error_message
 from airflow_provider_mcp.results.excerpts import show
 
@@ -66,6 +66,7 @@ class Prose:
                 "the text is code, a repr or broken JSON, and only a piece of it is JSON. Use Python() for "
                 "Python's repr of data, or Regex with types={...: 'json'} for the piece."
             )
+        check_not_announced_as_part(text[: text.index(_VALUE)])
         check_complete(_MARK.sub("", text[text.index(_VALUE) :]))
         if rows and (line := _lost_block(text)):
             raise MCPOutputError(

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from airflow_provider_mcp import parsers
 from airflow_provider_mcp.exceptions import MCPConfigError
 from airflow_provider_mcp.parsers.base import Parser, stable_repr
 from airflow_provider_mcp.results.import_paths import import_path_of
@@ -19,6 +20,11 @@ def recipe_of(parser: Callable[[str], Any]) -> dict[str, Any]:
         raise MCPConfigError(
             f"the triggerer cannot import {stable_repr(parser)}. Use one of parsers, or a top-level function "
             "of a module that is installed there."
+        )
+    if type(parser) is not getattr(parsers, type(parser).__name__, None):
+        raise MCPConfigError(
+            f"the triggerer cannot build your subclass {type(parser).__name__}. Call it in a top-level "
+            "function of a module that is installed there, and give that as the parser."
         )
     options = dict(parser.options)
     if "flags" in options:
@@ -40,4 +46,4 @@ def parser_from(recipe: dict[str, Any]) -> Any:
             options[name] = {field: parser_from(converter) for field, converter in value.items()}
         elif isinstance(value, dict):
             options[name] = re.compile(**value)
-    return pkgutil.resolve_name(f"airflow_provider_mcp.parsers:{recipe['parser']}")(**options)
+    return getattr(parsers, recipe["parser"])(**options)

@@ -7,6 +7,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from airflow_provider_mcp.results.names import bare_name
+
 _SUCCESS = {"success", "successful", "succeeded", "issuccess", "ok"}
 _ERROR = {"error", "errormessage", "errormsg", "iserror", "haserror", "exception"}
 _STATUS = {"status", "statuscode", "httpstatus", "code"}
@@ -33,18 +35,13 @@ _WAIT_IN_WORDS = (
 _SECONDS = {"ms": 0.001, "milli": 0.001, "m": 60, "h": 3600}
 
 
-def plain(name: object) -> str:
-    """``next_cursor``, ``nextCursor`` and ``Next-Cursor`` are one name."""
-    return re.sub(r"[^a-z]", "", str(name).lower())
-
-
 def failure_field(value: Mapping[Any, Any], arguments: Collection[str] = ()) -> str | None:
     """Name the field by which an object says that it failed. It may echo ``arguments`` beside its error."""
     if len(value) > 50:
         return None
     if value.keys() in _SHAPES and value["message"]:
         return "message"
-    names = {key: plain(key) for key in value}
+    names = {key: bare_name(key) for key in value}
     for key, name in names.items():
         if (name in _SUCCESS and value[key] is False) or (key == "isError" and value[key] is True):
             return str(key)
@@ -76,7 +73,7 @@ def _is_failure(name: str, said: Any, value: Mapping[Any, Any]) -> bool:
     if name in ("errors", "errormessages"):  # GraphQL's and Jira's. Elsewhere it is what a linter has found.
         return bool(said) and ("errorMessages" in value or ("data" in value and _is_null(value["data"])))
     if name in _STATUS and isinstance(said, str | int):
-        has_message = any(plain(key) in ("message", "detail") for key in value)
+        has_message = any(bare_name(key) in ("message", "detail") for key in value)
         is_http = has_message and re.fullmatch(r"[45]\d\d", str(said))
         return bool(is_http) or str(said).lower() in ("error", "fail", "failed", "failure")
     return False
@@ -96,7 +93,7 @@ def stated_wait(said: Any, depth: int = 3) -> float | None:
     if not (isinstance(said, Mapping) and depth):
         return None
     for key, item in said.items():
-        if (name := _WAIT.fullmatch(plain(key))) and (seconds := seconds_in(item)) is not None:
+        if (name := _WAIT.fullmatch(bare_name(key))) and (seconds := seconds_in(item)) is not None:
             return seconds / 1000 if (name[1] or "").startswith("m") else seconds
     return next((wait for item in said.values() if (wait := stated_wait(item, depth - 1)) is not None), None)
 

@@ -1,4 +1,4 @@
-"""JMESPath with two departures. Importing this module imports ``jmespath``, so do it late."""
+"""Where our options depart from JMESPath. Importing this module imports ``jmespath``, so do it late."""
 
 from __future__ import annotations
 

@@ -11,6 +11,7 @@ import msgspec
 
 _OPENS_CONTAINER = re.compile(r"\ufeff?[ \t\r\n]*+[\[{]")
 _LINES = msgspec.json.Encoder()
+_SORTED = json.JSONEncoder(sort_keys=True, default=str)
 
 
 def from_json(text: str) -> Any:
@@ -37,6 +38,14 @@ def to_json_lines(rows: list[Any]) -> bytes:
         # NaN is no JSON, so it becomes null, as it does above.
         rows = json.loads(json.dumps(rows, default=text_of), parse_constant=lambda _: None)
         return "".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows).encode()
+
+
+def canonical_text(value: Any) -> str:
+    """What a row's digest is taken of. Digests are stored, so the spelling must not change."""
+    try:
+        return _SORTED.encode(value)
+    except TypeError:  # A parser's keys that cannot be sorted.
+        return repr(value)
 
 
 def text_of(value: Any) -> str:

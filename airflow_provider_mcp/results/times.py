@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from datetime import date, datetime, time
+from typing import TypeVar
 
 # Not from the locale, so that every worker reads a text in the same way.
 _NAMES = "january february march april may june july august september october november december"
@@ -16,6 +17,8 @@ _DATE = re.compile(
 _TIME = re.compile(
     r"(?:T|,? )([0-9]{1,2})(:[0-9]{2}(?::[0-9.,]++)?) ?([AP]M)? ?(Z|UTC|GMT|[-+][0-9:]{2,5})?$", re.IGNORECASE
 )
+_ISO_DAY = re.compile(r"\d{4}(-?)(?:\d\d\1\d\d|W\d\d(?:\1\d)?)(?:[Tt ]|$)")
+_Day = TypeVar("_Day", bound=date)
 # The spellings in which ``respelt`` can write another time.
 YEAR_FIRST = re.compile(
     r"(?P<year>\d{4})[-/](?P<month>\d\d)[-/](?P<day>\d\d)"
@@ -25,10 +28,17 @@ YEAR_FIRST = re.compile(
 )
 
 
+def from_iso(kind: type[_Day], text: str) -> _Day:
+    """``fromisoformat`` takes any character after the day, and so reads a long number as a time."""
+    if not _ISO_DAY.match(text):
+        raise ValueError(text)
+    return kind.fromisoformat(text)
+
+
 def read_date(text: str) -> date:
     """Return the day, or raise ``ValueError``."""
     try:
-        return date.fromisoformat(text)
+        return from_iso(date, text)
     except ValueError:
         moment = read_datetime(text)
     # Spreadsheets and some drivers write a date as its midnight. Any other time would be lost.
@@ -40,7 +50,7 @@ def read_date(text: str) -> date:
 def read_datetime(text: str) -> datetime:
     """Return the time, or raise ``ValueError``."""
     try:
-        return datetime.fromisoformat(text)
+        return from_iso(datetime, text)
     except ValueError:
         text = " ".join(text.split())
     if not (clock := _TIME.search(text)):

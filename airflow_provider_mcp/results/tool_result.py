@@ -13,7 +13,6 @@ from airflow_provider_mcp.schema.checker import SchemaChecker
 from airflow_provider_mcp.schema.tool import wraps_result
 
 _MAX_ERROR_CHARS = 4000
-_MAX_FAULTS = 10
 
 
 class _LazyText:
@@ -98,10 +97,9 @@ class ResultReader:
 
     def _check(self, structured: Any) -> None:
         if self._checker and (faults := self._checker.faults(structured, noun="field")):
-            listed = "; ".join(fault.rstrip(".") for fault in faults[:_MAX_FAULTS])
-            more = f"; and {len(faults) - _MAX_FAULTS} more" if len(faults) > _MAX_FAULTS else ""
+            listed = "; ".join(fault.rstrip(".") for fault in faults)
             raise MCPOutputError(
-                f"the result does not fit the tool's output schema: {listed}{more}. "
+                f"the result does not fit the tool's output schema: {listed}. "
                 "Pass validate_output=False to accept it as it is."
             )
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from airflow_provider_mcp.schema.references import LOWER_BOUNDS, UPPER_BOUNDS
 from airflow_provider_mcp.schema.repair import NOTHING, repair
 from airflow_provider_mcp.schema.shapes import Nodes, Shape, Shapes
 from airflow_provider_mcp.schema.tool import Tool
@@ -18,8 +19,6 @@ Side = Literal["tool", "hints", "argument", "output field"]
 ITEMS = "[]"
 _GONE = "is gone"
 _MAX_DEPTH = 32
-_LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
-_UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
 _RULES = ("pattern", "multipleOf", "uniqueItems")
 
 
@@ -184,8 +183,8 @@ def _limit_changes(old: _Forms, new: _Forms) -> Iterator[tuple[str, bool]]:
             if lost
             else (f"also takes {_listed(after - before)}", False)
         )
-    for keyword in (*_LOWER_BOUNDS, *_UPPER_BOUNDS):
-        sign = 1 if keyword in _UPPER_BOUNDS else -1
+    for keyword in (*LOWER_BOUNDS, *UPPER_BOUNDS):
+        sign = 1 if keyword in UPPER_BOUNDS else -1
         was, now = (max((sign * n for n in forms.rule(keyword)), default=math.inf) for forms in (old, new))
         if now < was:
             yield f"now has the {keyword} {sign * now}", True

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 Schema = dict[str, Any]
 
-_LOWER_BOUNDS = frozenset({"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"})
-_UPPER_BOUNDS = frozenset({"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"})
+LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
+UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
 
 
 def resolve(reference: object, root: Schema) -> Schema | bool | None:
@@ -82,9 +82,9 @@ def _merge(keyword: str, outer: Any, inner: Any) -> Any:
         if keyword == "enum":
             return [choice for choice in outer if choice in inner]
     if isinstance(outer, int | float) and isinstance(inner, int | float):
-        if keyword in _LOWER_BOUNDS:
+        if keyword in LOWER_BOUNDS:
             return max(outer, inner)
-        if keyword in _UPPER_BOUNDS:
+        if keyword in UPPER_BOUNDS:
             return min(outer, inner)
     return outer
 

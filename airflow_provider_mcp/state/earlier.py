@@ -1,5 +1,5 @@
 """
-Converts what earlier releases stored. Nothing else knows of those formats.
+Converts what earlier releases stored under other names or in another place.
 
 For a task instance they used the task state store on Airflow 3.3, and before it Variables whose names end
 in its digest. The new values are whole before the old ones are deleted, so a kill loses nothing.

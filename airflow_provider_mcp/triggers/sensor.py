@@ -36,9 +36,8 @@ class MCPSensorTrigger(PollingTrigger):
                     result = await caller.call_among_many(call)
                 if fields["digest"] not in (None, digest_of(result)):
                     return
-                if (
-                    len(conditions) == 1
-                ):  # With no fail_if, this raises for a result that plainly is an error.
+                # With no fail_if, this raises for a result that plainly is an error.
+                if len(conditions) == 1:
                     call.spec.shaping.checked(result, call.arguments, conditions[0])
                 if any(condition.holds(result.value) for condition in conditions):
                     return

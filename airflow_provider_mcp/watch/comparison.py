@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
@@ -12,25 +11,20 @@ from airflow_provider_mcp.exceptions import MCPOutputError
 from airflow_provider_mcp.incremental.window import key_of
 from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.expressions import Expression
-from airflow_provider_mcp.results.json_text import to_json_lines
+from airflow_provider_mcp.results.json_text import canonical_text, to_json_lines
 
 MAX_KEYS = 100_000
 # One run's share. What is left over goes to the next.
 MAX_RUN_BYTES = 4_000_000
 DIGEST_BYTES = 8
 _UNREAD = bytes(DIGEST_BYTES)
-_canonical = json.JSONEncoder(sort_keys=True, default=str).encode
 
 # From the digest of each key to that of its row. Those that left the listing longest ago come first.
 Seen = Mapping[bytes, bytes]
 
 
 def digest_of(value: Any) -> bytes:
-    try:
-        text = _canonical(value)
-    except TypeError:  # A parser's keys that cannot be sorted.
-        text = repr(value)
-    return hashlib.sha256(text.encode()).digest()[:DIGEST_BYTES]
+    return hashlib.sha256(canonical_text(value).encode()).digest()[:DIGEST_BYTES]
 
 
 def fingerprint_of(listed: Seen) -> str:

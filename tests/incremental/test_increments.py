@@ -170,3 +170,10 @@ def test_future_row_without_a_zone_hides_nothing_in_the_west():
         [-1, 3],
         [0],
     ]
+
+
+def test_row_whose_keys_cannot_be_sorted_is_delivered_once():
+    incremental, rows = Incremental("since", field="at", key="id"), [{"id": 1, "at": 5, 2026: "x"}]
+    window = Window(incremental, Mark())
+    assert list(window.new_rows(rows)) == rows
+    assert list(Window(incremental, window.end()).new_rows(rows)) == []

@@ -218,6 +218,12 @@ class TestIncrements:
         assert [run.state for run in runs] == ["success", "success", "failed"]
         assert "the arguments differ in each run" in runs[2].error("t")
 
+    def test_filter_that_is_called_as_a_size_makes_another_source(self, run_dag, dag, server):
+        Issues(server, 3)
+        server.tools["list_issues"]["inputSchema"]["properties"]["size"] = {}
+        runs = [run_dag(dag(arguments=arguments)) for arguments in ({}, {"size": "large"})]
+        assert list(map(ids, runs)) == [[1, 2], [1, 2]]
+
     def test_field_that_always_differs_can_be_left_out(self, run_dag, dag, server):
         issues, rows = Issues(server, 2), "issues[*].merge(@, {link: `null`})"
         issues.rows[1]["link"] = "first"

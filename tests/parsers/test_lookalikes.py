@@ -93,3 +93,35 @@ def test_json_names_only_the_parser_that_fits(text, named):
 @pytest.mark.parametrize("value", ["[]", "{}", '[{"id": 1}]', '{"id": 1}'])
 def test_label_is_read_with_rows_and_without(label, value):
     assert Json()(label + value) == Json()(value)
+
+
+LISTS = [
+    (Json(), '[{"id": "1"}, {"id": "2"}]'),
+    (Json(), '```json\n[{"id": "1"}, {"id": "2"}]\n```'),
+    (Python(), "```\n[{'id': '1'}, {'id': '2'}]\n```"),
+    (Table(), "| id |\n|---|\n| 1 |\n| 2 |"),
+    (Table(), "id,n\n1,a\n2,b"),
+    (Table(), "rows[2]{id}:\n  1\n  2"),
+    (KeyValue(many=True), "id: 1\n\nid: 2"),
+]
+
+
+@pytest.mark.parametrize("note", ["Showing first 2 of 1,200 rows", "(Results were truncated)", "[truncated]"])
+@pytest.mark.parametrize("form", ["{note}\n\n{data}", "{data}\n\n{note}"])
+@pytest.mark.parametrize(("parser", "data"), LISTS, ids=repr)
+def test_note_that_rows_are_missing_is_seen_on_either_side(parser, data, form, note):
+    with pytest.raises(MCPOutputError, match="left out part"):
+        parser(form.format(note=note, data=data))
+
+
+@pytest.mark.parametrize(
+    "title", ["Showing first 2 of 2 rows", "Long cells may be truncated", "Tickets about a truncated name"]
+)
+@pytest.mark.parametrize(("parser", "data"), LISTS, ids=repr)
+def test_title_that_only_has_such_words_is_skipped(parser, data, title):
+    assert [row["id"] for row in parser(f"{title}\n\n{data}")] == ["1", "2"]
+
+
+def test_such_words_in_a_field_or_a_skipped_line_are_no_note():
+    assert KeyValue(many=True)("say: a\nsay: output truncated")[1] == {"say": "output truncated"}
+    assert Table(skip_lines=1)("Showing first 1 rows\nid,n\n1,a") == [{"id": "1", "n": "a"}]

@@ -136,3 +136,9 @@ def test_result_has_a_short_repr_and_can_be_copied():
     result = read(structuredContent={"rows": list(range(10_000))})
     assert len(repr(result)) < 300
     assert pickle.loads(pickle.dumps(result)) == copy.deepcopy(result) == result
+
+
+def test_faults_that_are_not_listed_are_counted():
+    reader = ResultReader({"properties": {"ids": {"items": {"type": "integer"}}}}, tool_name="t")
+    with pytest.raises(MCPOutputError, match="and 480 more"):
+        reader.read({"structuredContent": {"ids": ["x"] * 500}})

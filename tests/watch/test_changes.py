@@ -168,6 +168,11 @@ def test_triggerer_builds_an_equal_parser(parser):
     assert parser_from(recipe_of(parser)) == parser
 
 
+def test_subclass_of_a_parser_is_refused_before_the_triggerer_gets_it():
+    with pytest.raises(MCPConfigError, match="cannot build your subclass Table"):
+        recipe_of(type("Table", (parsers.Table,), {})())
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 from typing import Any
 
+from airflow_provider_mcp.parsers.base import check_complete
 from airflow_provider_mcp.parsers.table.header import is_comment, is_data
 from airflow_provider_mcp.parsers.table.rows import (
     Found,
@@ -17,7 +18,7 @@ from airflow_provider_mcp.parsers.table.rows import (
     NotATableError,
     Row,
     filled_lines,
-    unfenced,
+    table_in_block,
 )
 
 DELIMITERS = "\t,;|，"
@@ -155,7 +156,7 @@ def read_toon(text: str) -> Found | None:
     # After an odd number of quotes, it is inside a cell of a CSV file.
     if not (match := _HEADER.search(text)) or text.count('"', 0, match.start()) % 2:
         return None
-    lines = filled_lines(unfenced(text))
+    lines = filled_lines(table_in_block(text))
     start = text.count("\n", 0, match.start()) + 1
     delimiter, depth = match[2] or ",", _depth(match[0])
     header = _row(start, match[3], delimiter)
@@ -165,6 +166,7 @@ def read_toon(text: str) -> Found | None:
     for number, line in lines:
         if number > start:
             if _depth(line) <= depth:
+                check_complete("\n".join([line, *(below for _, below in lines)]))
                 break
             rows.append(_row(number, line, delimiter))
     if len(rows) != int(match[1]):

@@ -6,10 +6,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError
-from airflow_provider_mcp.parsers.base import AllowEmpty, Parser, check_complete, clean, lines, names
+from airflow_provider_mcp.parsers.base import (
+    AllowEmpty,
+    Parser,
+    check_complete,
+    check_not_announced_as_part,
+    clean,
+    lines,
+    names,
+)
 from airflow_provider_mcp.parsers.field_types import FieldTypes, Types
 from airflow_provider_mcp.parsers.table.aligned import read_aligned
 from airflow_provider_mcp.parsers.table.delimited import read_delimited, read_toon
@@ -21,7 +30,7 @@ from airflow_provider_mcp.parsers.table.rows import (
     Row,
     check_footer,
     split_footer,
-    unfenced,
+    table_in_block,
 )
 from airflow_provider_mcp.parsers.table.ruled import read_ruled
 from airflow_provider_mcp.results.error_sentences import is_error_message
@@ -87,6 +96,8 @@ class Table(Parser):
             if not table.header and len(table.rows) == 1 and self.options.get("allow_empty") is not True:
                 with suppress(MCPOutputError):
                     return self._empty.no_match("", text)
+            if top := table.header or next(iter(table.rows), None):
+                check_not_announced_as_part("\n".join(islice(lines(rest), top.line - len(skipped) - 1)))
             columns = self._names(table, text)
             if len(columns) == 1 and not table.marked:
                 _check_no_gaps(table, text)
@@ -104,9 +115,10 @@ class Table(Parser):
             )
         if table := read_toon(text) or (self._delimiter in (None, "|") and read_ruled(text)):
             return table
-        if (body := unfenced(text)) is not text:
+        if (body := table_in_block(text)) is not text:
             check_complete(text.rpartition("```")[2])
         text, footer = split_footer(body)
+        _check_edges(text)
         delimiter = self._delimiter or ("," if len(self._columns) == 1 else None)
         table = None if delimiter else read_aligned(text, has_header=not self._columns, counted=bool(footer))
         table = table or read_delimited(text, delimiter, has_header=not self._columns)
@@ -158,6 +170,16 @@ def _column_names(header: Row, rows: list[Row]) -> list[str]:
     # Spreadsheets pad every row with empty cells.
     used = max(row.filled for row in (header, *rows))
     return [name or f"column_{number}" for number, name in enumerate(header.cells[:used], 1)]
+
+
+def _check_edges(text: str) -> None:
+    """With no border, a note that has a comma in it would pass for the header or a row."""
+    text = text.strip()
+    first, last = text.partition("\n")[0], text.rpartition("\n")[2]
+    is_apart = text.startswith("\n\n", len(first)), text.endswith(f"\n\n{last}")
+    for line, apart in zip((first, last), is_apart, strict=True):
+        if apart or line.startswith("Showing "):
+            check_not_announced_as_part(line)
 
 
 def _check_no_gaps(table: Found, text: str) -> None:

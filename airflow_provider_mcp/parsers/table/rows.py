@@ -56,7 +56,7 @@ def filled_lines(text: str) -> Iterator[tuple[int, str]]:
         yield number, match[0]
 
 
-def unfenced(text: str) -> str:
+def table_in_block(text: str) -> str:
     """Return the table that a code block holds, on the lines where it was, or else the text."""
     blocks = fenced_blocks(text)
     # Quotes above the block may have opened a cell that holds it.

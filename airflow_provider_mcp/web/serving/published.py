@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, time
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from airflow_provider_mcp.authoring.publishing import SETTINGS_KEY, PublishedSettings, schema_flaw
@@ -16,6 +16,7 @@ from airflow_provider_mcp.client.wire import as_object
 from airflow_provider_mcp.compat import database
 from airflow_provider_mcp.exceptions import MCPArgumentError, MCPOutputError
 from airflow_provider_mcp.results.storable import make_storable
+from airflow_provider_mcp.results.times import from_iso
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
 from airflow_provider_mcp.schema.checker import SchemaChecker
 from airflow_provider_mcp.schema.geojson import MEDIA_TYPE, read_feature_collection
@@ -27,8 +28,8 @@ _REQUIRED: Any = object()
 _SAFE_TOOL = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _SAFE_ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _TIMES: dict[str, tuple[Callable[[str], object], str]] = {
-    "date-time": (datetime.fromisoformat, "a date and time, such as 2026-01-31T09:30:00Z"),
-    "date": (date.fromisoformat, "a date, such as 2026-01-31"),
+    "date-time": (partial(from_iso, datetime), "a date and time, such as 2026-01-31T09:30:00Z"),
+    "date": (partial(from_iso, date), "a date, such as 2026-01-31"),
     "time": (time.fromisoformat, "a time, such as 09:30:00"),
 }
 _DATA = ("default", "enum", "const", "examples")
