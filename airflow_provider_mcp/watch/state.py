@@ -28,7 +28,7 @@ from airflow_provider_mcp.state.store import Owner, Stored, named
 from airflow_provider_mcp.state.task import Place
 from airflow_provider_mcp.watch.comparison import DIGEST_BYTES, Seen, fingerprint_of
 
-# The status is written at least this often, or at each look.
+# The status is written this often, unless the looks are rarer or the triggerer has very many watches.
 HEARTBEAT_SECONDS = 60.0
 # The warning of a status that was written in the middle of a look.
 SLOW_LOOK = "This look is taking long: the server is slow, or does not answer."
@@ -135,8 +135,10 @@ class WatchState:
         fields = self._receipts.get()
         return fields["receipts"] if fields else None
 
-    def open_receipts(self) -> None:
-        if self.receipts() is None:
+    def open_receipts(self, baseline: Baseline | None) -> None:
+        if baseline is None:  # Nothing has been delivered, and to confirm an absence takes three requests.
+            self._receipts.set({"receipts": {}})
+        elif self.receipts() is None:
             with watch_receipts(self.name) as earlier:
                 self._receipts.set({"receipts": earlier})
 

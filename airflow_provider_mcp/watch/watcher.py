@@ -8,7 +8,8 @@ import uuid
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakSet
 
 from airflow_provider_mcp.client.retry import back_off
 from airflow_provider_mcp.compat.channel import ask_airflow
@@ -28,6 +29,8 @@ MAX_BACKOFF_SECONDS = 300.0
 # However often a server says that a resource has changed.
 MIN_PAUSE_SECONDS = 1.0
 SLOW_LOOK_SECONDS = HEARTBEAT_SECONDS / 2
+# A triggerer serves its triggers' requests one by one, so more heartbeats would hold up the wake-ups.
+MAX_HEARTBEATS_A_MINUTE = 200
 FIRST_REMINDER_SECONDS = 30.0
 LAST_REMINDER_SECONDS = 3600.0
 # A DAG that has not looked for so long, and ignores a reminder, has been deleted or paused for good.
@@ -35,6 +38,8 @@ GIVE_UP_SECONDS = 7 * 24 * 3600.0
 
 
 class Watcher:
+    _running: ClassVar[WeakSet[Watcher]] = WeakSet()
+
     def __init__(self, name: str, watched: Watched, interval: float | None, log: Any) -> None:
         """Without an ``interval`` it keeps the pace that the server of its events asks for."""
         self._watched, self._own_interval, self._log = watched, interval, log
@@ -47,6 +52,7 @@ class Watcher:
         self._announced: Seen | None = None
         self._secrets = Secrets()
         self._faults = 0
+        self._running.add(self)
 
     @property
     def _interval(self) -> float:
@@ -162,8 +168,8 @@ class Watcher:
 
     async def _differs_from_before(self, status: Status, listed: Seen, fingerprint: str) -> bool:
         """At the first look after a start."""
-        await ask_airflow(self._state.open_receipts)
         baseline = await ask_airflow(self._state.baseline)
+        await ask_airflow(self._state.open_receipts, baseline)
         if baseline is None or baseline.source != self._watched.source:
             why = "It was edited, and goes on" if baseline else "It starts a new baseline"
             watched, listed = self._watched, {} if self._feed else listed  # Its log has only new events.
@@ -186,7 +192,9 @@ class Watcher:
         now, before = time.time(), self._stored
         is_same = before and before == replace(status, good_look_at=before.good_look_at, due_at=before.due_at)
         if not (before and is_same and now + pause < before.due_at):
-            status.due_at = now + max(pause, HEARTBEAT_SECONDS)
+            status.due_at = now + max(
+                pause, HEARTBEAT_SECONDS * max(1, len(self._running) / MAX_HEARTBEATS_A_MINUTE)
+            )
             await ask_airflow(self._state.set_status, status)
             self._stored = replace(status)
 

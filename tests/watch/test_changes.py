@@ -91,7 +91,7 @@ def test_task_that_dies_at_any_step_leaves_the_row_to_one_run(
 def test_rows_past_airflows_map_limit_go_to_the_next_run(run_dag, dag, issues, monkeypatch, tmp_path):
     monkeypatch.setenv("AIRFLOW__CORE__MAX_MAP_LENGTH", "2")
     monkeypatch.setattr(changes_module, "MAX_CLAIMS", 1)
-    WatchState(tmp_path.name).open_receipts()
+    WatchState(tmp_path.name).open_receipts(None)
     run_dag(dag())
     add(issues, "x", "y", "z")
     for wanted, has_more in (["x", "y"], True), (["z"], False):

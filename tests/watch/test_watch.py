@@ -67,6 +67,23 @@ def test_only_a_new_row_wakes_and_a_quiet_watch_writes_nothing(watch, issues, se
     assert (len(server.seen("initialize")), server.sessions) == (1, set())
 
 
+def test_running_watch_that_is_told_to_forget_starts_afresh(watch, issues, server, monkeypatch):
+    monkeypatch.setattr(watch_module, "HEARTBEAT_SECONDS", 3)
+    with Watching(watch()) as watching:
+        state, before = watching.state, watching.state.baseline().id
+        for kind in ("watch_baseline", "watch_receipts", "watch"):
+            state._stored(kind).delete()
+        status = watching.wait_for_status(lambda status: status and status.baseline != before)
+        assert (status.baseline, state.receipts(), watching.reasons) == (state.baseline().id, {}, [])
+
+
+def test_many_watches_share_the_heartbeats_of_a_minute(watch, issues, monkeypatch):
+    monkeypatch.setattr(watch_module.Watcher, "_running", set(range(599)))
+    with Watching(watch()) as watching:
+        status = watching.state.status()
+    assert status.due_at - status.good_look_at == pytest.approx(180, abs=20)
+
+
 def test_fault_shows_and_neither_wakes_nor_ends_the_watch(watch, issues, server):
     with Watching(watch()) as watching:
         good = server.handlers["list_issues"]
