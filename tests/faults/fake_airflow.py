@@ -4,6 +4,7 @@ import contextlib
 import json
 import signal
 import time
+from types import SimpleNamespace
 from unittest import mock
 
 import uuid6
@@ -39,7 +40,7 @@ class Try:
         self._patience, self._length = patience, length
 
     def run(self):
-        context = {"ti": self, "task_instance": self, "task": self.task}
+        context = {"ti": self, "task_instance": self, "task": self.task, "dag_run": SimpleNamespace(conf={})}
         reset_secrets_masker()  # As in a new process. It would grow slower with each try.
         started = time.monotonic()
         with mock.patch.object(task_runner, "SUPERVISOR_COMMS", self, create=True):
