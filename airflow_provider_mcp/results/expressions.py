@@ -73,6 +73,15 @@ class Expression:
         # Not for until: under "!", a test that is false of a missing field would end the wait.
         return is_true(self._apply("Comparing" if self.option == "until" else "Testing", value))
 
+    def is_proven_by(self, value: Any) -> bool:
+        """Whether it holds of what the value has, and not of what it lacks."""
+        from airflow_provider_mcp.results.interpreter import is_true
+
+        try:
+            return is_true(value) and is_true(self._apply("Proving", value))
+        except MCPOutputError:
+            return False
+
     def fields_read(self) -> set[str | None]:
         """The value's top-level fields that the expression reads. None stands for the whole value."""
         return set(_fields_read(self._compiled.parsed))

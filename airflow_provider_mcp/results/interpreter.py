@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -199,6 +200,29 @@ class Testing(Comparing):
         if kinds and not isinstance(self.visit(node["children"][0], value), kinds):
             return False
         return super().visit_function_expression(node, value)
+
+
+class Proving(Comparing):
+    """Raises where JMESPath would go on with a missing field, or compare a text with what is none."""
+
+    def visit_field(self, node: Node, value: Any) -> Any:
+        if not isinstance(value, Mapping) or node["value"] not in value:
+            raise WrongShape(dict, value)
+        return value[node["value"]]
+
+    def visit_comparator(self, node: Node, value: Any) -> Any:
+        sides = [self.visit(child, value) for child in node["children"]]
+        if any(isinstance(side, str) for side in sides) and any(
+            isinstance(side, list | Mapping) for side in sides
+        ):
+            raise WrongShape(str, value)
+        return super().visit_comparator(node, value)
+
+    def visit_or_expression(self, node: Node, value: Any) -> Any:
+        with suppress(ValueError):  # One side is proof enough.
+            if is_true(found := self.visit(node["children"][1], value)):
+                return found
+        return super().visit_or_expression(node, value)
 
 
 def is_true(value: Any) -> bool:

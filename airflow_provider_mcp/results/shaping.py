@@ -71,6 +71,10 @@ class Shaping:
     def has_refusals(self) -> bool:
         return self._retry_if is not None
 
+    @property
+    def has_parser(self) -> bool:
+        return self._parser is not None
+
     def checked(
         self, result: ToolResult, arguments: Collection[str] | None = None, until: Expression | None = None
     ) -> Any:
@@ -132,9 +136,8 @@ class Shaping:
         else:
             values = _readings(said.value) if isinstance(said.value, str) else [said.value]
             if self._parser or self._parse_from:
-                values.append(None)
                 with suppress(MCPError):  # A refusal seldom looks like the data.
-                    values[-1] = self._parsed(said)
+                    values.append(self._parsed(said))
         if (value := _reading_that_refuses(self._retry_if, values)) is None:
             return None
         cause = f"the tool refused, since {self._retry_if} is true of {show(value, 500)}."
@@ -188,14 +191,14 @@ def _readings(text: str) -> list[Any]:
 
 
 def _reading_that_refuses(retry_if: Expression, values: list[Any]) -> Any:
-    """``values`` are readings of one answer, from the outermost to the data itself."""
+    """``values`` are the readings of one answer."""
     verdicts = [(value, _verdict(retry_if, value)) for value in values if value is not None]
     true_of = [value for value, verdict in verdicts if verdict]
     # A test such as "!id" is true of every reading in which it finds nothing, so those prove nothing.
     if true_of and (_verdict(retry_if, {}) or _verdict(retry_if, "")):
         if any(verdict is False for _, verdict in verdicts):
             return None
-        true_of = [value for value in true_of if _is_written_for(retry_if, value, value is values[-1])]
+        true_of = [value for value in true_of if retry_if.is_proven_by(value)]
     return true_of[0] if true_of else None
 
 
@@ -204,15 +207,6 @@ def _verdict(expression: Expression, value: Any) -> bool | None:
     with suppress(MCPOutputError):
         return expression.holds(value)
     return None
-
-
-def _is_written_for(expression: Expression, value: Any, is_the_data: bool) -> bool:
-    if isinstance(value, Mapping) and (fields := expression.fields_read() - {None}):
-        return is_the_data or not fields.isdisjoint(value)
-    with suppress(MCPOutputError):
-        expression.pick(value)
-        return True
-    return False
 
 
 def _expression(option: str, source: str | None) -> Expression | None:

@@ -143,13 +143,16 @@ RPC_ERROR = {"code": -32603, "message": "Internal error", "data": None}
         (
             "id == `null`",
             {},
-            answer('{"busy": true}'),
+            answer('{"id": null}'),
             [answer('{"id": 7}'), answer("Created"), answer("[7]")],
         ),
         ("!starts_with(@, 'Sent')", {}, "Busy", ["Error executing tool t: Sent", answer('{"Sent": 1}')]),
         ("@ != 'ok'", {"parser": parsers.Lines()}, answer("busy"), [answer("ok")]),
         ("@ == 'busy' || !id", {}, answer("busy"), [answer("Created"), '{"id": 7}']),
-        ("contains(@, 'busy') || !id", {}, answer("{}"), [answer("Created"), answer('{"id": 7}')]),
+        ("contains(@, 'busy') || !id", {}, answer('{"id": ""}'), [answer("Created"), answer("{}")]),
+        ("status != 'ok' || contains(@, 'limit')", {}, "A limit", [answer("Created 7"), "Lost after commit"]),
+        ("status != 'ok'", {}, '{"status": 429}', [answer('{"id": 7}'), answer("{}"), '{"error": "late"}']),
+        ("@ != 'ok'", {}, answer("busy"), [answer('{"status": "ok"}'), answer("")]),
     ],
 )
 def test_negation_is_not_true_of_an_answer_that_it_cannot_read(retry_if, options, refusal, others):
