@@ -26,6 +26,7 @@ from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.names import bare_name
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult
+from airflow_provider_mcp.schema.argument_paths import require_argument
 from airflow_provider_mcp.schema.tool import Use
 
 log = logging.getLogger(__name__)
@@ -102,13 +103,19 @@ class Lookup:
         """Raise for a tool that cannot serve, while no write depends on it."""
         call = CallState(CallSpec(tool=self.tool, use=Use.SEARCH))
         with caller.scope(call).failures():
-            call.spec.is_idempotent((await caller.client.find(self.tool)).tool)
+            call.spec.is_idempotent(tool := (await caller.client.find(self.tool)).tool)
+            for name in self.building.names_built() or ():
+                require_argument(tool, name)
 
     async def find(self, caller: Caller, source: Any) -> Any:
         """Return the record's id, or None."""
         call = self.call_for(source)
         result = await caller.call_among_many(call)
         with caller.scope(call).failures():
+            # A term that the server ignores would find some other record.
+            assert call.tool
+            for name in call.arguments or ():
+                require_argument(call.tool, name)
             return self._id_in(result, call)
 
     def _id_in(self, result: ToolResult, call: CallState) -> Any:

@@ -22,6 +22,7 @@ from airflow_provider_mcp.exceptions import (
 )
 from airflow_provider_mcp.state.folder import Folder
 from tests.dag_runs import new_dag
+from tests.servers.scripted import structured
 from tests.sync.contacts import BAD_NAME, BULK, SINGLE, Nights, SyncTry, TaskDeferred, lookup, people
 
 ANN, BOB, CY = ABC = people("ann", "bob", "cy")
@@ -100,6 +101,17 @@ class TestWhatIsSent:
         contacts.create(ANN | {"name": "old"})
         assert nights.run(ABC, lookup=lookup()) == counts(created=2, updated=1)
         assert contacts.rows == ABC
+
+    @pytest.mark.parametrize("arguments", ["{address: email}", "merge({address: email})"])
+    def test_lookup_by_a_term_that_the_server_ignores_adopts_nothing(
+        self, nights, contacts, server, arguments
+    ):
+        contacts.create(BOB)
+        server.tools["search"]["inputSchema"] = {"type": "object", "properties": {"email": {}}}
+        server.handlers["search"] = lambda _: structured({"ids": [1]})
+        with pytest.raises(MCPError, match="no argument 'address'"):
+            nights.run([ANN], lookup=Lookup("search", arguments, found="ids[0]"))
+        assert contacts.rows == [BOB]
 
     def test_respelt_key_takes_over_its_record_and_can_give_it_back(self, nights, contacts):
         for row in (ANN, {"email": "ANN@example.com", "name": "loud"}, ANN):
