@@ -157,6 +157,10 @@ class Batch:
                 yield index, self.items[index], ending
 
     @property
+    def has_only_invalid_items(self) -> bool:
+        return not self.succeeded and all(one.type == "MCPArgumentError" for _, _, one in self.failures())
+
+    @property
     def _page_items(self) -> int:
         # Lanes fall idle at the end of each page.
         return max(PAGE_ITEMS, self.lanes.concurrency * max(20, 2 * self.bulk.size if self.bulk else 0))

@@ -13,7 +13,7 @@ from airflow_provider_mcp.client.call import CallState, Stage
 from airflow_provider_mcp.exceptions import MCPConfigError, MCPOutputError, MCPToolError
 from airflow_provider_mcp.files.row_file import rows_in
 from airflow_provider_mcp.hooks.running import current_try, current_warnings
-from airflow_provider_mcp.paging.partial import selected_whole
+from airflow_provider_mcp.paging.partial import check_text_is_whole, selected_whole
 from airflow_provider_mcp.results.attachments import attachments
 from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.results.storable import make_storable
@@ -69,6 +69,7 @@ class Finisher:
         files = files and make_storable(files)[0]
         if until is not None and not until.holds(value):
             return Finished(make_storable(value)[0], is_waiting=True)
+        check_text_is_whole(result, value, shaping, call.arguments)
         value = selected_whole(value, shaping, call.tool, call.arguments, to_file=self._gives_rows)
         finished = self.fit(value, files)
         call.advance(Stage.ACCEPTED)

@@ -36,7 +36,8 @@ def rows_from(source: Any) -> Iterator[Any]:
     if isinstance(source, Sequence) and not isinstance(source, str | bytes):
         return iter(source)
     raise MCPArgumentError(
-        f"for_each must be a list, or a file that ends in one of {', '.join(SUFFIXES)}, got {show(source)}."
+        f"for_each must be a list, or a file that ends in one of {', '.join(SUFFIXES)}, got {show(source)}. "
+        "For a CSV file, let a task return parsers.Table()(text)."
     )
 
 

@@ -29,7 +29,7 @@ from airflow_provider_mcp.exceptions import (
 )
 from airflow_provider_mcp.hooks.failures import ErrorScope, fault_class_of, reworded
 from airflow_provider_mcp.paging.arguments import required_arguments
-from airflow_provider_mcp.paging.partial import around, unasked_cut
+from airflow_provider_mcp.paging.partial import around, check_text_is_whole, unasked_cut
 from airflow_provider_mcp.paging.repeats import ReadAgain
 from airflow_provider_mcp.paging.signs import full_page_sign, missing_rows_sign
 from airflow_provider_mcp.paging.walk import PageWalk, Paging
@@ -184,7 +184,10 @@ class Pages:
         self.content = result.content
         self._warn(*self._spec.shaping.surprises(result))
         with self.scope().failures():
-            return self._spec.shaping.checked(result, call.arguments)
+            value = self._spec.shaping.checked(result, call.arguments)
+            if self.walk.paging is None:
+                check_text_is_whole(result, value, self._spec.shaping, call.arguments)
+            return value
 
     @property
     def _is_doubtful(self) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from airflow_provider_mcp.client.call import CallSpec, CallState
 from airflow_provider_mcp.client.questions import Questions
 from airflow_provider_mcp.hooks.caller import BlockingCaller, Caller
-from airflow_provider_mcp.paging.partial import selected_whole
+from airflow_provider_mcp.paging.partial import check_text_is_whole, selected_whole
 from airflow_provider_mcp.results.shaping import Shaping
 from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.schema.arguments import ArgumentPreparer
@@ -131,9 +131,9 @@ async def call_as_step(caller: Caller, call: CallState) -> ToolResult:
         for surprise in shaping.surprises(result):
             caller.warnings.add(f"Tool {call.spec.tool!r}: {surprise}")
         with caller.scope(call).failures():
-            value = selected_whole(
-                shaping.checked(result, call.arguments), shaping, call.tool, call.arguments
-            )
+            value = shaping.checked(result, call.arguments)
+            check_text_is_whole(result, value, shaping, call.arguments)
+            value = selected_whole(value, shaping, call.tool, call.arguments)
         return result if value is result.value else replace(result, value=value)
 
     return await caller.as_step(call, shaped())

@@ -326,6 +326,8 @@ class MCPBatchOperator(MCPManyCallsOperator):
             opening = (
                 f"All {batch.failed} calls failed. To collect so many, set max_failures. Item {first[0]}: "
             )
+        elif self.max_failures is None and batch.failed > 1 and batch.has_only_invalid_items:
+            opening = f"No item has valid arguments. To collect them all, set max_failures. Item {first[0]}: "
         else:
             return
         raise reworded(first[1], opening)

@@ -23,14 +23,21 @@ from airflow_provider_mcp.paging.signs import (
     is_set,
     missing_rows_sign,
 )
+from airflow_provider_mcp.results.excerpts import show
 from airflow_provider_mcp.results.names import bare_name
+from airflow_provider_mcp.results.page_notes import note_of_more
 from airflow_provider_mcp.results.shaping import Shaping
+from airflow_provider_mcp.results.tool_result import ToolResult
 from airflow_provider_mcp.schema.argument_paths import argument_at
 from airflow_provider_mcp.schema.tool import Tool
 
 # These filter by a time.
 _NO_CURSOR = re.compile(r"(?!start|search).+after")
 _NOT_ROWS = {"columns", "headers", "errors", "warnings"}
+_WAY_OUT = (
+    "Read them all with the paging of MCPExtractOperator, .extract() or iter_rows, or set allow_partial=True "
+    "if this page will do."
+)
 
 
 def selected_whole(
@@ -60,14 +67,30 @@ def selected_whole(
             return selected
     raise MCPOutputError(
         f"the result is one page of several ({sign}), and {'output_path' if to_file else 'select'} drops "
-        "that sign. Read them all with MCPExtractOperator, .extract() or iter_rows, or set "
-        "allow_partial=True if this page will do."
+        f"that sign. {_WAY_OUT}"
     )
+
+
+def check_text_is_whole(
+    result: ToolResult, value: Any, shaping: Shaping, arguments: Mapping[str, Any] | None
+) -> None:
+    """A parser keeps the rows, and drops a line that says that there are more."""
+    if shaping.allow_partial or not shaping.has_parser or _has_size(arguments):
+        return
+    has_rows = isinstance(value, list) or any(isinstance(item, list) for _, item in fields_of(value))
+    if has_rows and (note := note_of_more(result.text)):
+        raise MCPOutputError(
+            f"the result is one page of several ({show(note)}), and the parser drops that sign. {_WAY_OUT}"
+        )
+
+
+def _has_size(arguments: Mapping[str, Any] | None) -> bool:
+    return any(is_page_size(path[-1]) for path, _ in fields_of(arguments))
 
 
 def unasked_cut(value: Any, tool: Tool | None, arguments: Mapping[str, Any] | None) -> Sign | None:
     """Name the sign that a list goes on, unless the caller has asked for a size."""
-    if not isinstance(value, Mapping) or any(is_page_size(path[-1]) for path, _ in fields_of(arguments)):
+    if not isinstance(value, Mapping) or _has_size(arguments):
         return None
     if sign := missing_rows_sign(value) or cut_sign(value):
         return sign

@@ -143,6 +143,8 @@ class PageWalk:
         """Return a page's rows. Without ``rows``, the value is the only one."""
         rows, sent = self._rows_in(value)
         self.pages += 1
+        if self.pages == 1 and sent and not rows:
+            self._check_picker(value)
         if (paging := self.paging) is None:
             self.rows, self.is_over = len(sent), True
             return rows
@@ -212,6 +214,14 @@ class PageWalk:
             raise MCPOutputError(f"{self.picker} must pick a list, but picks {_not_rows(rows, value)}")
         sent = self._sent.pick(value) if self._sent else rows
         return rows, sent if isinstance(sent, list) else rows
+
+    def _check_picker(self, value: Any) -> None:
+        """JMESPath leaves out each row that lacks a field, so a wrong name would pass for an empty list."""
+        if self.picker and "[?" not in self.picker.source and (name := self.picker.misspelt_in(value)):
+            raise MCPOutputError(
+                f"{self.picker} picks nothing, since it reads {name!r}, which the rows lack. If that field "
+                f"is optional, filter by it, as in [?{name}]. The page was: {show(value)}"
+            )
 
     def _check_page(self, value: Any, sent: list[Any], marks: list[int]) -> None:
         has_met = self._repeats.meets_page_before(marks)

@@ -19,7 +19,7 @@ _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*+m")
 _SENTENCE = re.compile(r"\s*+(\w++ \w++ .*+)\s*+")
 _FENCE = re.compile(r"^[ \t]*+```++([^`\n]*+)\n", re.MULTILINE)
 LEFT_OUT = re.compile(
-    r"\d shown\)|showing (?:only )?(?:the )?first \d|\d more rows?\b"
+    r"\d shown\)|showing (?:only )?(?:the )?first (\d[\d,]*+)(?! (?:\w++ )?of \1(?![\d,]))|\d more rows?\b"
     r"|(?<!not )\btruncated\b(?!\W*+(?:false|no)\b)",
     re.IGNORECASE,
 )

@@ -329,3 +329,11 @@ def test_batch_neither_drops_a_wired_null_nor_collects_a_rate_limit(run_dag, con
     assert "item 1: argument 'owner' comes from another task" in run.error("wired")
     assert "Item 0 stopped the batch" in run.error("busy")
     assert (server.executions["write"], server.executions["busy"]) == (0, 1)
+
+
+def test_batch_with_no_valid_item_is_red(run_dag, server, conn):
+    server.add_tool("find", structured, {"properties": {"address": {}}, "required": ["address"]})
+    options = {"tool": "find", "for_each": ["a", "b"], "row_arguments": "{adress: @}", "on_error": "collect"}
+    with new_dag() as dag:
+        MCPBatchOperator(task_id="typo", mcp_conn_id=conn, **options)
+    assert "No item has valid arguments" in run_dag(dag).error("typo")

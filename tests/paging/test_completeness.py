@@ -190,3 +190,9 @@ def test_misspelt_key_is_refused(read, key):
 def test_row_without_a_key_does_not_hide_the_repeats_of_others(read):
     with pytest.raises(MCPOutputError, match="a row of the page before"):
         read(Offset("at", key="id"), [page(["a", None, "b"]), page("bc"), page("")])
+
+
+def test_misspelt_field_of_the_rows_is_no_empty_list(read):
+    with pytest.raises(MCPOutputError, match="reads 'idd', which the rows lack"):
+        read(CURSOR, [page("ab")], rows="items[*].idd")
+    assert read(CURSOR, [page("ab")], rows="items[?parent].parent") == ""

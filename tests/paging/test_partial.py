@@ -2,10 +2,12 @@
 
 import pytest
 
-from airflow_provider_mcp import Tool
+from airflow_provider_mcp import MCPHook, Tool, parsers
 from airflow_provider_mcp.exceptions import MCPOutputError
+from airflow_provider_mcp.paging import PageNumber
 from airflow_provider_mcp.paging.partial import selected_whole
 from airflow_provider_mcp.results.shaping import Shaping
+from tests.servers.scripted import text
 
 PAGE = {"title": "Bug", "comments": [{"id": 1}, {"id": 2}]}
 
@@ -79,3 +81,34 @@ def test_sign_is_found_wherever_the_list_lies(source, more):
 def test_rows_may_be_named_as_the_count_of_pages_is():
     with pytest.raises(MCPOutputError, match=r"pagination\.pages is 3 and 1 came"):
         select("pages", {"pages": [{"id": 1}], "pagination": {"page": 1, "pages": 3}})
+
+
+TEXTS = [
+    (parsers.Json(), '[{"id": "1"}, {"id": "2"}]'),
+    (parsers.Table(), "| id |\n|---|\n| 1 |\n| 2 |"),
+    (parsers.KeyValue(many=True), "id: 1\n\nid: 2"),
+]
+ROWS = [{"id": "1"}, {"id": "2"}]
+
+
+@pytest.mark.parametrize(("parser", "data"), TEXTS, ids=repr)
+@pytest.mark.parametrize("form", ["{note}\n\n{data}", "{data}\n\n{note}"])
+def test_parser_does_not_drop_a_line_that_tells_of_more(server, conn, parser, data, form):
+    said = {}
+    server.add_tool(
+        "list", lambda given: text(form.format(data=data, **said) if given.get("page") in (None, 1) else "")
+    )
+    more = ("Showing 2 of 900 results", "Showing 1-2 of 1,900", "(2 of 9 rows shown)", "Page 1 of 450")
+    with MCPHook(conn).session() as session:
+        for said["note"] in (*more, "More results available. Use cursor abc"):
+            with pytest.raises(MCPOutputError, match="one page of several"):
+                session.call_tool("list", parser=parser)
+            with pytest.raises(MCPOutputError, match="one page of several"):
+                list(session.iter_rows("list", parser=parser, rows="@", paging=None))
+            assert session.call_tool("list", parser=parser, allow_partial=True).value == ROWS
+            assert session.call_tool("list", {"limit": 2}, parser=parser).value == ROWS
+        for said["note"] in ("Showing 2 of 2 results", "Showing first 2 of 2 rows", "Page 1 of 1"):
+            assert session.call_tool("list", parser=parser).value == ROWS
+        if parser.gives_list:
+            said["note"] = more[0]
+            assert list(session.iter_rows("list", parser=parser, rows="@", paging=PageNumber("page"))) == ROWS
