@@ -24,6 +24,8 @@ for name in [name for name in os.environ if name.startswith("AIRFLOW") or name.l
 os.environ.update(airflow_settings(HOME, HOME / "dags"))
 if "MCP_TEST_DATABASE" in os.environ:
     os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = os.environ["MCP_TEST_DATABASE"]
+    # dag.test() and an API in this process each have a loop, and a pooled async connection serves only one.
+    os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_POOL_ENABLED"] = "False"
 
 SERVERS = Path(__file__).parent / "servers"
 COMMAND = Path(sys.executable).with_name("airflow-mcp")
