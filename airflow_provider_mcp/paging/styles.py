@@ -20,8 +20,9 @@ from airflow_provider_mcp.results.expressions import Expression
 from airflow_provider_mcp.schema.argument_paths import argument_at, with_argument
 
 # With a step, so many empty pages in a row end a list that has no other sign of its end.
-_STARTS = (None, "", "0", 0, "*")
 EMPTY_STEPS = 3
+# The cursors that stand for the start of a list.
+_STARTS = (None, "", "0", 0, "*")
 
 
 @dataclass(frozen=True)

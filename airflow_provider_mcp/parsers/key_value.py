@@ -22,7 +22,7 @@ from airflow_provider_mcp.parsers.field_types import FieldTypes, Types
 from airflow_provider_mcp.parsers.python_repr import USE_PYTHON, is_repr
 from airflow_provider_mcp.results.error_sentences import is_only_an_error
 from airflow_provider_mcp.results.excerpts import show, unreadable
-from airflow_provider_mcp.results.page_notes import is_page_note
+from airflow_provider_mcp.results.page_notes import page_note
 
 # The colon of a time of day separates nothing.
 _SEPARATOR = r"[=：]|(?<!\d):|:(?!\d\d)"
@@ -101,8 +101,7 @@ class KeyValue(Parser):
             return []
         if not self._keys and not self._types.converters and is_only_an_error(cleaned):
             return self._empty.no_match("it is no record. If it is one, name its keys in keys=.", text)
-        above, _, last = cleaned.rstrip().rpartition("\n\n")
-        fields = self._fields(above if self._many and above and is_page_note(last) else cleaned)
+        fields = self._fields(_without_page_note(cleaned) if self._many else cleaned)
         first = next(fields, None)
         if first and self._is_title(first, cleaned):
             first = next(fields, None)
@@ -199,6 +198,11 @@ class KeyValue(Parser):
         )
         where = f"on line {earlier} and again on line {found.number}"
         return f"the key {show(found.key, 100)} is {where}. {advice}"
+
+
+def _without_page_note(text: str) -> str:
+    above, _, last = text.rstrip().rpartition("\n\n")
+    return above if above and page_note(last) else text
 
 
 def _opens_json_object(key: str, text: str) -> bool:

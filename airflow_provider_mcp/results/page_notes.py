@@ -14,16 +14,14 @@ _NOTE = re.compile(
 _MAX_CHARS = 200
 
 
-def is_page_note(line: str) -> bool:
-    return len(line) <= _MAX_CHARS and bool(_NOTE.fullmatch(line))
+def page_note(line: str) -> re.Match[str] | None:
+    return _NOTE.fullmatch(line) if len(line) <= _MAX_CHARS else None
 
 
 def note_of_more(text: str) -> str | None:
     """The first or the last line, if it says that the list goes on."""
     text = text.strip()
-    for line in filter(is_page_note, (text.partition("\n")[0], text.rpartition("\n")[2])):
-        note = _NOTE.fullmatch(line)
-        assert note
+    for note in filter(None, map(page_note, (text.partition("\n")[0], text.rpartition("\n")[2]))):
         if not note["part"] or int(note["part"].replace(",", "")) < int(note["whole"].replace(",", "")):
-            return line
+            return note.string
     return None
